@@ -1,0 +1,160 @@
+"""A deployment as limits and routes. Everything that judges a plan reads this, not the plan."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from math import inf
+from typing import Literal
+
+from planner.limits.versions import Behaviour
+from planner.plan import schema
+from planner.wording import shown
+
+ASSUMED_DURATION = 300
+# Airflow looks for tasks stuck in `queued` this often, and fails one the third time that it finds it.
+STUCK_SWEEP_INTERVAL = 120
+STUCK_ROUNDS = 3
+
+
+@dataclass(slots=True, eq=False)
+class Limit:
+    """A capacity that tasks hold from `queued` until they end. `kind` is Airflow's word for it."""
+
+    kind: str
+    resource: str
+    capacity: float  # Infinite if it is unlimited or not known.
+    per_run: bool = False
+    status: Literal["known", "unknown", "missing"] = "known"
+
+    def __str__(self) -> str:
+        return f"pool {shown(self.resource)}" if self.kind == "pool" else self.kind
+
+    def fits(self, weight: int) -> float:
+        return self.capacity if self.capacity == inf else self.capacity // weight
+
+
+class Dispatch(Enum):
+    """How an executor finds a place for a task."""
+
+    CELERY = "CeleryExecutor"
+    EDGE = "EdgeExecutor"
+    LOCAL = "a process beside the scheduler"
+    CONTAINER = "a container of its own"
+    UNKNOWN = "an executor that Slotwise does not know"
+    NOT_CONFIGURED = "an executor that is not configured"
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    name: str
+    dispatch: Dispatch
+    queues: list[str] | None  # None if it reads every queue, or if they are not known.
+    queues_known: bool
+    concurrency: int
+    min_replicas: int
+    max_replicas: int
+    startup: float
+
+    @property
+    def slots(self) -> int:
+        return self.concurrency * self.max_replicas
+
+    def fits(self, pool_slots: int) -> int:
+        """Only Edge workers count a task's pool slots against their concurrency."""
+        weight = pool_slots if self.dispatch is Dispatch.EDGE else 1
+        return self.concurrency // weight * self.max_replicas
+
+
+@dataclass(eq=False)
+class Route:
+    executor: str
+    dispatch: Dispatch
+    queue: str
+    groups: list[Group] = field(default_factory=list)  # Those that read the queue and can have a replica.
+    stopped_groups: list[Group] = field(default_factory=list)
+    complete: bool = True  # False if workers that the plan does not show may read the queue too.
+
+    def __str__(self) -> str:
+        return f"{'Edge ' if self.dispatch is Dispatch.EDGE else ''}queue {shown(self.queue)}"
+
+    @property
+    def is_unserved(self) -> bool:
+        return self.needs_worker and self.complete and not self.groups
+
+    @cached_property
+    def needs_worker(self) -> bool:
+        return self.dispatch in (Dispatch.CELERY, Dispatch.EDGE)
+
+    @cached_property
+    def slots(self) -> int:
+        return sum(group.slots for group in self.groups)
+
+    @property
+    def startup(self) -> float:
+        return max((g.startup for g in self.groups if g.min_replicas < g.max_replicas), default=0)
+
+    def known_room(self, pool_slots: int) -> float:
+        return sum(group.fits(pool_slots) for group in self.groups) if self.needs_worker else inf
+
+    def room(self, pool_slots: int) -> float:
+        return self.known_room(pool_slots) if self.complete else inf
+
+
+@dataclass(slots=True, eq=False)
+class Lane:
+    """Tasks that ask the same of a pool and of the workers. Most rules judge a lane once, not each task."""
+
+    pool: Limit
+    weight: int
+    route: Route
+    tasks: list["TaskNode"] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class DagNode:
+    spec: schema.Dag
+    max_active_runs: int
+    active_tasks: Limit
+    backfill: schema.Backfill | None
+    backfill_runs: int  # Runs that its backfill can have open on top of max_active_runs.
+    tasks: list["TaskNode"] = field(default_factory=list)  # Upstream tasks come first.
+
+    @property
+    def run_cap(self) -> int:
+        return self.max_active_runs + self.backfill_runs
+
+
+@dataclass(slots=True, eq=False)
+class TaskNode:
+    name: str
+    spec: schema.Task
+    dag: DagNode
+    lane: Lane | None  # None if it takes the EmptyOperator shortcut.
+    caps: tuple[Limit, ...]
+    parents: list["TaskNode"]
+
+    @property
+    def p95(self) -> float:
+        if self.lane is None:
+            return 0
+        return self.spec.duration.p95 if self.spec.duration else ASSUMED_DURATION
+
+
+@dataclass(eq=False)
+class Deployment:
+    plan: schema.Plan
+    behaviour: Behaviour
+    parallelism: Limit
+    startup_fault: str  # The executor that stops the scheduler from starting, if there is one.
+    notes: list[str]
+    pools: dict[str, Limit]  # Those that exist, and those that tasks name.
+    groups: list[Group]
+    routes: list[Route] = field(default_factory=list)
+    lanes: list[Lane] = field(default_factory=list)
+    dags: list[DagNode] = field(default_factory=list)
+    tasks: list[TaskNode] = field(default_factory=list)
+    unknown_executors: dict[str, list[TaskNode]] = field(default_factory=dict)
+
+    @property
+    def time_to_fail_unserved(self) -> float:
+        return STUCK_ROUNDS * (self.plan.airflow.task_queued_timeout + STUCK_SWEEP_INTERVAL / 2)

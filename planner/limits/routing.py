@@ -1,0 +1,89 @@
+"""Which executor takes a task, and which workers can then run it."""
+
+from collections import defaultdict
+
+from pydantic import MISSING
+
+from planner.limits.model import Dispatch, Group, Route
+from planner.limits.versions import Behaviour
+from planner.plan import schema
+
+DISPATCH = {
+    "CeleryExecutor": Dispatch.CELERY,
+    "CeleryKubernetesExecutor": Dispatch.CELERY,
+    "EdgeExecutor": Dispatch.EDGE,
+    "LocalExecutor": Dispatch.LOCAL,
+    "LocalKubernetesExecutor": Dispatch.LOCAL,
+    "SequentialExecutor": Dispatch.LOCAL,
+    "DebugExecutor": Dispatch.LOCAL,
+    "KubernetesExecutor": Dispatch.CONTAINER,
+    "AwsEcsExecutor": Dispatch.CONTAINER,
+    "AwsBatchExecutor": Dispatch.CONTAINER,
+    "AwsLambdaExecutor": Dispatch.CONTAINER,
+}
+HYBRIDS = ("CeleryKubernetesExecutor", "LocalKubernetesExecutor")
+DEFAULT_CONCURRENCY = {Dispatch.CELERY: 16, Dispatch.EDGE: 8}
+
+
+def class_name(executor: str) -> str:
+    """An entry of [core] executor is a class name or a module path, with an optional `alias:`."""
+    return executor.rpartition(":")[2].rpartition(".")[2]
+
+
+class Router:
+    def __init__(self, plan: schema.Plan, behaviour: Behaviour) -> None:
+        self.airflow = plan.airflow
+        self.workers_complete = plan.is_complete("workers")
+        entries = plan.airflow.executors
+        if not behaviour.has_legacy_executors:
+            entries = [entry.replace("SequentialExecutor", "LocalExecutor") for entry in entries]
+        self.executors = [class_name(entry) for entry in entries]
+        self.by_any_name = {
+            name: class_name(entry) for entry in entries for name in (*entry.split(":"), class_name(entry))
+        }
+        self.groups = [self._group(spec) for spec in plan.workers or ()]
+        self.readers: dict[tuple[Dispatch, str | None], list[Group]] = defaultdict(list)
+        for group in self.groups:
+            for queue in [None] if group.queues is None else group.queues:
+                self.readers[group.dispatch, queue].append(group)
+        self.routes: dict[tuple[str, str], Route] = {}
+
+    def _group(self, spec: schema.WorkerGroup) -> Group:
+        configured = (DISPATCH.get(name) for name in self.executors)
+        usual = next((found for found in configured if found in DEFAULT_CONCURRENCY), None)
+        dispatch = Dispatch(spec.executor) if spec.executor else usual or Dispatch.CELERY
+        queues = spec.queues
+        if queues is MISSING:
+            queues = [self.airflow.default_queue] if dispatch is Dispatch.CELERY else None
+        return Group(
+            name=spec.name,
+            dispatch=dispatch,
+            queues=queues and list(dict.fromkeys(queues)),
+            queues_known=spec.queues is not None,
+            concurrency=spec.concurrency or DEFAULT_CONCURRENCY[dispatch],
+            min_replicas=spec.replicas,
+            max_replicas=spec.replicas if spec.max_replicas is None else spec.max_replicas,
+            startup=spec.startup,
+        )
+
+    def route(self, executor: str | None, queue: str | None) -> Route:
+        name = self.by_any_name.get(executor, executor) if executor else self.executors[0]
+        key = name, queue or self.airflow.default_queue
+        if key not in self.routes:
+            self.routes[key] = self._new_route(*key)
+        return self.routes[key]
+
+    def _new_route(self, executor: str, queue: str) -> Route:
+        if executor not in self.executors:
+            return Route(executor, Dispatch.NOT_CONFIGURED, queue)
+        if executor in HYBRIDS and queue == self.airflow.kubernetes_queue:
+            return Route(executor, Dispatch.CONTAINER, queue)
+        route = Route(executor, DISPATCH.get(executor, Dispatch.UNKNOWN), queue)
+        if route.needs_worker:
+            route.complete = self.workers_complete
+            for group in self.readers[route.dispatch, queue] + self.readers[route.dispatch, None]:
+                if group.queues_known:
+                    (route.groups if group.max_replicas else route.stopped_groups).append(group)
+                elif group.max_replicas:
+                    route.complete = False
+        return route

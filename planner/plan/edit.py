@@ -1,0 +1,69 @@
+"""Changes to one part of a plan, carried through to the parts that refer to it."""
+
+from collections.abc import Iterator
+
+from planner.plan.parts import KINDS, SETTINGS, Data, Parts, Ref, describe, join, with_defaults
+from planner.plan.problems import BadInput, Problem
+from planner.plan.read import validate
+from planner.plan.schema import Plan
+
+
+def put(parts: Parts, kind: str, data: Data, *, replacing: str | None = None, dag_id: str = "") -> tuple[Plan, str]:
+    """The plan with a part added or replaced, and that part's key. Problems are located within that part."""
+    if kind == "settings":
+        return _validate_part(parts | {SETTINGS: data}), ""
+    if kind == "task" and ("dag", dag_id) not in parts:
+        raise BadInput.because(f"There is no DAG {dag_id!r}.", ("dag_id",))
+    if kind == "dag" and "tasks" in data:
+        raise BadInput.because("Tasks are added one by one, or by importing a whole plan.", ("tasks",))
+    key = (f"{dag_id}/" if kind == "task" else "") + KINDS[kind].key(data)
+    if key != replacing and (kind, key) in parts:
+        raise BadInput.because(f"The {describe((kind, key))} already exists.", KINDS[kind].key_fields[-1:])
+    if replacing not in (None, key):
+        with_defaults(kind, data)  # A bad new name is refused here, before it spreads to other parts.
+        parts = dict(_follow(parts, (kind, str(replacing)), key))
+    return _validate_part(parts | {(kind, key): data}), key
+
+
+def remove(parts: Parts, ref: Ref) -> Plan:
+    return validate(join(dict(_follow(parts, ref, None))))
+
+
+def _follow(parts: Parts, ref: Ref, new_key: str | None) -> Iterator[tuple[Ref, Data]]:
+    """Every part after `ref` is renamed, or removed if there is no new key."""
+    dag_id, _, task_id = ref[1].partition("/")
+    for (kind, key), data in parts.items():
+        in_dag = kind in ("task", "backfill") and key.partition("/")[0] == dag_id
+        if (kind, key) == ref:
+            if new_key is not None:
+                yield (kind, new_key), data
+        elif ref[0] == "dag" and in_dag:
+            if new_key is not None:
+                renamed = data | {"dag_id": new_key} if kind == "backfill" else data
+                yield (kind, new_key + key[len(dag_id) :]), renamed
+        elif ref[0] == "task" and in_dag and task_id in data.get("upstream", ()):
+            new_id = new_key and new_key.partition("/")[2]
+            upstream = [new_id if name == task_id else name for name in data["upstream"]]
+            yield (kind, key), data | {"upstream": list(filter(None, upstream))}
+        else:
+            yield (kind, key), data
+
+
+def _validate_part(parts: Parts) -> Plan:
+    try:
+        return validate(join(parts))
+    except BadInput as error:
+        raise BadInput(_within_part(error.problems)) from None
+
+
+def _within_part(problems: list[Problem]) -> list[Problem]:
+    """The rest of the plan was valid, so every problem stems from the edited part."""
+    unique = {}
+    for problem in problems:
+        location = problem.location
+        if location[:1] == ("airflow",):
+            location = location[1:]
+        elif location[:1] != ("partial",) and len(location) > 1:
+            location = location[4:] if location[2:3] == ("tasks",) else location[2:]
+        unique[location, problem.message] = Problem(problem.message, location)
+    return list(unique.values())

@@ -1,0 +1,104 @@
+"""A plan taken apart into named parts, which is how it is stored, compared and edited."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from planner.plan import schema
+from planner.plan.read import fill_defaults
+from planner.plan.write import MAYBE_PARTIAL, to_document
+
+Data = dict[str, Any]
+Ref = tuple[str, str]
+Parts = dict[Ref, Data]
+SETTINGS: Ref = ("settings", "")
+
+
+class Kind(NamedTuple):
+    name: str
+    plural: str  # Its list in a plan file, and its segment in URLs.
+    label: str
+    schema: type
+    key_fields: tuple[str, ...]
+
+    def key(self, data: Data) -> str:
+        return "/".join(str(data.get(field, "")) for field in self.key_fields)
+
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("pool", "pools", "pool", schema.Pool, ("name",)),
+        Kind("worker", "workers", "worker group", schema.WorkerGroup, ("name",)),
+        Kind("dag", "dags", "DAG", schema.Dag, ("dag_id",)),
+        Kind("task", "tasks", "task", schema.Task, ("task_id",)),
+        Kind("backfill", "backfills", "backfill", schema.Backfill, ("dag_id",)),
+    )
+}
+TOP_LEVEL = [kind for kind in KINDS.values() if kind.name != "task"]
+
+
+def describe(ref: Ref) -> str:
+    return "settings" if ref == SETTINGS else f"{KINDS[ref[0]].label} {ref[1]}"
+
+
+def with_defaults(kind: str, data: Data) -> Data:
+    """A part with every field written out."""
+    if kind == "settings":
+        own = {"name": data["name"], "partial": data.get("partial", [])}
+        return own | fill_defaults(schema.Airflow, {key: data[key] for key in data.keys() - own.keys()})
+    return {key: value for key, value in fill_defaults(KINDS[kind].schema, dict(data)).items() if key != "tasks"}
+
+
+def split(plan: schema.Plan) -> Parts:
+    document = to_document(plan)
+    settings = {"name": plan.name, **document.get("airflow", {})}
+    if partial := [key for key in MAYBE_PARTIAL if not plan.is_complete(key)]:
+        settings["partial"] = partial
+    parts = {SETTINGS: settings}
+    for kind in TOP_LEVEL:
+        for data in document.get(kind.plural, ()):
+            key = kind.key(data)
+            parts[kind.name, key] = data
+            for task in data.pop("tasks", ()):
+                parts["task", f"{key}/{task['task_id']}"] = task
+    return parts
+
+
+def join(parts: Parts) -> Data:
+    airflow = dict(parts[SETTINGS])
+    document: Data = {key: airflow.pop(key) for key in ("name", "partial") if key in airflow}
+    document |= {"airflow": airflow} | {kind.plural: [] for kind in TOP_LEVEL}
+    tasks: dict[str, list[Data]] = {}
+    for (kind, key), data in parts.items():
+        if kind == "task":
+            tasks.setdefault(key.partition("/")[0], []).append(data)
+        elif kind == "dag":
+            document["dags"].append(data | {"tasks": tasks.setdefault(key, [])})
+        elif kind in KINDS:
+            document[KINDS[kind].plural].append(data)
+    return document
+
+
+@dataclass(slots=True)
+class Change:
+    kind: str
+    key: str
+    before: Data | None
+    after: Data | None
+
+    @property
+    def ref(self) -> Ref:
+        return self.kind, self.key
+
+    @property
+    def action(self) -> str:
+        return action(self.before, self.after)
+
+
+def action(before: Data | None, after: Data | None) -> str:
+    return "added" if before is None else "removed" if after is None else "changed"
+
+
+def diff(old: Parts, new: Parts) -> list[Change]:
+    changes = [Change(*ref, old.get(ref), data) for ref, data in new.items() if old.get(ref) != data]
+    return changes + [Change(*ref, data, None) for ref, data in old.items() if ref not in new]

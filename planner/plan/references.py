@@ -1,0 +1,81 @@
+"""Checks between the parts of a plan: repeated names, unknown upstream tasks and cycles.
+
+They read the raw document and pass over what is malformed, so that their problems can be
+reported together with those of single fields.
+"""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from planner.plan.problems import Location, Problem
+from planner.plan.values import split_and_trim
+from planner.wording import near_match
+
+MAX_TASKS = 500_000
+# A hint compares with every known name, so a flood of bad names gets them only at its start.
+MAX_HINTS = 50
+
+Entries = dict[str, tuple[int, dict[str, Any]]]
+
+
+def count_tasks(document: dict[str, Any]) -> int:
+    return sum(len(dag["tasks"]) for _, dag in _mappings(document, "dags") if type(dag.get("tasks")) is list)
+
+
+def reference_problems(document: dict[str, Any]) -> list[Problem]:
+    problems: list[Problem] = []
+    _by_name(document, "pools", "name", (), problems)
+    _by_name(document, "workers", "name", (), problems)
+    dags = _by_name(document, "dags", "dag_id", (), problems)
+    for index, dag in _mappings(document, "dags"):
+        tasks = _by_name(dag, "tasks", "task_id", ("dags", index), problems)
+        _check_order(tasks, ("dags", index, "tasks"), problems)
+    for dag_id, (index, _) in _by_name(document, "backfills", "dag_id", (), problems).items():
+        if dag_id not in dags:
+            message = f"There is no DAG {dag_id!r}.{_hint(dag_id, dags, problems)}"
+            problems.append(Problem(message, ("backfills", index, "dag_id")))
+    return problems
+
+
+def _mappings(parent: dict[str, Any], key: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    entries = parent.get(key)
+    return (pair for pair in enumerate(entries if type(entries) is list else ()) if type(pair[1]) is dict)
+
+
+def _by_name(parent: dict[str, Any], key: str, field: str, at: Location, problems: list[Problem]) -> Entries:
+    named: Entries = {}
+    for pair in _mappings(parent, key):
+        name = pair[1].get(field)
+        if type(name) in (str, int) and named.setdefault(str(name), pair) is not pair:
+            problems.append(Problem(f"{name!r} is already listed in {key}.", (*at, key, pair[0], field)))
+    return named
+
+
+def _upstream(task: dict[str, Any]) -> list[str]:
+    names = split_and_trim(task.get("upstream"))
+    return [str(name) for name in names if type(name) in (str, int)] if type(names) is list else []
+
+
+def _check_order(tasks: Entries, at: Location, problems: list[Problem]) -> None:
+    listed_in_order = True
+    for index, task in tasks.values():
+        for name in _upstream(task) if "upstream" in task else ():
+            if name not in tasks:
+                message = f"This DAG has no task {name!r}.{_hint(name, tasks, problems)}"
+                problems.append(Problem(message, (*at, index, "upstream")))
+            elif tasks[name][0] >= index:
+                listed_in_order = False
+    if listed_in_order:
+        return
+    try:
+        TopologicalSorter({name: _upstream(task) for name, (_, task) in tasks.items()}).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        route = " → ".join(cycle if len(cycle) < 9 else [*cycle[:4], "…", *cycle[-4:]])
+        problems.append(Problem(f"These tasks form a cycle: {route}.", (*at, tasks[cycle[0]][0], "upstream")))
+
+
+def _hint(name: str, known: Entries, problems: list[Problem]) -> str:
+    near = near_match(name, known) if len(problems) < MAX_HINTS else None
+    return f" Did you mean {near!r}?" if near else ""

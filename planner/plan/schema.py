@@ -1,0 +1,159 @@
+"""The plan document. This is the only validator: files, forms and the API all go through it.
+
+The parts are slotted dataclasses because Pydantic builds those in under half the time of models.
+Descriptions appear in the forms and in the OpenAPI schema.
+"""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import MISSING, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+
+from planner.plan.values import (
+    LARGEST_COUNT,
+    Count,
+    Id,
+    Name,
+    Names,
+    PositiveCount,
+    Schedule,
+    Seconds,
+    TaskDuration,
+    Timezone,
+    Version,
+    split_and_trim,
+    split_on_commas,
+)
+
+DEFAULT_POOL = "default_pool"
+DEFAULT_POOL_SLOTS = 128
+UNLIMITED = -1
+
+TriggerRule = Literal[
+    "all_success",
+    "all_failed",
+    "all_done",
+    "all_done_min_one_success",
+    "all_done_setup_success",
+    "all_skipped",
+    "one_success",
+    "one_failed",
+    "one_done",
+    "none_failed",
+    "none_failed_min_one_success",
+    "none_skipped",
+    "always",
+]
+
+
+def about(description: str, default: Any = None) -> Any:
+    if isinstance(default, list):
+        return field(default_factory=default.copy, metadata={"description": description})
+    return field(default=default, metadata={"description": description})
+
+
+class Part:
+    __slots__ = ()
+    __pydantic_config__ = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+@dataclass(slots=True, kw_only=True)
+class Airflow(Part):
+    version: Version | None = about("Such as 2.10 or 3.1. Limits are counted differently in each.")
+    executors: Annotated[Names, Field(min_length=1)] = about(
+        "As in [core] executor. The first is the default.", ["CeleryExecutor"]
+    )
+    parallelism: Count = about("Tasks that each scheduler may have queued or running.", 32)
+    schedulers: Count = about("Each has its own parallelism.", 1)
+    max_active_tasks_per_dag: Count = about("For DAGs that set no max_active_tasks.", 16)
+    max_active_runs_per_dag: Count = about("For DAGs that set no max_active_runs.", 16)
+    default_queue: Name = about("For tasks and Celery workers that name no queue.", "default")
+    kubernetes_queue: Name = about("Tasks on it get a pod under Airflow 2's hybrid executors.", "kubernetes")
+    task_queued_timeout: Annotated[Seconds, Field(gt=0)] = about(
+        "A task queued for longer is requeued twice, then failed.", 600
+    )
+
+
+@dataclass(slots=True, kw_only=True)
+class Pool(Part):
+    name: Name
+    slots: Annotated[int, Field(ge=UNLIMITED, le=LARGEST_COUNT, description="-1 is unlimited.")]
+    include_deferred: bool = about("Deferred tasks keep their slots.", False)
+
+
+@dataclass(slots=True, kw_only=True)
+class WorkerGroup(Part):
+    name: Name
+    queues: Annotated[list[Name], BeforeValidator(split_on_commas)] | MISSING | None = about(
+        "Exact text: case and spaces count. Null means that they are not known.", MISSING
+    )
+    concurrency: PositiveCount | None = about("Tasks that each replica runs at once.")
+    replicas: Count = about("The minimum, if the group scales.", 1)
+    max_replicas: Count | None = about("Set this if the group scales.")
+    startup: Seconds = about("How long a new replica takes to accept work.", 0)
+    executor: Literal["CeleryExecutor", "EdgeExecutor"] | None = about("The executor that it works for.")
+
+    @field_validator("max_replicas")
+    @classmethod
+    def not_below_replicas(cls, value: int | None, info: ValidationInfo) -> int | None:
+        if value is not None and value < info.data.get("replicas", 0):
+            raise ValueError(f"This is below replicas ({info.data['replicas']}), which is the minimum.")
+        return value
+
+
+@dataclass(slots=True, kw_only=True)
+class Task(Part):
+    task_id: Id
+    pool: Name = about("A pool that does not exist is flagged, not refused.", DEFAULT_POOL)
+    pool_slots: PositiveCount = about("Slots that each instance takes from the pool.", 1)
+    queue: Name | None = about("Exact text: case and spaces count.")
+    upstream: Names = about("Tasks in this DAG that come first.", [])
+    duration: TaskDuration | None = about("Fixed, or a median and a p95.")
+    trigger_rule: TriggerRule = about("What must become of the upstream tasks.", "all_success")
+    executor: Name | None = about("One of the configured executors.")
+    map_count: Annotated[int, Field(ge=1, le=1_000_000)] = about("Instances in each run, if mapped.", 1)
+    max_active_tis_per_dag: Count | None = about("Instances at once, over all runs.")
+    max_active_tis_per_dagrun: Count | None = about("Instances at once in one run.")
+    priority_weight: Annotated[int, Field(ge=-LARGEST_COUNT, le=LARGEST_COUNT)] = about("Its own weight.", 1)
+    weight_rule: Literal["downstream", "upstream", "absolute"] = about(
+        "Whose weights are added to its own.", "downstream"
+    )
+    empty: bool = about("An EmptyOperator with no callback or outlet: it needs no slot or worker.", False)
+
+
+@dataclass(slots=True, kw_only=True)
+class Dag(Part):
+    dag_id: Id
+    owner: Name | None = about("Findings can be filtered by owner.")
+    schedule: Schedule | None = about("Cron, a preset such as @daily, or an interval such as 30m.")
+    max_active_runs: Count | None = about("Runs at once.")
+    max_active_tasks: Count | None = about("Tasks at once: per DAG in Airflow 2, per run in Airflow 3.")
+    paused: bool = about("A paused DAG adds no load, and its findings are only information.", False)
+    dagrun_timeout: Annotated[Seconds, Field(gt=0)] | None = about("A run that lasts longer is failed.")
+    timezone: Timezone = about("The zone that the cron expression is read in.", "UTC")
+    catchup: bool | None = about("Whether missed ticks are all run.")
+    tasks: list[Task] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
+class Backfill(Part):
+    dag_id: Id
+    runs: PositiveCount | None = about("Logical dates to run. Unstated, there are enough to fill its cap.")
+    max_active_runs: Count = about("Added to the DAG's own cap in Airflow 3; unused in Airflow 2.", 10)
+
+
+@dataclass(slots=True, kw_only=True)
+class Plan(Part):
+    version: Annotated[int, Field(ge=1, le=1)] = about("The version of this file format.", 1)
+    name: Name = about("Importing a plan updates the stored plan of the same name.", "unnamed")
+    partial: Annotated[list[Literal["pools", "workers"]], BeforeValidator(split_and_trim)] = about(
+        "Lists that may be incomplete. What is not in them is unknown, not missing.", []
+    )
+    airflow: Airflow = field(default_factory=Airflow)
+    pools: list[Pool] | None = None
+    workers: list[WorkerGroup] | None = None
+    dags: list[Dag] = field(default_factory=list)
+    backfills: list[Backfill] = field(default_factory=list)
+
+    def is_complete(self, listed: Literal["pools", "workers"]) -> bool:
+        return getattr(self, listed) is not None and listed not in self.partial

@@ -1,0 +1,144 @@
+"""The kinds of value that a plan holds, and the spellings that each accepts."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import lru_cache
+from typing import Annotated, Any
+from zoneinfo import available_timezones
+
+import pytimeparse2
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+)
+
+from planner.plan.schedule import check_schedule
+from planner.wording import near_match
+
+LARGEST_COUNT = 2**31 - 1
+LONGEST_SECONDS = 3650 * 86400
+NAME_PATTERN = r"^[^\x00-\x1f\x7f-\x9f]*$"
+ID_PATTERN = r"^[^\x00-\x1f\x7f-\x9f/]*$"
+ISO_DURATION = TypeAdapter(timedelta)
+SECONDS_SCHEMA = {"type": ["number", "string"], "format": "seconds", "examples": ["5m"]}
+SPREAD_SCHEMA = {
+    "type": "object",
+    "properties": {"median": SECONDS_SCHEMA, "p95": SECONDS_SCHEMA},
+    "required": ["median", "p95"],
+    "additionalProperties": False,
+}
+
+
+@lru_cache(maxsize=65536)
+def _read_duration(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        if not text.upper().startswith("P"):
+            return pytimeparse2.parse(text) if len(text) < 60 else None
+    try:
+        return ISO_DURATION.validate_python(text.upper()).total_seconds()
+    except ValidationError:
+        return None
+
+
+def to_seconds(value: Any) -> float:
+    seconds: Any = _read_duration(value.strip()) if isinstance(value, str) else value
+    if type(seconds) not in (int, float):
+        raise ValueError(f"{value!r:.60} is not a duration. Write seconds, or text such as 90s, 1h30m or PT5M.")
+    if not 0 <= seconds <= LONGEST_SECONDS:
+        raise ValueError(f"A duration must lie between 0 and 10 years, not {value!r:.60}.")
+    return seconds
+
+
+def whole_if_possible(seconds: float) -> int | float:
+    return int(seconds) if seconds == int(seconds) else seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Duration:
+    """How long a task runs. A fixed duration has both values equal."""
+
+    median: float
+    p95: float
+
+    def written(self) -> Any:
+        median, p95 = whole_if_possible(self.median), whole_if_possible(self.p95)
+        return median if median == p95 else {"median": median, "p95": p95}
+
+
+@lru_cache(maxsize=65536, typed=True)
+def _fixed_duration(value: str | float) -> Duration:
+    return Duration(to_seconds(value), to_seconds(value))
+
+
+def _task_duration(value: Any) -> Duration:
+    if not isinstance(value, dict):
+        return _fixed_duration(value if isinstance(value, str | int | float) else repr(value))
+    if value.keys() != {"median", "p95"}:
+        raise ValueError("A duration that varies takes the keys median and p95, both of them and no other.")
+    duration = Duration(to_seconds(value["median"]), to_seconds(value["p95"]))
+    if duration.p95 < duration.median:
+        raise ValueError("p95 cannot be shorter than the median.")
+    return duration
+
+
+def _schedule(value: str) -> str | None:
+    value = " ".join(value.split())
+    if value.lower() in ("", "none"):
+        return None
+    return check_schedule(value, seconds=None if value.startswith("@") else _read_duration(value))
+
+
+@lru_cache(maxsize=1)
+def _zones() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
+
+
+def _timezone(name: str) -> str:
+    if zone := _zones().get(name.strip().lower()):
+        return zone
+    near = near_match(name, _zones().values()) or "Europe/Berlin"
+    raise ValueError(f"{name!r:.60} is not a time zone. Use a name such as {near}.")
+
+
+def _version(text: str) -> str:
+    if not re.fullmatch(r"[vV]?\d{1,3}(\.\d{1,3}([.+-]?[\w.+-]{0,40}))?", text := text.strip(), re.ASCII):
+        raise ValueError(f"{text!r:.60} is not an Airflow version. Write it like 3.1 or 2.10.5.")
+    return text.lstrip("vV")
+
+
+def split_on_commas(value: Any) -> Any:
+    """Read `a,b` as Celery reads its -q option: split, and not trimmed."""
+    return value.split(",") if isinstance(value, str) else value
+
+
+def split_and_trim(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+Name = Annotated[str, StringConstraints(min_length=1, max_length=256, pattern=NAME_PATTERN)]
+Id = Annotated[str, StringConstraints(min_length=1, max_length=250, pattern=ID_PATTERN)]
+Count = Annotated[int, Field(ge=0, le=LARGEST_COUNT)]
+PositiveCount = Annotated[int, Field(ge=1, le=LARGEST_COUNT)]
+Seconds = Annotated[
+    float, BeforeValidator(to_seconds), PlainSerializer(whole_if_possible), WithJsonSchema(SECONDS_SCHEMA)
+]
+TaskDuration = Annotated[
+    Duration,
+    PlainValidator(_task_duration),
+    PlainSerializer(Duration.written),
+    WithJsonSchema({"anyOf": [SECONDS_SCHEMA, SPREAD_SCHEMA]}),
+]
+Names = Annotated[list[Name], BeforeValidator(split_and_trim)]
+Schedule = Annotated[str, StringConstraints(max_length=500), AfterValidator(_schedule)]
+Timezone = Annotated[str, AfterValidator(_timezone)]
+Version = Annotated[str, AfterValidator(_version)]

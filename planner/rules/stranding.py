@@ -1,0 +1,101 @@
+"""How a task that cannot run strands those after it, by Airflow's trigger rules."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from planner.limits.model import TaskNode
+from planner.rules.finding import SEVERITIES, Fate, Finding
+
+NEVER, FAILED, UPSTREAM_FAILED, SKIPPED = Fate.NEVER_ENDS, Fate.FAILED, Fate.UPSTREAM_FAILED, Fate.SKIPPED
+FAILURES = frozenset([FAILED, UPSTREAM_FAILED])
+
+# One blocked parent with any of these fates is enough to rule the task out.
+RULED_OUT_BY = {
+    "all_success": {NEVER, SKIPPED, *FAILURES},
+    "all_failed": {NEVER, SKIPPED},
+    "all_done": {NEVER},
+    "all_done_setup_success": {NEVER},
+    "all_done_min_one_success": {NEVER, SKIPPED},
+    "all_skipped": {NEVER, *FAILURES},
+    "none_failed": {NEVER, *FAILURES},
+    "none_failed_min_one_success": {NEVER, *FAILURES},
+    "none_skipped": {NEVER, SKIPPED},
+}
+# These need a parent that can run, or else a blocked one with one of these fates.
+NEEDS_ONE = {
+    "one_success": frozenset[Fate](),
+    "one_failed": FAILURES,
+    "one_done": frozenset([FAILED]),
+    "all_done_min_one_success": frozenset[Fate](),
+    "none_failed_min_one_success": frozenset[Fate](),
+}
+# Without a bound, many faults joining ahead of many tasks would list every task under every fault.
+MOST_CAUSES = 5
+
+
+@dataclass
+class Stranding:
+    fates: dict[TaskNode, Fate] = field(default_factory=dict)
+    faults: dict[TaskNode, list[Finding]] = field(default_factory=lambda: defaultdict(list))
+    inherited: dict[TaskNode, list[Finding]] = field(default_factory=dict)
+
+    def is_reached(self, task: TaskNode) -> bool:
+        """Whether a run gets as far as scheduling this task."""
+        return task not in self.inherited and self.fates.get(task) is not Fate.NO_RUN
+
+
+def strand(findings: list[Finding]) -> Stranding:
+    stranding = Stranding()
+    fates, faults = stranding.fates, stranding.faults
+    for finding in sorted(findings, key=lambda finding: finding.fate.value if finding.fate else 0):
+        if finding.fate:
+            for task in finding.tasks:
+                faults[task].append(finding)
+                fates.setdefault(task, finding.fate)
+    for dag in dict.fromkeys(task.dag for task in faults):
+        for task in dag.tasks:
+            if task.parents and fates.get(task) is not Fate.NO_RUN:
+                _inherit(task, stranding)
+    return stranding
+
+
+def _inherit(task: TaskNode, stranding: Stranding) -> None:
+    fates, rule = stranding.fates, task.spec.trigger_rule
+    blocked = [parent for parent in task.parents if parent in fates]
+    if not blocked:
+        return
+    seen = {fates[parent] for parent in blocked}
+    some_can_run = len(blocked) < len(task.parents)
+    obstacles = [parent for parent in blocked if fates[parent] in RULED_OUT_BY.get(rule, ())]
+    if not obstacles and rule in NEEDS_ONE and not some_can_run and seen.isdisjoint(NEEDS_ONE[rule]):
+        obstacles = blocked
+    if obstacles:
+        fates[task] = _fate(rule, seen, some_can_run)
+        stranding.inherited[task] = _causes(obstacles, stranding)
+
+
+def _causes(obstacles: list[TaskNode], stranding: Stranding) -> list[Finding]:
+    each = [stranding.faults.get(parent) or stranding.inherited[parent] for parent in obstacles]
+    if len(each) == 1:
+        return each[0]
+    causes = {cause: None for causes in each for cause in causes}
+    return sorted(causes, key=lambda cause: (SEVERITIES.index(cause.severity), cause.subject))[:MOST_CAUSES]
+
+
+def _fate(rule: str, seen: set[Fate], some_succeed: bool) -> Fate:
+    """The state that Airflow gives a task whose rule is not met, if the parents that can run succeed."""
+    failed = not seen.isdisjoint(FAILURES)
+    match rule:
+        case "all_success" | "none_failed" | "none_failed_min_one_success" if failed:
+            return UPSTREAM_FAILED
+        case "all_success" | "all_failed" | "none_skipped" | "all_done_min_one_success" if SKIPPED in seen:
+            return SKIPPED
+        case "all_failed" | "all_skipped" if some_succeed:
+            return SKIPPED
+        case "all_skipped" if failed:
+            return SKIPPED
+        case _ if NEVER in seen:
+            return NEVER
+        case "one_success" | "all_done_min_one_success" if failed:
+            return UPSTREAM_FAILED
+    return SKIPPED

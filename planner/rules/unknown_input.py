@@ -1,0 +1,85 @@
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from planner.limits.model import Dispatch, Lane, TaskNode
+from planner.rules.context import Context
+from planner.rules.finding import Fate, Finding, Fix, split_paused, who
+from planner.rules.stranding import strand
+from planner.wording import count, listing, shown
+
+RULE = "unknown-input"
+COMPLETE = "If the plan already lists all {0}, say so: remove {0} from partial, or write `{0}: []` for none."
+
+
+class Gap(NamedTuple):
+    """Something that the plan does not say. All the pools or queues that it hides make one finding."""
+
+    resource: str
+    question: str
+    fixes: tuple[tuple[str, str], ...]
+
+
+GAPS = {
+    "pools": Gap(
+        "pools",
+        "The list of pools is not complete, and does not include {}",
+        (("Add the pools; `airflow pools list` shows them.", "pool"), (COMPLETE.format("pools"), "settings")),
+    ),
+    "workers": Gap(
+        "workers",
+        "The workers are not all known, and no known one can take work from {}",
+        (
+            ("Add the workers and their queues; `celery inspect active_queues` shows them.", "worker"),
+            (COMPLETE.format("workers"), "settings"),
+        ),
+    ),
+    "executors": Gap(
+        "executors",
+        "Slotwise does not know how {} finds a worker",
+        (("If it extends one of Airflow's executors, list that one in its place.", "settings"),),
+    ),
+}
+
+
+def check(context: Context) -> Iterator[Finding]:
+    blocked = context.stranding.fates
+    doubted: dict[str, dict[TaskNode, str]] = defaultdict(dict)
+    for lane in context.deployment.lanes:
+        for gap, name in _gaps(lane):
+            doubted[gap].update((task, name) for task in lane.tasks if task not in blocked)
+    for key, names in doubted.items():
+        for tasks in split_paused(names):
+            yield _finding(GAPS[key], tasks, sorted({names[task] for task in tasks}), context)
+
+
+def _gaps(lane: Lane) -> Iterator[tuple[str, str]]:
+    route = lane.route
+    if lane.pool.status == "unknown":
+        yield "pools", lane.pool.resource
+    if not route.complete and not route.known_room(lane.weight):
+        yield "workers", route.queue
+    if route.dispatch is Dispatch.UNKNOWN:
+        yield "executors", route.executor
+
+
+def _finding(gap: Gap, tasks: list[TaskNode], names: list[str], context: Context) -> Finding:
+    finding = Finding(
+        rule=RULE,
+        severity="warning",
+        verdict="unknown",
+        resource=names[0] if len(names) == 1 else gap.resource,
+        subject=gap.resource,
+        tasks=tasks,
+        message=f"{gap.question.format(listing(list(map(shown, names)), most=8))}. "
+        f"{who(tasks, 'depends', 'depend')} on the answer",
+        consequence="These tasks may run, or may never run. Until the plan says, they are not shown as fine.",
+        fixes=[Fix(text, kind, new=None if kind == "settings" else {}) for text, kind in gap.fixes],
+        fate=Fate.NEVER_ENDS,
+    )
+    # Whatever would be stranded if the answer were bad is in doubt as well.
+    supposed = strand([finding])
+    after = [t for t in supposed.inherited if t not in supposed.faults and t not in context.stranding.fates]
+    finding.tasks, finding.fate = tasks + after, None
+    finding.message += f", and {count(len(after), 'more task')} downstream." if after else "."
+    return finding
