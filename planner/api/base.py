@@ -1,0 +1,70 @@
+"""What the endpoints share."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from pydantic import TypeAdapter, ValidationError
+from rest_framework.generics import GenericAPIView
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from planner.plan.parts import Change
+from planner.plan.problems import BadInput
+from planner.store import models
+from planner.store.plans import Edit, Outcome, freshen
+
+MOST_CHANGES = 1000
+FLAG = TypeAdapter(bool)
+
+
+class Endpoint(GenericAPIView[Any]):
+    @cached_property
+    def plan(self) -> models.Plan:
+        return freshen(get_object_or_404(models.Plan, pk=self.kwargs["plan_id"]))
+
+    @property
+    def author(self) -> str:
+        return self.request.user.get_username()
+
+    def flag(self, name: str) -> bool:
+        # A misspelt value must not turn a preview into a real change.
+        try:
+            return FLAG.validate_python(self.request.query_params.get(name, False))
+        except ValidationError:
+            raise BadInput.because("Expected true or false.", (name,)) from None
+
+    @property
+    def base(self) -> int | None:
+        tag = self.request.headers.get("If-Match", "*").removeprefix("W/").strip('"')
+        if tag != "*" and not (tag.isdecimal() and len(tag) < 10):
+            raise BadInput.because("Expected a revision number, as the ETag gives it.", ("If-Match",))
+        return None if tag == "*" else int(tag)
+
+    @property
+    def edit(self) -> Edit:
+        return Edit(self.plan, self.author, self.base, self.flag("dry_run"))
+
+    def paged(self, rows: QuerySet[Any], as_json: Callable[[Any], Any]) -> Response:
+        page = self.paginate_queryset(self.filter_queryset(rows)) or []
+        return self.get_paginated_response([as_json(row) for row in page])
+
+    def outcome_json(self, outcome: Outcome) -> dict[str, Any]:
+        return {
+            "revision": outcome.plan.revision,
+            "dry_run": self.flag("dry_run"),
+            "change_count": len(outcome.changes),
+            "changes": [change_json(change) for change in outcome.changes[:MOST_CHANGES]],
+            "effects": outcome.effects,
+        }
+
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
+        if "plan" in self.__dict__:
+            response["ETag"] = f'"{self.plan.revision}"'
+        return super().finalize_response(request, response, *args, **kwargs)
+
+
+def change_json(change: Change | models.Change) -> dict[str, Any]:
+    return {field: getattr(change, field) for field in ("kind", "key", "action", "before", "after")}

@@ -1,0 +1,68 @@
+"""How requests are read and answers are written."""
+
+from collections.abc import Iterable, Mapping
+from typing import IO, Any
+
+from pydantic_core import to_json
+from rest_framework import negotiation, pagination, parsers, renderers
+from rest_framework.request import Request
+
+from planner.plan import text
+from planner.plan.problems import BadInput
+from planner.plan.write import to_yaml
+
+
+class JSONBody(parsers.BaseParser):
+    """Gives the body as text. The plan reader parses it, since it has to name lines in its errors."""
+
+    media_type = "application/json"
+
+    def parse(self, stream: IO[Any], media_type: str | None = None, parser_context: Any = None) -> Any:
+        return {"text": text.decode(stream.read(text.MAX_BYTES + 1))}
+
+
+class YAMLBody(JSONBody):
+    media_type = "application/yaml"
+
+
+class AnyBodyNegotiation(negotiation.DefaultContentNegotiation):
+    def select_parser(self, request: Request, parsers: Iterable[Any]) -> Any:
+        # `curl --data-binary` labels every body as a form, so the label is not worth refusing over.
+        available = list(parsers)
+        return super().select_parser(request, available) or available[0]
+
+
+def body_text(request: Request) -> str:
+    return dict(request.data).get("text", "")
+
+
+def body_mapping(request: Request) -> dict[str, Any]:
+    document = text.load(body_text(request))
+    if not isinstance(document, dict):
+        raise BadInput.because("The body must be a JSON or YAML mapping of fields to values.")
+    return document
+
+
+class JSONRenderer(renderers.BaseRenderer):
+    media_type = "application/json"
+    format = "json"
+    charset = None
+
+    def render(self, data: Any, accepted_media_type: Any = None, renderer_context: Any = None) -> bytes:
+        return b"" if data is None else to_json(data)
+
+
+class YAMLRenderer(renderers.BaseRenderer):
+    media_type = "application/yaml"
+    format = "yaml"
+
+    def render(
+        self, data: Any, accepted_media_type: Any = None, renderer_context: Mapping[str, Any] | None = None
+    ) -> str:
+        return to_yaml(data)
+
+
+class Pages(pagination.PageNumberPagination):
+    page_size = 100
+    page_size_query_param = "page_size"
+    max_page_size = 1000

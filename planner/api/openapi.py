@@ -1,0 +1,139 @@
+"""The schemas of bodies that do not go through a serializer."""
+
+from typing import Any
+
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+
+from planner.plan.parts import KINDS
+from planner.plan.read import PLAN
+from planner.rules.finding import SEVERITIES, VERDICTS
+
+Schema = dict[str, Any]
+TEXT: Schema = {"type": "string"}
+WHOLE: Schema = {"type": "integer"}
+NUMBER: Schema = {"type": "number"}
+FLAG: Schema = {"type": "boolean"}
+
+
+def ref(name: str) -> Schema:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def record(**properties: Schema) -> Schema:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def many(item: Schema) -> Schema:
+    return {"type": "array", "items": item}
+
+
+def maybe(value: Schema) -> Schema:
+    return {"anyOf": [value, {"type": "null"}]}
+
+
+def page_of(item: Schema) -> Schema:
+    return record(count=WHOLE, next=maybe(TEXT), previous=maybe(TEXT), results=many(item))
+
+
+BRIEF = {"rule": TEXT, "severity": {"enum": list(SEVERITIES)}, "resource": TEXT, "message": TEXT}
+FINDING = BRIEF | {
+    "id": TEXT,
+    "consequence": TEXT,
+    "fixes": many(TEXT),
+    "caused_by": maybe(TEXT),
+    "tasks": many(TEXT),
+}
+SUMMARY = {
+    "summary": TEXT,
+    "verdicts": record(**dict.fromkeys((*VERDICTS, "paused"), WHOLE)),
+    "notes": many(TEXT),
+}
+EFFECT = record(count=WHOLE, findings=many(record(**BRIEF, task_count=WHOLE)))
+OUTCOME = {
+    "revision": WHOLE,
+    "dry_run": FLAG,
+    "change_count": WHOLE,
+    "changes": many(ref("Change")),
+    "effects": ref("Effects"),
+}
+ALERT = {"state": {"enum": ["scheduled", "queued"]}, "resource": TEXT, "reason": TEXT}
+SCHEMAS = {
+    "Errors": record(errors=many(record(message=TEXT, path=TEXT, line=maybe(WHOLE), file=TEXT)), error_count=WHOLE),
+    "StoredPlan": record(id=WHOLE, name=TEXT, revision=WHOLE, changed_at=TEXT, **SUMMARY),
+    "Finding": record(**FINDING),
+    "StoredFinding": record(**FINDING, task_count=WHOLE),
+    "Verdict": record(task=TEXT, verdict={"enum": list(VERDICTS)}, max_concurrent=WHOLE, binding_limit=TEXT),
+    "Unwatched": record(**ALERT),
+    "Alert": record(
+        **ALERT,
+        **dict.fromkeys(("warn_after_s", "page_after_s", "for_s", "normal_wait_s"), NUMBER),
+        basis={"enum": ["history", "forecast", "configuration"]},
+        samples=WHOLE,
+        assumed_durations=FLAG,
+        capacity_problem=FLAG,
+    ),
+    "Report": record(
+        **SUMMARY,
+        findings=many(ref("Finding")),
+        tasks=many(ref("Verdict")),
+        alerts=many(ref("Alert")),
+        unwatched=many(ref("Unwatched")),
+    ),
+    "Change": record(
+        kind=TEXT,
+        key=TEXT,
+        action={"enum": ["added", "changed", "removed"]},
+        before=maybe({"type": "object"}),
+        after=maybe({"type": "object"}),
+    ),
+    "Effects": record(added=EFFECT, cleared=EFFECT, changed=EFFECT),
+    "Outcome": record(**OUTCOME),
+    "Imported": record(id=maybe(WHOLE), name=TEXT, created=FLAG, **OUTCOME, **SUMMARY, findings=many(ref("Finding"))),
+    "Revision": record(
+        number=WHOLE, author=TEXT, created_at=TEXT, summary=TEXT, change_count=WHOLE, effects=ref("Effects")
+    ),
+}
+
+DRY_RUN = OpenApiParameter("dry_run", bool, description="Show what would change, and save nothing.")
+IF_MATCH = OpenApiParameter(
+    "If-Match",
+    str,
+    OpenApiParameter.HEADER,
+    description="The revision (ETag) that you read. The change is refused if it would overwrite a later one.",
+)
+
+
+def documented(
+    name: str,
+    answer: Schema | None,
+    *,
+    body: Schema | None = None,
+    statuses: tuple[int, ...] = (200,),
+    **extra: Any,
+) -> Any:
+    return extend_schema(
+        operation_id=name,
+        request=body and dict.fromkeys(("application/json", "application/yaml"), body),
+        responses=dict.fromkeys(statuses, answer) | {"4XX": ref("Errors")},
+        **extra,
+    )
+
+
+def changes_plan(name: str, answer: Schema, **extra: Any) -> Any:
+    return documented(name, answer, parameters=[DRY_RUN, IF_MATCH], **extra)
+
+
+def add_plan_schemas(result: Schema, **_: Any) -> Schema:
+    plan = PLAN.json_schema(ref_template="#/components/schemas/{model}")
+    found = plan.pop("$defs")
+    own = {name: dict(found[kind.schema.__name__]["properties"]) for name, kind in KINDS.items()}
+    own["settings"] = {key: plan["properties"][key] for key in ("name", "partial")} | found["Airflow"]["properties"]
+    own["task"]["dag_id"] = own["dag"]["dag_id"]
+    del own["dag"]["tasks"]
+    for name, properties in own.items():
+        required = [*found[KINDS[name].schema.__name__]["required"]] if name in KINDS else ["name"]
+        part = {"type": "object", "properties": properties}
+        found[f"{name.title()}Patch"] = part
+        found[f"{name.title()}Part"] = part | {"required": required + ["dag_id"] * (name == "task")}
+    result["components"].setdefault("schemas", {}).update(found | SCHEMAS | {"Plan": plan})
+    return result

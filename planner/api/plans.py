@@ -1,0 +1,109 @@
+"""Whole plans: listing, importing, exporting, checking and their history."""
+
+from typing import Any
+
+from django.shortcuts import get_object_or_404
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from planner.alerts.thresholds import suggest
+from planner.api.base import Endpoint, change_json
+from planner.api.formats import JSONRenderer, YAMLRenderer, body_text
+from planner.api.openapi import changes_plan, documented, many, ref
+from planner.limits.usage import usage
+from planner.plan.read import read_plan
+from planner.plan.write import to_document
+from planner.rules.report import report_json, summary_json
+from planner.rules.review import review
+from planner.store import models, plans
+from planner.store.filters import PlanFilter
+
+
+def plan_json(plan: models.Plan) -> dict[str, Any]:
+    fields = ("id", "name", "revision", "changed_at", "summary", "verdicts", "notes")
+    return {field: getattr(plan, field) for field in fields}
+
+
+class Importing(Endpoint):
+    def imported(self, outcome: plans.Outcome) -> Response:
+        plan = {
+            "id": outcome.plan.pk,
+            "name": outcome.review.deployment.plan.name,
+            "created": outcome.created,
+        }
+        answer = plan | summary_json(outcome.review) | self.outcome_json(outcome)
+        return Response(answer, 201 if outcome.created and outcome.revision else 200)
+
+
+class Plans(Importing):
+    queryset = models.Plan.objects.all()
+    filterset_class = PlanFilter
+
+    @documented("list_plans", many(ref("StoredPlan")), filters=True)
+    def get(self, request: Request) -> Response:
+        return self.paged(self.get_queryset(), lambda plan: plan_json(plans.freshen(plan)))
+
+    @documented("create_plan", ref("Imported"), body=ref("Plan"), statuses=(201,))
+    def post(self, request: Request) -> Response:
+        """Create a plan. A name that is taken is refused."""
+        return self.imported(plans.create_plan(read_plan(body_text(request)), self.author, self.flag("dry_run")))
+
+
+class Import(Importing):
+    @changes_plan("import_plan", ref("Imported"), body=ref("Plan"), statuses=(200, 201))
+    def post(self, request: Request) -> Response:
+        """Create the plan of this name, or replace all that it holds."""
+        proposal = read_plan(body_text(request))
+        return self.imported(plans.import_plan(proposal, self.author, self.base, self.flag("dry_run")))
+
+
+class Check(Endpoint):
+    @documented("check_plan", ref("Report"), body=ref("Plan"))
+    def post(self, request: Request) -> Response:
+        """Findings, verdicts and thresholds for a plan. Nothing is stored."""
+        result = review(read_plan(body_text(request)))
+        return Response(report_json(result) | suggest(result.load, usage(result.load)).as_json())
+
+
+class OnePlan(Endpoint):
+    @documented("get_plan", ref("StoredPlan"))
+    def get(self, request: Request, plan_id: int) -> Response:
+        return Response(plan_json(self.plan))
+
+    @documented("delete_plan", None, statuses=(204,))
+    def delete(self, request: Request, plan_id: int) -> Response:
+        """Delete the plan and its history. This cannot be undone."""
+        plan = self.plan
+        if not self.flag("dry_run"):
+            plan.delete()
+        return Response(status=204)
+
+
+class Export(Endpoint):
+    renderer_classes = [JSONRenderer, YAMLRenderer]
+
+    @documented("export_plan", ref("Plan"))
+    def get(self, request: Request, plan_id: int) -> Response:
+        """The plan as a file that imports back unchanged."""
+        return Response(to_document(plans.load(self.plan)))
+
+
+class Revisions(Endpoint):
+    @documented("list_revisions", many(ref("Revision")))
+    def get(self, request: Request, plan_id: int) -> Response:
+        fields = ("number", "author", "created_at", "summary", "change_count", "effects")
+        return self.paged(self.plan.revisions.values(*fields), dict)
+
+
+class Changes(Endpoint):
+    @documented("list_changes", many(ref("Change")))
+    def get(self, request: Request, plan_id: int, number: int) -> Response:
+        """Each part that the revision changed, before and after."""
+        return self.paged(get_object_or_404(self.plan.revisions, number=number).changes.all(), change_json)
+
+
+class Restore(Endpoint):
+    @changes_plan("restore_revision", ref("Outcome"))
+    def post(self, request: Request, plan_id: int, number: int) -> Response:
+        """Add a revision that puts the plan back as it was."""
+        return Response(self.outcome_json(self.edit.restore(number)))

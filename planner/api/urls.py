@@ -1,0 +1,40 @@
+from django.contrib.auth.decorators import login_not_required, login_required
+from django.http import HttpRequest, JsonResponse
+from django.urls import include, path, re_path
+from django.views.decorators.csrf import csrf_exempt
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+
+from planner.api import plans, results
+from planner.api.errors import refusal
+from planner.api.parts import part_urls
+from planner.plan.problems import Problem
+
+
+@csrf_exempt
+@login_not_required
+def no_such_endpoint(request: HttpRequest) -> JsonResponse:
+    problem = Problem("There is no such endpoint. Paths end with a slash; /api/v1/docs/ lists them.")
+    return JsonResponse(refusal([problem]), status=404)
+
+
+within_plan = [
+    path("", plans.OnePlan.as_view()),
+    path("export/", plans.Export.as_view()),
+    path("findings/", results.Findings.as_view()),
+    path("verdicts/", results.Verdicts.as_view()),
+    path("alerts/", results.Alerts.as_view()),
+    path("revisions/", plans.Revisions.as_view()),
+    path("revisions/<int:number>/", plans.Changes.as_view()),
+    path("revisions/<int:number>/restore/", plans.Restore.as_view()),
+    *part_urls(),
+]
+
+urlpatterns = [
+    path("schema/", SpectacularAPIView.as_view(), name="api-schema"),
+    path("docs/", login_required(SpectacularSwaggerSplitView.as_view(url_name="api-schema")), name="api-docs"),
+    path("check/", plans.Check.as_view()),
+    path("plans/", plans.Plans.as_view()),
+    path("plans/import/", plans.Import.as_view()),
+    path("plans/<int:plan_id>/", include(within_plan)),
+    re_path("", no_such_endpoint),
+]

@@ -1,0 +1,78 @@
+"""Results as text for a terminal. Click drops the colours when the output is piped."""
+
+import os
+import shutil
+import textwrap
+
+import click
+
+from planner.alerts.thresholds import Suggestions
+from planner.rules.finding import Finding
+from planner.rules.report import headline
+from planner.rules.review import Review
+from planner.wording import listing, shown, span
+
+COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
+
+
+def say(text: str = "") -> None:
+    click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def paragraph(text: str, indent: int = 2, first: str = "", dim: bool = False) -> None:
+    width = min(shutil.get_terminal_size().columns, 110)
+    margin = " " * indent
+    lines = textwrap.fill(
+        text,
+        width,
+        initial_indent=margin + first,
+        subsequent_indent=margin + " " * len(first),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    say(click.style(lines, dim=dim))
+
+
+def print_review(review: Review) -> None:
+    for finding in review.findings:
+        _print_finding(finding)
+    for note in review.deployment.notes:
+        paragraph(note, 0, "Note: ")
+    tally = review.tally()
+    colour = "red" if tally["blocked"] else "yellow" if tally["at-risk"] or tally["unknown"] else "green"
+    counts = ", ".join(f"{number:,} {verdict}" for verdict, number in tally.items() if number)
+    say(click.style(headline(tally) + ".", fg=colour, bold=True) + (f" ({counts})" if counts else ""))
+
+
+def _print_finding(finding: Finding) -> None:
+    indent = 4 if finding.cause else 0
+    severity = click.style(finding.severity, fg=COLOURS[finding.severity], bold=True)
+    paused = " (paused DAG)" if finding.paused else ""
+    say(f"{' ' * indent}{severity} {click.style(finding.rule, bold=True)} {shown(finding.resource)}{paused}")
+    paragraph(finding.message, indent + 2)
+    paragraph(finding.consequence, indent + 2, dim=True)
+    if any(task.name not in finding.message for task in finding.tasks):
+        paragraph(listing(sorted(task.name for task in finding.tasks), most=8), indent + 2, "Tasks: ")
+    for fix in finding.fixes:
+        paragraph(fix.text, indent + 2, "Fix: ")
+    say()
+
+
+def print_alerts(suggestions: Suggestions, notes: list[str]) -> None:
+    for alert in suggestions.alerts:
+        warn = click.style(f"warn {span(alert.warn_after_s)}", fg="yellow")
+        page = click.style(f"page {span(alert.page_after_s)}", fg="red")
+        problem = click.style("  capacity problem", fg="red", bold=True) if alert.capacity_problem else ""
+        say(f"{_resource(alert.state, alert.resource)}  {warn}  {page}  basis: {alert.basis}{problem}")
+        paragraph(alert.reason, dim=True)
+        say()
+    for unwatched in suggestions.unwatched:
+        say(f"{_resource(unwatched.state, unwatched.resource)}  no threshold")
+        paragraph(unwatched.reason, dim=True)
+        say()
+    for note in notes:
+        paragraph(note, 0, "Note: ")
+
+
+def _resource(state: str, name: str) -> str:
+    return click.style(f"{'queue' if state == 'queued' else 'pool'} {shown(name)}", bold=True) + f" ({state})"

@@ -1,0 +1,77 @@
+"""Filters that the pages and the API share."""
+
+from typing import Any
+
+import django_filters as filters
+from django import forms
+from django.db.models import QuerySet
+
+from planner.rules.finding import SEVERITIES, VERDICTS
+from planner.rules.review import RULES
+from planner.store import models
+
+TASK_COLUMNS = {"dag": "dag_id", "owner": "owner", "pool": "pool", "queue": "queue"}
+
+
+def one_of(values: Any, label: str, **options: Any) -> filters.ChoiceFilter:
+    return filters.ChoiceFilter(choices=[(v, v) for v in values], label=label, empty_label="Any", **options)
+
+
+def exactly(label: str, **options: Any) -> filters.CharFilter:
+    widget = forms.TextInput({"list": f"known-{label.split()[0]}", "autocomplete": "off"})
+    return filters.CharFilter(label=label, strip=False, widget=widget, **options)
+
+
+def search() -> filters.CharFilter:
+    return filters.CharFilter(field_name="key", lookup_expr="icontains", label="Name contains")
+
+
+class PlanFilter(filters.FilterSet):
+    name = exactly("Name")
+
+
+class PartFilter(filters.FilterSet):
+    q = search()
+
+
+class DagFilter(PartFilter):
+    owner = exactly("Owner")
+
+
+class TaskFilter(PartFilter):
+    verdict = one_of(VERDICTS, "Verdict", method="by_verdict")
+    dag = exactly("DAG", field_name="dag_id")
+    owner = exactly("Owner")
+    pool = exactly("Pool")
+    queue = exactly("Queue")
+    finding = exactly("Finding", field_name="links__finding__key")
+
+    def by_verdict(self, tasks: QuerySet[Any], name: str, verdict: Any) -> QuerySet[Any]:
+        return tasks.filter(gravity=VERDICTS.index(verdict))
+
+
+class FindingFilter(filters.FilterSet):
+    severity = one_of(SEVERITIES, "Severity")
+    rule = one_of(RULES, "Rule")
+    dag = exactly("DAG")
+    owner = exactly("Owner")
+    pool = exactly("Pool")
+    queue = exactly("Queue")
+
+    def task_conditions(self) -> dict[str, str]:
+        chosen = self.form.cleaned_data
+        return {f"task__{column}": chosen[name] for name, column in TASK_COLUMNS.items() if chosen.get(name)}
+
+    def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        """The conditions on tasks must all hold for one and the same task."""
+        chosen = self.form.cleaned_data
+        found = queryset.filter(**{name: chosen[name] for name in ("severity", "rule") if chosen.get(name)})
+        if conditions := self.task_conditions():
+            links = models.FindingTask.objects.filter(task__plan__in=queryset.values("plan")[:1], **conditions)
+            found = found.filter(id__in=links.values("finding"))
+        return found
+
+
+class AlertFilter(filters.FilterSet):
+    state = one_of(("scheduled", "queued"), "Waiting in")
+    resource = exactly("Pool or queue")

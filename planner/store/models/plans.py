@@ -1,0 +1,157 @@
+"""Plans, their parts and their history.
+
+A part's `data` is what the user stated. Its other columns are derived, for filtering and sorting.
+"""
+
+from django.db import models
+from django.utils import timezone
+
+from planner.plan import parts
+from planner.rules.report import headline
+
+
+class Plan(models.Model):
+    name = models.CharField(max_length=256, unique=True)
+    settings = models.JSONField(default=dict)
+    revision = models.PositiveIntegerField(default=0)
+    changed_at = models.DateTimeField(default=timezone.now)
+    verdicts = models.JSONField(default=dict)
+    notes = models.JSONField(default=list)
+    reviewed_with = models.CharField(max_length=100, default="")
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def summary(self) -> str:
+        return headline(self.verdicts)
+
+    @property
+    def worst_verdict(self) -> str:
+        return next((name for name in ("blocked", "unknown", "at-risk", "ok") if self.verdicts[name]), "none")
+
+
+class PlanRow(models.Model):
+    """A row that `rows.sync` keeps up to date. `stamp` is a hash of its other columns."""
+
+    plan = models.ForeignKey(Plan, models.CASCADE, db_index=False)
+    key = models.TextField()
+    stamp = models.BigIntegerField()
+
+    objects = models.Manager()
+
+    class Meta:
+        abstract = True
+        constraints = [models.UniqueConstraint(fields=["plan", "key"], name="one_%(class)s_per_key")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class PartRow(PlanRow):
+    data = models.JSONField()
+
+    class Meta(PlanRow.Meta):
+        abstract = True
+
+
+class Pool(PartRow):
+    pass
+
+
+class WorkerGroup(PartRow):
+    executor = models.TextField()
+    queues = models.JSONField(null=True)
+    concurrency = models.IntegerField()
+    min_replicas = models.IntegerField()
+    max_replicas = models.IntegerField()
+
+    @property
+    def slots(self) -> int:
+        return self.concurrency * self.max_replicas
+
+    @property
+    def queues_known(self) -> bool:
+        return self.data.get("queues", ()) is not None
+
+
+class Dag(PartRow):
+    owner = models.TextField()
+    schedule = models.TextField()
+    paused = models.BooleanField()
+    max_active_runs = models.IntegerField()
+    max_active_tasks = models.IntegerField()
+    task_count = models.IntegerField()
+    blocked_count = models.IntegerField()
+
+    class Meta(PartRow.Meta):
+        indexes = [models.Index(fields=["plan", "owner"]), models.Index(fields=["plan", "-blocked_count", "key"])]
+
+
+class Task(PartRow):
+    dag_id = models.TextField()
+    owner = models.TextField()
+    paused = models.BooleanField()
+    pool = models.TextField()
+    pool_slots = models.IntegerField()
+    queue = models.TextField()
+    verdict = models.CharField(max_length=10)
+    gravity = models.SmallIntegerField()  # Sorts verdicts, the gravest first.
+    max_concurrent = models.BigIntegerField()
+    binding_limit = models.TextField()
+
+    class Meta(PartRow.Meta):
+        indexes = [models.Index(fields=["plan", column, "key"]) for column in ("gravity", "dag_id", "pool", "queue")]
+
+
+class Backfill(PartRow):
+    pass
+
+
+PART_MODELS: dict[str, type[PartRow]] = {
+    "pool": Pool,
+    "worker": WorkerGroup,
+    "dag": Dag,
+    "task": Task,
+    "backfill": Backfill,
+}
+
+
+class Revision(models.Model):
+    plan = models.ForeignKey(Plan, models.CASCADE, related_name="revisions")
+    number = models.PositiveIntegerField()
+    author = models.CharField(max_length=150)  # A name, so that it outlasts the account.
+    created_at = models.DateTimeField(default=timezone.now)
+    summary = models.TextField()
+    change_count = models.PositiveIntegerField()
+    effects = models.JSONField()
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [models.UniqueConstraint(fields=["plan", "number"], name="one_revision_per_number")]
+
+    def __str__(self) -> str:
+        return f"revision {self.number}"
+
+
+class Change(models.Model):
+    """One part before and after a revision. Undoing changes in turn gives any earlier revision."""
+
+    revision = models.ForeignKey(Revision, models.CASCADE, related_name="changes")
+    kind = models.CharField(max_length=20)
+    key = models.TextField()
+    before = models.JSONField(null=True)
+    after = models.JSONField(null=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.key}"
+
+    @property
+    def action(self) -> str:
+        return parts.action(self.before, self.after)

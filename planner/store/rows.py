@@ -1,0 +1,62 @@
+"""Bulk writes. Plain `executemany` is several times faster than building a model for each row."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
+from typing import Any
+
+from django.db import connection, models
+from pydantic_core import to_json
+
+from planner.store.models import Plan, PlanRow
+
+Row = dict[str, Any]
+
+
+def stamp(value: Any) -> int:
+    return int.from_bytes(blake2b(to_json(value), digest_size=8).digest(), signed=True)
+
+
+def insert(model: type[models.Model], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    names, marks = ", ".join(map(connection.ops.quote_name, columns)), ", ".join(["%s"] * len(columns))
+    _run(f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({marks})", _encoded(model, columns, rows))
+
+
+def delete(model: type[models.Model], column: str, values: Iterable[Any]) -> None:
+    _run(f"DELETE FROM {model._meta.db_table} WHERE {column} = %s", [[value] for value in values])
+
+
+def sync(model: type[PlanRow], plan: Plan, wanted: Mapping[str, Row]) -> None:
+    """Make the plan's rows in this table the wanted ones, by key, writing only those that differ."""
+    stored = {key: rest for key, *rest in model.objects.filter(plan=plan).values_list("key", "stamp", "pk")}
+    added, changed = [], []
+    for key, row in wanted.items():
+        new_stamp = stamp(row)
+        old = stored.pop(key, None)
+        if old is None:
+            added.append([*row.values(), new_stamp, key, plan.pk])
+        elif old[0] != new_stamp:
+            changed.append([*row.values(), new_stamp, old[1]])
+    table, columns = model._meta.db_table, [*next(iter(wanted.values()), ()), "stamp"]
+    assignments = ", ".join(f"{connection.ops.quote_name(column)} = %s" for column in columns)
+    delete(model, "id", [row_id for _, row_id in stored.values()])
+    _run(f"UPDATE {table} SET {assignments} WHERE id = %s", _encoded(model, columns, changed))
+    insert(model, [*columns, "key", "plan_id"], added)
+
+
+def _encoded(model: type[models.Model], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Any]:
+    json_fields = {field.name for field in model._meta.fields if isinstance(field, models.JSONField)}
+    places = [index for index, column in enumerate(columns) if column in json_fields]
+    if not places:
+        return list(rows)
+    encoded = [list(row) for row in rows]
+    for row in encoded:
+        for place in places:
+            if row[place] is not None:
+                row[place] = to_json(row[place]).decode()
+    return encoded
+
+
+def _run(sql: str, rows: list[Any]) -> None:
+    if rows:
+        with connection.cursor() as cursor:
+            cursor.executemany(sql, rows)

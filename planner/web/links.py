@@ -1,0 +1,36 @@
+"""Addresses of pages. Names travel in the query string, where any text is safe."""
+
+import json
+from typing import Any
+from urllib.parse import urlencode
+
+from django.urls import reverse
+
+from planner.store.models import Plan
+
+# The page that lists each kind of part.
+HOMES = {
+    "settings": "overview",
+    "pool": "pools",
+    "worker": "routing",
+    "dag": "dags",
+    "task": "tasks",
+    "backfill": "backfills",
+}
+
+
+def page(name: str, plan: Plan, /, *args: Any, **query: Any) -> str:
+    stated = {key: value for key, value in query.items() if value not in (None, "")}
+    return reverse(name, args=[plan.pk, *args]) + (f"?{urlencode(stated)}" if stated else "")
+
+
+def add_form(plan: Plan, kind: str, values: dict[str, Any], back: str = "") -> str:
+    return page("add", plan, kind, values=json.dumps(values) if values else "", next=back)
+
+
+def fix_form(plan: Plan, fix: dict[str, Any], finding_key: str, back: str) -> str:
+    if fix["new"] is not None:
+        return add_form(plan, fix["kind"], fix["new"], back)
+    if fix["kind"] == "task" and not fix["key"]:
+        return page("tasks", plan, finding=finding_key)
+    return page("edit", plan, fix["kind"], key=fix["key"], next=back)

@@ -1,0 +1,86 @@
+"""Template tags and filters, available in every template."""
+
+import re
+from collections.abc import Sequence
+from math import inf
+from typing import Any
+
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from planner import wording
+from planner.rules.finding import VERDICTS
+from planner.store import models
+from planner.web import diffs, links, suggestions
+
+register = template.Library()
+register.filter("span", wording.span)
+register.filter("count", wording.count)
+register.simple_tag(links.page, name="page")
+register.simple_tag(suggestions.in_use, name="names_in_use")
+
+TABS = ("Overview", "Tasks", "DAGs", "Pools", "Routing", "Backfills", "Alerts", "Revisions")
+MOST_CHANGES_SHOWN = 100
+TONES = {
+    "bad": ("error", "blocked", "unserved", "missing", "capacity problem"),
+    "warn": ("warning", "at-risk", "closed"),
+    "doubt": ("unknown",),
+    "good": ("ok", "served"),
+}
+ICONS = {"bad": "✕", "warn": "▲", "doubt": "?", "good": "✓", "plain": "•"}
+
+
+@register.filter
+def tone(status: str) -> str:
+    return next((name for name, statuses in TONES.items() if status in statuses), "plain")
+
+
+@register.filter
+def badge(status: str) -> SafeString:
+    kind = tone(status)
+    return format_html('<span class="badge {}"><i aria-hidden="true">{}</i>{}</span>', kind, ICONS[kind], status)
+
+
+@register.filter
+def spaces(name: str) -> str:
+    """Make visible the spaces that a page would otherwise hide."""
+    return re.sub(r"^\s+|\s+$|\s{2,}|[^\S ]", lambda run: "␣" * len(run[0]), name)
+
+
+@register.filter
+def number(value: float | None) -> str:
+    return "no limit" if value in (None, inf) else f"{value:,.1f}".removesuffix(".0")
+
+
+@register.simple_tag(takes_context=True)
+def fix_url(context: Any, finding: models.Finding, fix: dict[str, Any]) -> str:
+    return links.fix_form(context["plan"], fix, finding.key, context["request"].get_full_path())
+
+
+@register.simple_tag
+def tabs(plan: models.Plan) -> list[tuple[str, str, str]]:
+    listed = [(label.lower(), label, links.page(label.lower(), plan)) for label in TABS]
+    return [*listed, ("settings", "Settings", links.page("edit", plan, "settings"))]
+
+
+@register.simple_tag
+def verdict_counts(plan: models.Plan) -> list[tuple[str, int]]:
+    return [(verdict, plan.verdicts[verdict]) for verdict in VERDICTS]
+
+
+@register.simple_tag
+def add_url(plan: models.Plan, kind: str, **values: Any) -> str:
+    return links.add_form(plan, kind, values)
+
+
+@register.inclusion_tag("parts/changes.html")
+def changes(listed: Sequence[Any]) -> dict[str, Any]:
+    return {"changes": diffs.readable(listed[:MOST_CHANGES_SHOWN]), "more": len(listed) - MOST_CHANGES_SHOWN}
+
+
+@register.simple_tag(takes_context=True)
+def just_saved(context: Any) -> models.Revision | None:
+    """The revision that this user made a moment ago. It is shown once."""
+    revision = context["request"].session.pop("saved", None)
+    return revision and models.Revision.objects.filter(plan=context["plan"], pk=revision).first()

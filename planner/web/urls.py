@@ -1,0 +1,41 @@
+from django.contrib.auth.views import LogoutView, PasswordChangeView
+from django.urls import include, path, reverse_lazy
+
+from planner.web.views import accounts, capacity, editing, findings, plans, revisions, tasks
+
+within_plan = [
+    path("", findings.overview, name="overview"),
+    path("findings.csv", findings.findings_csv, name="findings-csv"),
+    path("tasks/", tasks.tasks, name="tasks"),
+    path("task/", tasks.task, name="task"),
+    path("dags/", tasks.dags, name="dags"),
+    path("dag/", tasks.dag, name="dag"),
+    path("backfills/", tasks.backfills, name="backfills"),
+    path("pools/", capacity.pools, name="pools"),
+    path("routing/", capacity.routing, name="routing"),
+    path("alerts/", capacity.alerts, name="alerts"),
+    path("revisions/", revisions.revisions, name="revisions"),
+    path("revisions/<int:number>/", revisions.revision, name="revision"),
+    path("revisions/<int:number>/restore/", editing.restore, name="restore"),
+    path("add/<kind>/", editing.add_part, name="add"),
+    path("edit/<kind>/", editing.edit_part, name="edit"),
+    path("delete/<kind>/", editing.delete_part, name="delete"),
+    path("export.yaml", plans.export, {"form": "yaml"}, name="export-yaml"),
+    path("export.json", plans.export, {"form": "json"}, name="export-json"),
+    path("delete/", plans.delete_plan, name="delete-plan"),
+]
+
+change_password = PasswordChangeView.as_view(template_name="accounts/password.html", success_url=reverse_lazy("plans"))
+
+urlpatterns = [
+    path("", plans.plan_list, name="plans"),
+    path("plans/new/", plans.new_plan, name="new-plan"),
+    path("plans/import/", plans.import_plan, name="import"),
+    path("plans/<int:plan_id>/", include(within_plan)),
+    path("login/", accounts.Login.as_view(), name="login"),
+    path("logout/", LogoutView.as_view(), name="logout"),
+    path("password/", change_password, name="password"),
+    path("setup/<code>/", accounts.setup, name="setup"),
+    path("tokens/", accounts.tokens, name="tokens"),
+    path("tokens/<int:token_id>/revoke/", accounts.revoke_token, name="revoke-token"),
+]

@@ -1,0 +1,61 @@
+"""What the views share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
+from django_tables2 import RequestConfig, Table
+
+from planner.store import models
+from planner.store.plans import Missing, Outcome, freshen
+
+PER_PAGE = 50
+View = Callable[..., HttpResponse]
+
+
+def plan_view(view: Callable[..., Any]) -> View:
+    """Give the view its plan in place of the plan's id."""
+
+    @wraps(view)
+    def with_plan(request: HttpRequest, plan_id: int, **kwargs: Any) -> HttpResponse:
+        plan = freshen(get_object_or_404(models.Plan, pk=plan_id))
+        try:
+            return view(request, plan, **kwargs)
+        except Missing as missing:
+            return render(request, "plan/missing.html", {"plan": plan, "reason": missing}, status=404)
+
+    return with_plan
+
+
+def show(request: HttpRequest, plan: models.Plan, tab: str, template: str = "", **context: Any) -> HttpResponse:
+    return render(request, f"plan/{template or tab}.html", {"plan": plan, "tab": tab, **context})
+
+
+def table_of(request: HttpRequest, table: type[Table], rows: QuerySet[Any], plan: models.Plan, **options: Any) -> Table:
+    built = table(rows, **options)
+    built.plan = plan
+    RequestConfig(request, paginate={"per_page": PER_PAGE}).configure(built)
+    return built
+
+
+def page_of(request: HttpRequest, rows: QuerySet[Any], per_page: int = PER_PAGE) -> Page[Any]:
+    return Paginator(rows, per_page).get_page(request.GET.get("page"))
+
+
+def back_or(request: HttpRequest, default: str) -> str:
+    back = request.GET.get("next", "")
+    return back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else default
+
+
+def saved(request: HttpRequest, outcome: Outcome, to: str) -> HttpResponse:
+    if outcome.revision:
+        request.session["saved"] = outcome.revision.pk
+    else:
+        messages.info(request, "Nothing changed.")
+    return redirect(to)

@@ -1,0 +1,55 @@
+"""Pools, routing and alerts."""
+
+from django.db.models import Count, F, Q, Sum
+from django.http import HttpRequest, HttpResponse
+
+from planner.store import models
+from planner.store.filters import AlertFilter, PartFilter
+from planner.web import tables
+from planner.web.routing_diagram import draw
+from planner.web.views.base import plan_view, show, table_of
+
+
+@plan_view
+def pools(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    every = models.PoolUse.objects.filter(plan=plan)
+    found = PartFilter(request.GET, every)
+    counts = every.aggregate(
+        missing=Count("id", filter=Q(status="missing")),
+        unknown=Count("id", filter=Q(status="unknown")),
+        crowded=Count("id", filter=Q(demand__gt=F("slots"))),
+    )
+    return show(request, plan, "pools", filter=found, table=table_of(request, tables.Pools, found.qs, plan), **counts)
+
+
+@plan_view
+def routing(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    queues, groups = models.QueueUse.objects.filter(plan=plan), models.WorkerGroup.objects.filter(plan=plan)
+    counts = queues.aggregate(
+        **{status: Count("id", filter=Q(status=status)) for status in ("unserved", "unknown", "served")}
+    )
+    return show(
+        request,
+        plan,
+        "routing",
+        diagram=draw(plan),
+        queues=table_of(request, tables.Queues, queues, plan, prefix="queue_"),
+        groups=table_of(request, tables.Groups, groups, plan, prefix="group_"),
+        slots=groups.aggregate(slots=Sum(1.0 * F("concurrency") * F("max_replicas"), default=0))["slots"],
+        **counts,
+    )
+
+
+@plan_view
+def alerts(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    every = models.Alert.objects.filter(plan=plan)
+    found = AlertFilter(request.GET, every)
+    counts = every.aggregate(watched=Count("page_after_s"), problems=Count("id", filter=Q(capacity_problem=True)))
+    return show(
+        request,
+        plan,
+        "alerts",
+        filter=found,
+        table=table_of(request, tables.Alerts, found.qs, plan),
+        **counts,
+    )

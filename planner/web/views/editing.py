@@ -1,0 +1,118 @@
+"""Adding, changing and deleting the parts of a plan, and restoring a revision."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse
+from pydantic_core import from_json
+
+from planner.plan.parts import KINDS, Data, describe
+from planner.plan.problems import BadInput
+from planner.store import models
+from planner.store.plans import Conflict, Edit, Outcome, stored_part
+from planner.web import links
+from planner.web.forms.parts import PartForm, RevisionForm
+from planner.web.views.base import back_or, plan_view, saved, show
+
+
+@plan_view
+def add_part(request: HttpRequest, plan: models.Plan, kind: str) -> HttpResponse:
+    if kind not in KINDS:
+        raise Http404
+    return _part_form(request, plan, kind, None, _prefilled(request))
+
+
+@plan_view
+def edit_part(request: HttpRequest, plan: models.Plan, kind: str) -> HttpResponse:
+    if kind not in links.HOMES:
+        raise Http404
+    key = request.GET.get("key", "") if kind in KINDS else ""
+    return _part_form(request, plan, kind, key, stored_part(plan, kind, key))
+
+
+def _prefilled(request: HttpRequest) -> Data:
+    try:
+        return dict(from_json(request.GET.get("values", "{}")))
+    except (ValueError, TypeError):
+        return {}
+
+
+def _part_form(request: HttpRequest, plan: models.Plan, kind: str, key: str | None, data: Data) -> HttpResponse:
+    form = PartForm(request.POST or None, plan, kind, data, adding=key is None)
+    conflict = None
+    if form.is_valid():
+        part = form.part()
+        dag_id = part.pop("dag_id", (key or "").partition("/")[0]) if kind == "task" else ""
+        edit = Edit(plan, request.user.get_username(), form.cleaned_data["base"])
+        try:
+            outcome = edit.put(kind, key, lambda _: part, dag_id)
+        except BadInput as error:
+            form.add_problems(error.problems)
+        except Conflict as error:
+            conflict = error
+        else:
+            assert outcome.part
+            landing = _landing(plan, kind, outcome.part[0])
+            if "another" in request.POST:
+                return saved(request, outcome, links.add_form(plan, kind, {"dag_id": dag_id} if dag_id else {}))
+            # The page that a renamed part came from may no longer exist.
+            return saved(request, outcome, back_or(request, landing) if key in (None, outcome.part[0]) else landing)
+    response = show(
+        request,
+        plan,
+        "settings" if kind == "settings" else links.HOMES[kind],
+        "part_form",
+        form=form,
+        kind=kind,
+        key=key,
+        title=f"Add a {KINDS[kind].label}" if key is None else f"Edit {describe((kind, key))}",
+        conflict=conflict,
+        cancel=back_or(request, links.page(links.HOMES[kind], plan)),
+    )
+    response.status_code = 409 if conflict else 200
+    return response
+
+
+def _landing(plan: models.Plan, kind: str, key: str) -> str:
+    if kind in ("dag", "task"):
+        return links.page("dag", plan, key=key.partition("/")[0])
+    return links.page(links.HOMES[kind], plan)
+
+
+@plan_view
+def delete_part(request: HttpRequest, plan: models.Plan, kind: str) -> HttpResponse:
+    if kind not in KINDS:
+        raise Http404
+    key = request.GET.get("key", "")
+    stored_part(plan, kind, key)
+    home = _landing(plan, kind, key) if kind == "task" else links.page(links.HOMES[kind], plan)
+    words = {"title": f"Delete {describe((kind, key))}?", "action": "Delete", "tab": links.HOMES[kind]}
+    return _confirm(request, plan, lambda edit: edit.remove((kind, key)), home, words)
+
+
+@plan_view
+def restore(request: HttpRequest, plan: models.Plan, number: int) -> HttpResponse:
+    words = {"title": f"Restore revision {number}?", "action": "Restore", "tab": "revisions"}
+    return _confirm(request, plan, lambda edit: edit.restore(number), links.page("revisions", plan), words)
+
+
+def _confirm(
+    request: HttpRequest,
+    plan: models.Plan,
+    change: Callable[[Edit], Outcome],
+    home: str,
+    words: dict[str, Any],
+) -> HttpResponse:
+    """Show what a change would do and, once that is confirmed, make it."""
+    author, form = request.user.get_username(), RevisionForm(request.POST or None)
+    context: dict[str, Any] = {}
+    try:
+        if form.is_valid():
+            try:
+                return saved(request, change(Edit(plan, author, form.cleaned_data["base"])), home)
+            except Conflict as conflict:
+                context["conflict"] = conflict
+        context["outcome"] = change(Edit(plan, author, dry_run=True))
+    except BadInput as error:
+        context["problems"] = error.problems
+    return show(request, plan, template="confirm", cancel=home, **words, **context)

@@ -1,0 +1,80 @@
+"""DAGs, tasks and backfills."""
+
+from django.http import HttpRequest, HttpResponse
+
+from planner.limits.ceiling import binding
+from planner.store import models
+from planner.store.filters import DagFilter, TaskFilter
+from planner.store.plans import stored_part
+from planner.store.task_limits import chain_of
+from planner.web import tables
+from planner.web.diffs import written
+from planner.web.views.base import plan_view, show, table_of
+
+MOST_FINDINGS = 20
+
+
+@plan_view
+def tasks(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    found = TaskFilter(request.GET, models.Task.objects.filter(plan=plan).defer("data"))
+    table = table_of(request, tables.Tasks, found.qs, plan)
+    key = found.is_valid() and found.form.cleaned_data["finding"]
+    finding = models.Finding.objects.filter(plan=plan, key=key).first() if key else None
+    return show(request, plan, "tasks", filter=found, table=table, finding=finding)
+
+
+@plan_view
+def task(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    key = request.GET.get("key", "")
+    data = stored_part(plan, "task", key)
+    row = models.Task.objects.get(plan=plan, key=key)
+    chain = chain_of(row)
+    return show(
+        request,
+        plan,
+        "tasks",
+        "task",
+        task=row,
+        chain=chain,
+        binding=binding(chain),
+        findings=models.Finding.objects.filter(links__task=row)[:MOST_FINDINGS],
+        stated=_stated(data, "task_id", "upstream"),
+        upstream=[(name, f"{row.dag_id}/{name}") for name in data.get("upstream", ())[:50]],
+        more_upstream=len(data.get("upstream", ())) - 50,
+    )
+
+
+def _stated(data: dict[str, object], *shown_elsewhere: str) -> list[tuple[str, str]]:
+    return [(field, written(field, value)) for field, value in data.items() if field not in shown_elsewhere]
+
+
+@plan_view
+def dags(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    every = models.Dag.objects.filter(plan=plan)
+    found = DagFilter(request.GET, every.defer("data"))
+    table = table_of(request, tables.Dags, found.qs, plan)
+    blocked = every.filter(blocked_count__gt=0, paused=False).count()
+    return show(request, plan, "dags", filter=found, table=table, total=every.count(), blocked=blocked)
+
+
+@plan_view
+def dag(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    key = request.GET.get("key", "")
+    data = stored_part(plan, "dag", key)
+    own = models.Task.objects.filter(plan=plan, dag_id=key).defer("data")
+    return show(
+        request,
+        plan,
+        "dags",
+        "dag",
+        dag=models.Dag.objects.get(plan=plan, key=key),
+        stated=_stated(data, "dag_id"),
+        backfill=models.Backfill.objects.filter(plan=plan, key=key).first(),
+        table=table_of(request, tables.Tasks, own, plan, exclude=["owner"]),
+    )
+
+
+@plan_view
+def backfills(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    table = table_of(request, tables.Backfills, models.Backfill.objects.filter(plan=plan), plan)
+    return show(request, plan, "backfills", table=table)
