@@ -1,0 +1,24 @@
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.servers import environment, running
+
+PAGE = Path(__file__).parents[2] / "docs" / "api.md"
+
+
+@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("bash")), reason="needs curl and bash")
+def test_the_curl_examples_work(tmp_path):
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL))
+    slotwise, env = [sys.executable, "-m", "planner"], environment(tmp_path / "data")
+    with running([*slotwise, "serve", "--port", "0"], r"http://[\d.:]+", env=env) as site:
+        token = subprocess.check_output([*slotwise, "token", "owner", "--create"], env=env, text=True).strip()
+        command = ["bash", "-e", "-o", "pipefail", "-c", script]
+        done = subprocess.run(command, env=env | {"TOKEN": token, "SLOTWISE": site}, cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout[-500:]
+    assert b'"errors"' not in done.stdout
+    assert b"finance/build asks for 5 slots; warehouse has 4." in done.stdout

@@ -1,0 +1,58 @@
+"""Generated plans of a given size, in shapes that stress different parts of the code."""
+
+import random
+
+POOLS = [f"pool_{n}" for n in range(20)]
+QUEUES = ["default", "etl", "ml", "reports"]
+
+
+def _task(rng, index, upstream, flagged=False):
+    return {
+        "task_id": f"task_{index}",
+        "upstream": [f"task_{parent}" for parent in upstream],
+        "pool": rng.choice(POOLS),
+        "pool_slots": rng.choice([1, 1, 1, 2]) + 500 * flagged,
+        "queue": rng.choice(QUEUES) + "_old" * (flagged and index % 2),
+        "priority_weight": rng.randint(1, 5),
+        "weight_rule": "downstream",
+        "duration": rng.randint(5, 600),
+    }
+
+
+def _dags(rng, tasks, each, parents, flagged=False):
+    return [
+        {
+            "dag_id": f"dag_{number}",
+            "owner": f"team_{number % 12}",
+            "schedule": f"{rng.randrange(60)} {rng.randrange(24)} * * *",
+            "tasks": [_task(rng, index, parents(index), flagged) for index in range(min(each, tasks))],
+        }
+        for number in range(max(1, tasks // each))
+    ]
+
+
+def generate(shape, tasks, seed=1):
+    rng = random.Random(seed)
+
+    def recent(reach):
+        return lambda index: sorted({rng.randrange(max(0, index - reach), index) for _ in range(2)}) if index else []
+
+    dags = {
+        "typical": lambda: _dags(rng, tasks, 20, recent(6)),
+        "one-huge-dag": lambda: _dags(rng, tasks, tasks, recent(500)),
+        "long-chain": lambda: _dags(rng, tasks, tasks, recent(1)),
+        "tiny-dags": lambda: _dags(rng, tasks, 2, recent(1)),
+        "all-flagged": lambda: _dags(rng, tasks, 20, recent(6), flagged=True),
+    }[shape]()
+    if shape != "all-flagged":
+        dags[-1]["tasks"][-1]["pool"] = "no_such_pool"
+    return {
+        "name": f"{shape}-{tasks}",
+        "airflow": {"version": "3.1", "parallelism": 512, "schedulers": 4},
+        "pools": [{"name": name, "slots": 100} for name in POOLS],
+        "workers": [{"name": queue, "queues": [queue], "concurrency": 32, "replicas": 20} for queue in QUEUES],
+        "dags": dags,
+    }
+
+
+SHAPES = ["typical", "one-huge-dag", "long-chain", "tiny-dags", "all-flagged"]

@@ -1,0 +1,51 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import DATA
+
+FIVE_SLOTS = DATA / "cases" / "five-slots-and-reports.yaml"
+
+
+def slotwise(*arguments, **options):
+    return subprocess.run([sys.executable, "-m", "planner", *arguments], capture_output=True, text=True, **options)
+
+
+def test_check_prints_json_alone_and_exits_with_1():
+    done = slotwise("check", FIVE_SLOTS, "--format", "json")
+    report = json.loads(done.stdout)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert report["findings"][0]["tasks"] == ["finance/build"]
+    blocked = {"task": "finance/build", "verdict": "blocked", "max_concurrent": 0, "binding_limit": "pool warehouse"}
+    assert blocked in report["tasks"]
+
+
+@pytest.mark.parametrize(("level", "status"), [("error", 0), ("warning", 1), ("never", 0)])
+def test_fail_on(level, status):
+    done = slotwise("check", "-", "--fail-on", level, input="dags: [{dag_id: d, tasks: [{task_id: t}]}]")
+    assert done.returncode == status
+    assert "does not say enough to judge 1 task" in done.stdout
+
+
+def test_bad_input_exits_with_2_and_names_the_place(tmp_path):
+    (tmp_path / "plan.yaml").write_text("name: a\npols: []")
+    done = slotwise("check", "plan.yaml", "--format", "json", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr == "plan.yaml: line 2: pols: Unknown key. The nearest known key is 'pools'.\n"
+
+
+def test_alerts():
+    alerts = json.loads(slotwise("alerts", FIVE_SLOTS, "--format", "json").stdout)["alerts"]
+    assert {"state", "resource", "warn_after_s", "page_after_s", "for_s", "basis", "samples", "reason"} <= set(
+        alerts[0]
+    )
+    assert "No worker reads it" in slotwise("alerts", FIVE_SLOTS).stdout
+
+
+def test_check_does_not_load_django():
+    command = [sys.executable, "-X", "importtime", "-m", "planner", "check", FIVE_SLOTS]
+    imports = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "planner.rules" in imports
+    assert "django" not in imports

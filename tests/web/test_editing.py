@@ -1,0 +1,109 @@
+from pathlib import Path
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+
+import planner
+from planner.plan.read import read_plan, validate
+from planner.store import models, plans
+from planner.web import links
+from tests.helpers import FIVE_SLOTS, dag, document, task
+from tests.web.forms import opened, submit
+
+
+def edit_url(plan, kind, key=""):
+    return links.page("edit", plan, kind, key=key)
+
+
+def test_a_new_plan_starts_with_complete_empty_lists(web):
+    web.post("/plans/new/", {"name": "prod", "version": "2.10"})
+    plan = plans.load(models.Plan.objects.get())
+    assert (plan.pools, plan.workers, plan.partial, plan.airflow.version) == ([], [], [], "2.10")
+    assert set(web.post("/plans/new/", {"name": "prod"}).context["form"].errors) == {"name"}
+    assert set(web.post("/plans/new/", {"name": "b", "version": "x"}).context["form"].errors) == {"version"}
+
+
+def test_saving_shows_once_which_findings_cleared(web, plan):
+    page = submit(web, edit_url(plan, "pool", "warehouse"), slots="5").text
+    assert "Cleared</b> <code>exceeds-pool" in page
+    assert "Cleared" not in web.get(links.page("pools", plan)).text
+
+
+def test_errors_stand_beside_their_fields_and_keep_what_was_typed(web, plan):
+    typed = {"pool_slots": "0", "duration": "soon", "upstream": "nothing", "queue": " kept "}
+    response = submit(web, edit_url(plan, "task", "finance/build"), **typed)
+    assert set(response.context["form"].errors) == {"pool_slots", "duration", "upstream"}
+    assert 'value=" kept "' in response.text
+    assert models.Revision.objects.count() == 1
+
+
+def test_saving_any_form_untouched_changes_nothing(web):
+    demo = read_plan((Path(planner.__file__).parent / "demo.yaml").read_bytes())
+    odd = document(
+        dag("d", task("a,b", duration=0.123), task("t", "a,b", pool=" p", duration={"median": 1, "p95": 90061})),
+        workers=[{"name": "w", "queues": ["a,b", " "]}, {"name": "u", "queues": None}, {"name": "n", "queues": []}],
+        partial=["pools"],
+    )
+    for proposal in (demo, validate(odd)):
+        plan = plans.import_plan(proposal, "colleague").plan
+        for kind, key in list(plans.stored_parts(plan))[:24]:
+            assert "Nothing changed" in submit(web, edit_url(plan, kind, key)).text, key
+
+
+def test_spaces_in_queue_names_survive_and_are_shown(web, plan):
+    page = submit(web, edit_url(plan, "worker", "general"), queues="default, reports\r\n\r\nlast ").text
+    assert plans.stored_part(plan, "worker", "general")["queues"] == ["default", " reports", "last "]
+    assert "␣reports" in page
+
+
+def test_a_stale_form_is_refused_and_shows_what_changed(web, plan):
+    url = edit_url(plan, "pool", "warehouse")
+    stale = opened(web, url)
+    plans.Edit(plan, "colleague").put("pool", "warehouse", lambda pool: pool | {"slots": 9})
+    response = web.post(url, stale | {"include_deferred": "on"})
+    assert response.status_code == 409
+    assert "colleague changed the pool warehouse in revision 2" in response.text
+    assert plans.stored_part(plan, "pool", "warehouse") == {"name": "warehouse", "slots": 9}
+
+
+def test_a_change_to_another_part_does_not_make_a_form_stale(web, plan):
+    url = edit_url(plan, "pool", "warehouse")
+    earlier = opened(web, url)
+    submit(web, edit_url(plan, "dag", "finance"), owner="someone")
+    assert web.post(url, earlier | {"slots": "5"}).status_code == 302
+
+
+def test_deleting_says_what_it_affects_first(web, plan):
+    url = links.page("delete", plan, "pool", key="warehouse")
+    assert "Would appear</b> <code>missing-pool" in web.get(url).text
+    assert "task finance/publish" in web.get(links.page("delete", plan, "dag", key="finance")).text
+    assert models.Pool.objects.exists()
+    web.post(url, {"base": 1})
+    assert not models.Pool.objects.exists()
+
+
+def test_a_revision_shows_its_diff_and_can_be_restored(web, plan):
+    submit(web, edit_url(plan, "task", "finance/build"), duration="90m")
+    assert "duration: <del>5m</del> → <ins>1h30m</ins>" in web.get(links.page("revision", plan, 2)).text
+    web.post(links.page("restore", plan, 1), {"base": 2})
+    assert plans.stored_part(plan, "task", "finance/build")["duration"] == 300
+
+
+@pytest.mark.parametrize("way", ["text", "file"])
+def test_import_previews_and_then_saves(web, way):
+    def sent():
+        return {way: FIVE_SLOTS if way == "text" else SimpleUploadedFile("plan.yaml", FIVE_SLOTS.encode("utf-16"))}
+
+    assert "3 tasks can never run" in web.post("/plans/import/", sent()).text
+    assert not models.Plan.objects.exists()
+    assert "Imported" in web.post("/plans/import/", sent() | {"confirm": "yes", "base": 0}, follow=True).text
+
+
+def test_an_import_whose_preview_is_stale_is_refused(web, plan):
+    submit(web, edit_url(plan, "pool", "warehouse"), slots="5")
+    assert "Preview it again" in web.post("/plans/import/", {"text": FIVE_SLOTS, "confirm": "yes", "base": 1}).text
+
+
+def test_next_never_leaves_the_site(web, plan):
+    url = edit_url(plan, "pool", "warehouse") + "&next=//elsewhere.example"
+    assert web.post(url, opened(web, url)).url == links.page("pools", plan)
