@@ -8,7 +8,7 @@ from typing import Any, Literal
 from planner.limits.load import Load
 from planner.limits.model import ASSUMED_DURATION, Dispatch
 from planner.limits.usage import PoolUsage, QueueUsage, Usage
-from planner.limits.waits import Wait, queued_wait, scheduled_waits
+from planner.limits.waits import Wait, queued_waits, scheduled_waits
 from planner.wording import count, span, verb
 
 WARN_FACTOR, PAGE_FACTOR = 1.25, 2
@@ -84,10 +84,11 @@ def _for_pools(load: Load, pools: list[PoolUsage]) -> Iterator[Alert | Unwatched
 def _for_queues(load: Load, queues: list[QueueUsage]) -> Iterator[Alert | Unwatched]:
     timeout = load.deployment.plan.airflow.task_queued_timeout
     longest: dict[str, Alert] = {}
+    waits = queued_waits(load, queues)
     for queue in queues:
         route = queue.route
         if not route.is_unserved and route.dispatch is not Dispatch.NOT_CONFIGURED:
-            alert = _alert("queued", route.queue, queued_wait(load, queue), _why_calm(queue))
+            alert = _alert("queued", route.queue, waits[route], _why_calm(queue))
             if not route.complete:
                 alert.reason += " Its workers are not all known, so real waits may differ."
             _fit_under(timeout, alert)
@@ -130,7 +131,7 @@ def _explain(wait: Wait, calm: str) -> str:
     if not wait.waves:
         return f"{calm}, so the normal wait is {startup}."
     reason = (
-        f"{count(wait.arrivals, 'task')} can arrive together, and {round(wait.at_once, 1):g} at a time get through "
+        f"{count(wait.arrivals, 'task')} can arrive together, and {round(wait.at_once):,} at a time get through "
         f"{wait.limit}. The last waits for {count(wait.waves, 'wave')} × {span(wait.p95)}"
         f"{' + ' + startup if wait.startup else ''} = {span(wait.seconds)}."
     )
@@ -145,7 +146,10 @@ def _fit_under(timeout: float, alert: Alert) -> None:
     if alert.warn_after_s <= warn and alert.page_after_s <= page:
         return
     alert.warn_after_s, alert.page_after_s = min(alert.warn_after_s, warn), min(alert.page_after_s, page)
-    alert.reason += f" Both are kept under task_queued_timeout ({span(timeout)}), where Airflow resets the age."
+    alert.reason += (
+        f" Airflow resets the age at task_queued_timeout ({span(timeout)}), so the warning is held to "
+        f"{span(warn)} and the page to {span(page)}."
+    )
     if alert.normal_wait_s >= warn:
         alert.capacity_problem = True
         alert.reason += (

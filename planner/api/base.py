@@ -7,13 +7,16 @@ from typing import Any
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from pydantic import TypeAdapter, ValidationError
+from rest_framework.exceptions import PermissionDenied
 from rest_framework.generics import GenericAPIView
+from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from planner.plan.parts import Change
+from planner.plan.parts import change_json
 from planner.plan.problems import BadInput
 from planner.store import models
+from planner.store.accounts import is_admin
 from planner.store.plans import Edit, Outcome, freshen
 
 MOST_CHANGES = 1000
@@ -21,16 +24,26 @@ FLAG = TypeAdapter(bool)
 
 
 class Endpoint(GenericAPIView[Any]):
+    change_options: tuple[str, ...] = ("dry_run",)
+
     @cached_property
     def plan(self) -> models.Plan:
         return freshen(get_object_or_404(models.Plan, pk=self.kwargs["plan_id"]))
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        # A misspelt or unsupported dry_run must not turn a preview into a real change.
+        if request.method not in SAFE_METHODS:
+            for name in request.query_params.keys() - {*self.change_options, "format"}:
+                raise BadInput.because(
+                    f"This request takes only: {', '.join(self.change_options) or 'a body'}.", (name,)
+                )
 
     @property
     def author(self) -> str:
         return self.request.user.get_username()
 
     def flag(self, name: str) -> bool:
-        # A misspelt value must not turn a preview into a real change.
         try:
             return FLAG.validate_python(self.request.query_params.get(name, False))
         except ValidationError:
@@ -66,5 +79,10 @@ class Endpoint(GenericAPIView[Any]):
         return super().finalize_response(request, response, *args, **kwargs)
 
 
-def change_json(change: Change | models.Change) -> dict[str, Any]:
-    return {field: getattr(change, field) for field in ("kind", "key", "action", "before", "after")}
+class AdminEndpoint(Endpoint):
+    change_options = ()
+
+    def check_permissions(self, request: Request) -> None:
+        super().check_permissions(request)
+        if not is_admin(request.user):
+            raise PermissionDenied("Only an admin can do this.")

@@ -9,6 +9,7 @@ from rest_framework.request import Request
 
 from planner.plan import text
 from planner.plan.problems import BadInput
+from planner.plan.read import fill_defaults
 from planner.plan.write import to_yaml
 
 
@@ -41,6 +42,11 @@ def body_mapping(request: Request) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise BadInput.because("The body must be a JSON or YAML mapping of fields to values.")
     return document
+
+
+def body_of(request: Request, options: type) -> dict[str, Any]:
+    """The body checked against a schema, with its defaults. An empty body takes them all."""
+    return fill_defaults(options, body_mapping(request) if body_text(request).strip() else {})
 
 
 class JSONRenderer(renderers.BaseRenderer):

@@ -3,8 +3,9 @@
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
+from pydantic import TypeAdapter
 
-from planner.plan.parts import KINDS
+from planner.plan.parts import KINDS, OWN_SETTINGS
 from planner.plan.read import PLAN
 from planner.rules.finding import SEVERITIES, VERDICTS
 
@@ -31,8 +32,11 @@ def maybe(value: Schema) -> Schema:
     return {"anyOf": [value, {"type": "null"}]}
 
 
-def page_of(item: Schema) -> Schema:
-    return record(count=WHOLE, next=maybe(TEXT), previous=maybe(TEXT), results=many(item))
+def schema_of(options: type) -> Schema:
+    """A reference to the schema of a dataclass, which is added to the shared ones."""
+    described = TypeAdapter(options).json_schema(ref_template="#/components/schemas/{model}")
+    SCHEMAS.update(described.pop("$defs", {}) | {options.__name__: described})
+    return ref(options.__name__)
 
 
 BRIEF = {"rule": TEXT, "severity": {"enum": list(SEVERITIES)}, "resource": TEXT, "message": TEXT}
@@ -87,6 +91,19 @@ SCHEMAS = {
         after=maybe({"type": "object"}),
     ),
     "Effects": record(added=EFFECT, cleared=EFFECT, changed=EFFECT),
+    "Source": record(kind=TEXT, name=TEXT, summary=TEXT, notes=many(TEXT), unknown={"type": "object"}),
+    "Job": record(
+        id=WHOLE,
+        kind=TEXT,
+        arguments={"type": "object"},
+        author=TEXT,
+        revision=WHOLE,
+        status={"enum": ["queued", "running", "done", "failed", "cancelled"]},
+        progress=NUMBER,
+        message=TEXT,
+        created_at=TEXT,
+        result=maybe({"type": "object"}),
+    ),
     "Outcome": record(**OUTCOME),
     "Imported": record(id=maybe(WHOLE), name=TEXT, created=FLAG, **OUTCOME, **SUMMARY, findings=many(ref("Finding"))),
     "Revision": record(
@@ -111,12 +128,8 @@ def documented(
     statuses: tuple[int, ...] = (200,),
     **extra: Any,
 ) -> Any:
-    return extend_schema(
-        operation_id=name,
-        request=body and dict.fromkeys(("application/json", "application/yaml"), body),
-        responses=dict.fromkeys(statuses, answer) | {"4XX": ref("Errors")},
-        **extra,
-    )
+    extra.setdefault("request", body and dict.fromkeys(("application/json", "application/yaml"), body))
+    return extend_schema(operation_id=name, responses=dict.fromkeys(statuses, answer) | {"4XX": ref("Errors")}, **extra)
 
 
 def changes_plan(name: str, answer: Schema, **extra: Any) -> Any:
@@ -127,7 +140,7 @@ def add_plan_schemas(result: Schema, **_: Any) -> Schema:
     plan = PLAN.json_schema(ref_template="#/components/schemas/{model}")
     found = plan.pop("$defs")
     own = {name: dict(found[kind.schema.__name__]["properties"]) for name, kind in KINDS.items()}
-    own["settings"] = {key: plan["properties"][key] for key in ("name", "partial")} | found["Airflow"]["properties"]
+    own["settings"] = {key: plan["properties"][key] for key in OWN_SETTINGS} | found["Airflow"]["properties"]
     own["task"]["dag_id"] = own["dag"]["dag_id"]
     del own["dag"]["tasks"]
     for name, properties in own.items():

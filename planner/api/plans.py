@@ -7,11 +7,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from planner.alerts.thresholds import suggest
-from planner.api.base import Endpoint, change_json
+from planner.api.base import Endpoint
 from planner.api.formats import JSONRenderer, YAMLRenderer, body_text
 from planner.api.openapi import changes_plan, documented, many, ref
 from planner.limits.usage import usage
-from planner.plan.read import read_plan
+from planner.plan import text
+from planner.plan.parts import change_json
+from planner.plan.problems import BadInput
+from planner.plan.read import read_plan, validate_text
 from planner.plan.write import to_document
 from planner.rules.report import report_json, summary_json
 from planner.rules.review import review
@@ -53,7 +56,14 @@ class Import(Importing):
     @changes_plan("import_plan", ref("Imported"), body=ref("Plan"), statuses=(200, 201))
     def post(self, request: Request) -> Response:
         """Create the plan of this name, or replace all that it holds."""
-        proposal = read_plan(body_text(request))
+        source = body_text(request)
+        proposal = validate_text(document := text.load(source), source)
+        if (
+            not document.get("name")
+            and plans.named(proposal.name).pk
+            and plans.import_plan(proposal, "", dry_run=True).changes
+        ):
+            raise BadInput.because(f"Give the plan a name. Without one it would replace {proposal.name!r}.", ("name",))
         return self.imported(plans.import_plan(proposal, self.author, self.base, self.flag("dry_run")))
 
 

@@ -4,7 +4,7 @@ from django.urls import include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from planner.api import plans, results
+from planner.api import plans, results, sources
 from planner.api.errors import refusal
 from planner.api.parts import part_urls
 from planner.plan.problems import Problem
@@ -26,6 +26,14 @@ within_plan = [
     path("revisions/", plans.Revisions.as_view()),
     path("revisions/<int:number>/", plans.Changes.as_view()),
     path("revisions/<int:number>/restore/", plans.Restore.as_view()),
+    path("export/pools/", sources.AirflowPools.as_view()),
+    path("sources/", sources.Sources.as_view()),
+    path("connection/", sources.Connection.as_view()),
+    path("sync/", sources.Sync.as_view()),
+    path("history/", sources.History.as_view()),
+    path("history/waits/", sources.ObservedWaits.as_view()),
+    path("jobs/", sources.Jobs.as_view()),
+    path("jobs/<int:job_id>/", sources.OneJob.as_view()),
     *part_urls(),
 ]
 

@@ -15,6 +15,7 @@ from waitress.server import create_server
 from planner.plan.problems import BadInput
 from planner.plan.read import read_plan
 
+LARGEST_UPLOAD = 2 * 2**30
 EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
@@ -31,6 +32,7 @@ def serve_app(host: str, port: int, demo: bool) -> None:
     start_django()
     from planner.site.wsgi import application
     from planner.store.data_dir import data_dir
+    from planner.store.worker import start_beside_server
     from planner.web.views.accounts import setup_notice
 
     if demo:
@@ -43,7 +45,7 @@ def serve_app(host: str, port: int, demo: bool) -> None:
             host=host,
             port=port,
             threads=8,
-            max_request_body_size=2 * settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
+            max_request_body_size=LARGEST_UPLOAD,
         )
     except (OSError, ValueError) as error:
         raise BadInput.because(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None
@@ -51,7 +53,15 @@ def serve_app(host: str, port: int, demo: bool) -> None:
     click.echo(f"Slotwise is running at {url}/ with its data in {data_dir()}")
     if notice := setup_notice(url):
         click.echo(notice)
-    server.run()
+    with start_beside_server():
+        server.run()
+
+
+def run_worker(until_input_ends: bool) -> None:
+    start_django()
+    from planner.store.worker import work
+
+    work(until_input_ends)
 
 
 def _load_demo() -> None:

@@ -29,6 +29,10 @@ class Limit:
     def __str__(self) -> str:
         return f"pool {shown(self.resource)}" if self.kind == "pool" else self.kind
 
+    @property
+    def title(self) -> str:
+        return str(self) if self.kind in ("pool", self.resource) else f"{self.kind} of {shown(self.resource)}"
+
     def fits(self, weight: int) -> float:
         return self.capacity if self.capacity == inf else self.capacity // weight
 

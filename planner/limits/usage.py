@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from math import inf
 
-from planner.limits.load import Load, grouped, lane_of, one, pool_slots
+from planner.limits.load import Load, Value, grouped, lane_of, one, pool_slots
 from planner.limits.model import DagNode, Dispatch, Group, Limit, Route, TaskNode
 
 
@@ -42,13 +42,17 @@ def usage(load: Load) -> Usage:
     return Usage(pools, queue_usage(load))
 
 
+def worker_slots(route: Route) -> Value:
+    return pool_slots if route.dispatch is Dispatch.EDGE else one
+
+
 def queue_usage(load: Load) -> list[QueueUsage]:
     by_route = grouped(load.tasks, lambda task: lane_of(task).route)
     parallelism = load.deployment.parallelism.capacity
     queues = []
     for route in load.deployment.routes:
         users = by_route.get(route, [])
-        value = pool_slots if route.dispatch is Dispatch.EDGE else one
+        value = worker_slots(route)
         demand = min(load.peak(users, value), parallelism * max(map(value, users))) if users else 0
         queues.append(QueueUsage(route, users, demand))
     _share_workers(queues, parallelism)

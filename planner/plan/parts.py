@@ -11,6 +11,8 @@ Data = dict[str, Any]
 Ref = tuple[str, str]
 Parts = dict[Ref, Data]
 SETTINGS: Ref = ("settings", "")
+# The settings part holds these keys of the plan, and everything under `airflow`.
+OWN_SETTINGS = ("name", "partial")
 
 
 class Kind(NamedTuple):
@@ -21,7 +23,7 @@ class Kind(NamedTuple):
     key_fields: tuple[str, ...]
 
     def key(self, data: Data) -> str:
-        return "/".join(str(data.get(field, "")) for field in self.key_fields)
+        return "/".join(str(data[field]) for field in self.key_fields if data.get(field) is not None)
 
 
 KINDS = {
@@ -32,6 +34,8 @@ KINDS = {
         Kind("dag", "dags", "DAG", schema.Dag, ("dag_id",)),
         Kind("task", "tasks", "task", schema.Task, ("task_id",)),
         Kind("backfill", "backfills", "backfill", schema.Backfill, ("dag_id",)),
+        Kind("dependency", "dependencies", "dependency", schema.Dependency, ("name",)),
+        Kind("waiver", "waivers", "waiver", schema.Waiver, ("rule", "resource")),
     )
 }
 TOP_LEVEL = [kind for kind in KINDS.values() if kind.name != "task"]
@@ -44,8 +48,9 @@ def describe(ref: Ref) -> str:
 def with_defaults(kind: str, data: Data) -> Data:
     """A part with every field written out."""
     if kind == "settings":
-        own = {"name": data["name"], "partial": data.get("partial", [])}
-        return own | fill_defaults(schema.Airflow, {key: data[key] for key in data.keys() - own.keys()})
+        own = fill_defaults(schema.Plan, {key: data[key] for key in OWN_SETTINGS if key in data})
+        airflow = fill_defaults(schema.Airflow, {key: value for key, value in data.items() if key not in OWN_SETTINGS})
+        return {key: own[key] for key in OWN_SETTINGS} | airflow
     return {key: value for key, value in fill_defaults(KINDS[kind].schema, dict(data)).items() if key != "tasks"}
 
 
@@ -66,7 +71,7 @@ def split(plan: schema.Plan) -> Parts:
 
 def join(parts: Parts) -> Data:
     airflow = dict(parts[SETTINGS])
-    document: Data = {key: airflow.pop(key) for key in ("name", "partial") if key in airflow}
+    document: Data = {key: airflow.pop(key) for key in OWN_SETTINGS if key in airflow}
     document |= {"airflow": airflow} | {kind.plural: [] for kind in TOP_LEVEL}
     tasks: dict[str, list[Data]] = {}
     for (kind, key), data in parts.items():
@@ -97,6 +102,10 @@ class Change:
 
 def action(before: Data | None, after: Data | None) -> str:
     return "added" if before is None else "removed" if after is None else "changed"
+
+
+def change_json(change: Any) -> Data:
+    return {field: getattr(change, field) for field in ("kind", "key", "action", "before", "after")}
 
 
 def diff(old: Parts, new: Parts) -> list[Change]:

@@ -32,6 +32,9 @@ MESSAGES = {
     "greater_than_equal": "This must be at least {ge:,}, not {input}.",
     "less_than_equal": "This must be at most {le:,}.",
     "literal_error": "Expected {expected}, not {input!r:.60}.",
+    "float_parsing": "Expected a number with a point for decimals, not {input!r:.60}.",
+    "datetime_from_date_parsing": "Expected a time such as 2027-01-04T22:00:00Z, not {input!r:.60}.",
+    "date_from_datetime_parsing": "Expected a date such as 2027-06-30, not {input!r:.60}.",
     "value_error": "{error}",
 }
 
@@ -118,7 +121,7 @@ def _problem(error: ErrorDetails, root: type = Plan) -> Problem:
 @lru_cache(maxsize=1024)
 def _nearest_key(key: str, part: Any, shape: Location) -> str:
     for step in shape:
-        part = part_within(part.__annotations__[step])
+        part = part_within(next(field.type for field in fields(part) if field.name == step))
     known = [field.name for field in fields(part)]
     return max(known, key=lambda name: fuzz.ratio(key.lower(), name) + 30 * (key.lower() in name))
 

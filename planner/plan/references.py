@@ -25,8 +25,9 @@ def count_tasks(document: dict[str, Any]) -> int:
 
 def reference_problems(document: dict[str, Any]) -> list[Problem]:
     problems: list[Problem] = []
-    _by_name(document, "pools", "name", (), problems)
-    _by_name(document, "workers", "name", (), problems)
+    for key in ("pools", "workers", "dependencies"):
+        _by_name(document, key, "name", (), problems)
+    _check_unique(document, "waivers", ("rule", "resource"), problems)
     dags = _by_name(document, "dags", "dag_id", (), problems)
     for index, dag in _mappings(document, "dags"):
         tasks = _by_name(dag, "tasks", "task_id", ("dags", index), problems)
@@ -50,6 +51,13 @@ def _by_name(parent: dict[str, Any], key: str, field: str, at: Location, problem
         if type(name) in (str, int) and named.setdefault(str(name), pair) is not pair:
             problems.append(Problem(f"{name!r} is already listed in {key}.", (*at, key, pair[0], field)))
     return named
+
+
+def _check_unique(document: dict[str, Any], key: str, fields: tuple[str, ...], problems: list[Problem]) -> None:
+    seen: dict[tuple[str, ...], int] = {}
+    for index, entry in _mappings(document, key):
+        if seen.setdefault(tuple(str(entry.get(field)) for field in fields), index) != index:
+            problems.append(Problem(f"Another entry has the same {' and '.join(fields)}.", (key, index, fields[0])))
 
 
 def _upstream(task: dict[str, Any]) -> list[str]:

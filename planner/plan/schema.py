@@ -5,23 +5,30 @@ Descriptions appear in the forms and in the OpenAPI schema.
 """
 
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Annotated, Any, Literal
 
 from pydantic import MISSING, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from planner.plan.values import (
     LARGEST_COUNT,
+    NAME_PATTERN,
     Count,
+    Delays,
     Id,
+    Moment,
     Name,
     Names,
     PositiveCount,
     Schedule,
     Seconds,
+    Status,
     TaskDuration,
     Timezone,
     Version,
+    as_list,
     split_and_trim,
+    split_executors,
     split_on_commas,
 )
 
@@ -29,6 +36,7 @@ DEFAULT_POOL = "default_pool"
 DEFAULT_POOL_SLOTS = 128
 UNLIMITED = -1
 
+Positive = Annotated[Seconds, Field(gt=0)]
 TriggerRule = Literal[
     "all_success",
     "all_failed",
@@ -60,7 +68,7 @@ class Part:
 @dataclass(slots=True, kw_only=True)
 class Airflow(Part):
     version: Version | None = about("Such as 2.10 or 3.1. Limits are counted differently in each.")
-    executors: Annotated[Names, Field(min_length=1)] = about(
+    executors: Annotated[list[Name], Field(min_length=1), BeforeValidator(split_executors)] = about(
         "As in [core] executor. The first is the default.", ["CeleryExecutor"]
     )
     parallelism: Count = about("Tasks that each scheduler may have queued or running.", 32)
@@ -69,9 +77,13 @@ class Airflow(Part):
     max_active_runs_per_dag: Count = about("For DAGs that set no max_active_runs.", 16)
     default_queue: Name = about("For tasks and Celery workers that name no queue.", "default")
     kubernetes_queue: Name = about("Tasks on it get a pod under Airflow 2's hybrid executors.", "kubernetes")
-    task_queued_timeout: Annotated[Seconds, Field(gt=0)] = about(
-        "A task queued for longer is requeued twice, then failed.", 600
-    )
+    task_queued_timeout: Positive = about("A task queued for longer is requeued twice, then failed.", 600)
+    triggerers: Count = about("Deferred tasks need at least one.", 1)
+    task_token_lifetime: Positive | None = about("[execution_api] jwt_expiration_time. Judged only if stated.")
+    visibility_timeout: Positive | None = about("The broker delivers a longer task again. Judged only if stated.")
+    logs: Literal["worker", "shared", "remote"] | None = about("Where task logs are kept. Judged only if stated.")
+    max_tis_per_query: Count = about("Tasks that a scheduler examines in each loop. 0 means parallelism.", 16)
+    max_dagruns_per_loop_to_schedule: PositiveCount = about("Runs that it examines in each loop.", 20)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -92,6 +104,7 @@ class WorkerGroup(Part):
     max_replicas: Count | None = about("Set this if the group scales.")
     startup: Seconds = about("How long a new replica takes to accept work.", 0)
     executor: Literal["CeleryExecutor", "EdgeExecutor"] | None = about("The executor that it works for.")
+    provides: Names | None = about("Packages or other things that tasks require. Unstated, they are not known.")
 
     @field_validator("max_replicas")
     @classmethod
@@ -99,6 +112,58 @@ class WorkerGroup(Part):
         if value is not None and value < info.data.get("replicas", 0):
             raise ValueError(f"This is below replicas ({info.data['replicas']}), which is the minimum.")
         return value
+
+
+@dataclass(slots=True, kw_only=True)
+class RateLimit(Part):
+    burst: Annotated[float, Field(gt=0, le=1e12, description="Tokens that the bucket holds.")]
+    per_second: Annotated[float, Field(ge=1e-9, le=1e12, description="Tokens added each second.")]
+    scope: Literal["global", "process"] = about("With process, each task keeps a bucket of its own.", "global")
+
+
+@dataclass(slots=True, kw_only=True)
+class Dependency(Part):
+    name: Name
+    max_concurrency: Count | None = about("Connections that it allows at once.")
+    rate_limit: RateLimit | None = about("A token bucket.")
+
+
+@dataclass(slots=True, kw_only=True)
+class Use(Part):
+    name: Name
+    connections: Count = about("Held by each instance while it works.", 1)
+    requests: Count = about("Made by each instance.", 1)
+    cost: Annotated[float, Field(gt=0, le=1e12)] = about("Tokens for each request.", 1)
+
+
+@dataclass(slots=True, kw_only=True)
+class Condition(Part):
+    error: Name | None = about("An exception's name, or * for any.")
+    status: Status | None = about("An HTTP status such as 429, or a class such as 5xx.")
+    result: Literal["empty", "none"] | None = about("A returned value that counts as going wrong.")
+
+    def __post_init__(self) -> None:
+        if [self.error, self.status, self.result].count(None) != 2:
+            raise ValueError("State exactly one of error, status and result.")
+
+    def __str__(self) -> str:
+        return self.error or (f"status {self.status}" if self.status else f"result {self.result}")
+
+
+@dataclass(slots=True, kw_only=True)
+class RetryCondition(Condition):
+    max_attempts: PositiveCount | None = about("Including the first try.")
+    retry: bool = about("Whether it is retried at all.", True)
+
+
+@dataclass(slots=True, kw_only=True)
+class Failure(Condition):
+    rate: Annotated[float, Field(ge=0, le=1, description="The share of attempts that go wrong this way.")]
+    permanent: bool | None = about("It fails the same way on every retry. Unstated, a 4xx other than 429 is.")
+
+
+def _named_uses(value: Any) -> Any:
+    return [{"name": use} if isinstance(use, str | int) else use for use in as_list(split_and_trim(value))]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -119,6 +184,29 @@ class Task(Part):
         "Whose weights are added to its own.", "downstream"
     )
     empty: bool = about("An EmptyOperator with no callback or outlet: it needs no slot or worker.", False)
+    sensor: Literal["poke", "reschedule", "deferred"] | None = about("How it waits, if it does.")
+    waits_for: Name | None = about("A task (dag_id/task_id) or a whole DAG that must end first.")
+    requires: Names | None = about("What a worker must provide.")
+    uses: Annotated[list[Use], BeforeValidator(_named_uses, list[Use | Name])] | None = about("Shared dependencies.")
+    retries: Annotated[int, Field(ge=0, le=10_000)] = about("Tries after the first.", 0)
+    retry_delay: Delays | None = about("One delay, or a list whose last entry repeats.")
+    retry_backoff: Annotated[float, Field(ge=0, le=1000)] | None = about("The factor between delays, such as 2.")
+    max_retry_delay: Seconds | None = about("A cap on delays that back off.")
+    retry_jitter: Annotated[float, Field(ge=0, le=10)] = about("Not for the airflow style, whose jitter is fixed.", 0)
+    retry_style: Literal["airflow", "prefect", "in-task"] = about(
+        "An Airflow retry frees its slots; the others sleep holding them.", "airflow"
+    )
+    retry_on: Annotated[list[RetryCondition], Field(max_length=50)] | None = about(
+        "The first match wins. Unmatched errors are retried; unmatched results are not."
+    )
+    failures: Annotated[list[Failure], Field(max_length=50)] | None = about("How attempts go wrong, and how often.")
+
+    @field_validator("failures")
+    @classmethod
+    def rates_fit(cls, failures: list[Failure] | None) -> list[Failure] | None:
+        if sum(failure.rate for failure in failures or ()) > 1 + 1e-9:
+            raise ValueError("The rates add up to more than 1.")
+        return failures
 
 
 @dataclass(slots=True, kw_only=True)
@@ -129,9 +217,11 @@ class Dag(Part):
     max_active_runs: Count | None = about("Runs at once.")
     max_active_tasks: Count | None = about("Tasks at once: per DAG in Airflow 2, per run in Airflow 3.")
     paused: bool = about("A paused DAG adds no load, and its findings are only information.", False)
-    dagrun_timeout: Annotated[Seconds, Field(gt=0)] | None = about("A run that lasts longer is failed.")
+    dagrun_timeout: Positive | None = about("A run that lasts longer is failed.")
     timezone: Timezone = about("The zone that the cron expression is read in.", "UTC")
     catchup: bool | None = about("Whether missed ticks are all run.")
+    deadline: Positive | None = about("A run should end this long after it is due.")
+    triggered_at: Annotated[list[Moment], BeforeValidator(split_and_trim)] | None = about("Extra runs, at given times.")
     tasks: list[Task] = field(default_factory=list)
 
 
@@ -140,6 +230,15 @@ class Backfill(Part):
     dag_id: Id
     runs: PositiveCount | None = about("Logical dates to run. Unstated, there are enough to fill its cap.")
     max_active_runs: Count = about("Added to the DAG's own cap in Airflow 3; unused in Airflow 2.", 10)
+    start: Moment | None = about("When it is started. Unstated, at once.")
+
+
+@dataclass(slots=True, kw_only=True)
+class Waiver(Part):
+    rule: Annotated[Id, Field(description="The rule's id, such as closed-limit.")]
+    resource: Name | None = about("The finding's resource. Unstated, every finding of the rule is waived.")
+    reason: Annotated[str, Field(max_length=1000, pattern=NAME_PATTERN)] | None = about("Why it is acceptable.")
+    until: date | None = about("The last day on which it holds, in UTC.")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -152,8 +251,10 @@ class Plan(Part):
     airflow: Airflow = field(default_factory=Airflow)
     pools: list[Pool] | None = None
     workers: list[WorkerGroup] | None = None
+    dependencies: list[Dependency] = field(default_factory=list)
     dags: list[Dag] = field(default_factory=list)
     backfills: list[Backfill] = field(default_factory=list)
+    waivers: list[Waiver] = field(default_factory=list)
 
     def is_complete(self, listed: Literal["pools", "workers"]) -> bool:
         return getattr(self, listed) is not None and listed not in self.partial

@@ -15,6 +15,7 @@ from bs4.dammit import UnicodeDammit
 from planner.plan.problems import BadInput, Location
 
 MAX_BYTES = 100 * 2**20
+ENCODINGS = ["utf-8", "cp1252"]
 MAX_DEPTH = 50
 MAX_VALUES = 10_000_000
 NULLS = frozenset(["", "~", "null", "Null", "NULL"])
@@ -26,10 +27,15 @@ SLIPS = {
 }
 
 
+def encoding_of(sample: bytes) -> str:
+    found = UnicodeDammit(sample, user_encodings=ENCODINGS).original_encoding
+    return found or "utf-8"
+
+
 def decode(content: bytes) -> str:
     if len(content) > MAX_BYTES:
         raise BadInput.because(f"The file is larger than the limit of {MAX_BYTES // 2**20} MB.")
-    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    return UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or ""
 
 
 def load(text: str) -> Any:

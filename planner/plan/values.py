@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Annotated, Any
 from zoneinfo import available_timezones
@@ -118,11 +118,35 @@ def _version(text: str) -> str:
 
 def split_on_commas(value: Any) -> Any:
     """Read `a,b` as Celery reads its -q option: split, and not trimmed."""
-    return value.split(",") if isinstance(value, str) else value
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list):
+        return value
+    return [part for item in items for part in (item.split(",") if isinstance(item, str) else [item])]
+
+
+def split_executors(value: Any) -> Any:
+    names = split_on_commas(value)
+    return [name.strip() if isinstance(name, str) else name for name in names] if isinstance(names, list) else names
 
 
 def split_and_trim(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year <= 2200:
+        raise ValueError("The year must lie between 1970 and 2200.")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _status(text: str) -> str:
+    if not re.fullmatch(r"[1-5](\d\d|xx)", text := text.strip().lower(), re.ASCII):
+        raise ValueError(f"{text!r:.60} is not an HTTP status. Write one such as 429, or a class such as 5xx.")
+    return text
 
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=256, pattern=NAME_PATTERN)]
@@ -139,6 +163,17 @@ TaskDuration = Annotated[
     WithJsonSchema({"anyOf": [SECONDS_SCHEMA, SPREAD_SCHEMA]}),
 ]
 Names = Annotated[list[Name], BeforeValidator(split_and_trim)]
+Status = Annotated[str, AfterValidator(_status)]
+Delays = Annotated[
+    list[Seconds],
+    Field(min_length=1, max_length=50),
+    BeforeValidator(as_list),
+    PlainSerializer(
+        lambda delays: [*map(whole_if_possible, delays)] if len(delays) > 1 else whole_if_possible(delays[0])
+    ),
+    WithJsonSchema({"anyOf": [{"type": "array", "items": SECONDS_SCHEMA}, SECONDS_SCHEMA]}),
+]
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
 Schedule = Annotated[str, StringConstraints(max_length=500), AfterValidator(_schedule)]
 Timezone = Annotated[str, AfterValidator(_timezone)]
 Version = Annotated[str, AfterValidator(_version)]

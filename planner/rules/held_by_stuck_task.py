@@ -1,6 +1,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from math import inf
+from operator import attrgetter
 
 from planner.limits.load import Load, Value, grouped, lane_of, one, pool_slots
 from planner.limits.model import Limit, TaskNode
@@ -37,6 +38,11 @@ def check(context: Context) -> Iterator[Finding]:
             )
             held = _fullest_packing(own, min(most, pool.capacity), load)
             yield from _finding(pool, held, own, _crowded_out(users[pool], pool, held, pool_slots, own, load), context)
+    siblings = grouped(context.load.tasks, attrgetter("dag"))
+    for dag, own in grouped(holders, attrgetter("dag")).items():
+        limit = dag.active_tasks
+        held = min(load.peak_by_dag(own)[dag] // (load.runs(dag) if limit.per_run else 1), limit.capacity)
+        yield from _finding(limit, held, own, _crowded_out(siblings.get(dag, []), limit, held, one, own, load), context)
     limit = deployment.parallelism
     held = min(load.peak(holders), limit.capacity)
     yield from _finding(
@@ -63,7 +69,7 @@ def _crowded_out(
 ) -> list[TaskNode]:
     victims = [task for task in users if need(task) > limit.capacity - held]
     dags = {holder.dag for holder in holders}
-    if victims and len(dags) == 1 and load.runs(*dags) == 1 and len(holders) <= MOST_ORDERED_HOLDERS:
+    if victims and len(dags) == 1 and (limit.per_run or load.runs(*dags) == 1) and len(holders) <= MOST_ORDERED_HOLDERS:
         never_meet = set.intersection(*map(relatives, holders))
         return [task for task in victims if task not in never_meet]
     return victims
@@ -78,10 +84,10 @@ def _finding(
             severity="warning",
             verdict="at-risk",
             resource=limit.resource,
-            subject=str(limit),
+            subject=limit.title,
             tasks=victims,
             message=f"{who(holders)}, which no worker can take, can hold {held:,.0f} of the "
-            f"{count(limit.capacity, 'slot')} of {limit}. {who(victims, 'then does', 'then do')} not fit.",
+            f"{count(limit.capacity, 'slot')} of {limit.title}. {who(victims, 'then does', 'then do')} not fit.",
             consequence="A task keeps its slots while it waits in queued, for about "
             f"{span(context.deployment.time_to_fail_unserved)} in each run. Healthy tasks wait behind it.",
             fixes=fix_the_cause(context.stranding.faults[holders[0]][0]),

@@ -21,7 +21,7 @@ def check(context: Context) -> Iterator[Finding]:
         if cause.fate is Fate.NEVER_ENDS:
             for task in cause.tasks:
                 # Each DAG is reported once, under its gravest cause: errors come first among the faults.
-                if task.dag not in seen and stranding.is_reached(task) and not task.dag.spec.dagrun_timeout:
+                if task.dag not in seen and stranding.is_reached(task) and _runs_pile_up(task.dag):
                     seen.add(task.dag)
                     held_open[cause][task.dag] = None
     for cause, stuck in held_open.items():
@@ -44,6 +44,10 @@ def check(context: Context) -> Iterator[Finding]:
                     Fix(f"Set a dagrun_timeout on {shown(first)}, so that stuck runs end.", "dag", first),
                 ],
             )
+
+
+def _runs_pile_up(dag: DagNode) -> bool:
+    return not dag.spec.dagrun_timeout and (dag.spec.schedule != "@once" or dag.max_active_runs == 1)
 
 
 def _time_left(dag: DagNode) -> float:

@@ -1,5 +1,6 @@
 import os
 from datetime import timedelta
+from importlib.resources import files
 from pathlib import Path
 
 from planner.plan.text import MAX_BYTES
@@ -68,6 +69,9 @@ DATABASES = {
     }
 }
 
+HUEY = {"huey_class": "huey.SqliteHuey", "name": "slotwise", "immediate": False, "results": False}
+HUEY["filename"] = str(private_file("queue.sqlite3"))
+
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
@@ -87,7 +91,7 @@ FORM_RENDERER = "planner.web.renderer.Renderer"
 DJANGO_TABLES2_TEMPLATE = "parts/table.html"
 
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [ASSETS / "static"]
+STATICFILES_DIRS = [ASSETS / "static", ("plotly", Path(str(files("plotly"))) / "package_data")]
 WHITENOISE_USE_FINDERS = True
 
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BYTES + 2**20

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -14,6 +15,10 @@ SETUP_FILE = "setup-code"
 
 def has_owner() -> bool:
     return User.objects.filter(is_superuser=True).exists()
+
+
+def is_admin(user: Any) -> bool:
+    return user.is_superuser
 
 
 def setup_code() -> str | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import django_filters as filters
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from planner.rules.finding import SEVERITIES, VERDICTS
 from planner.rules.review import RULES
@@ -44,6 +44,7 @@ class TaskFilter(PartFilter):
     owner = exactly("Owner")
     pool = exactly("Pool")
     queue = exactly("Queue")
+    paused = filters.TypedChoiceFilter(choices=[("", "Any"), ("false", "no"), ("true", "yes")], coerce="true".__eq__)
     finding = exactly("Finding", field_name="links__finding__key")
 
     def by_verdict(self, tasks: QuerySet[Any], name: str, verdict: Any) -> QuerySet[Any]:
@@ -68,7 +69,10 @@ class FindingFilter(filters.FilterSet):
         found = queryset.filter(**{name: chosen[name] for name in ("severity", "rule") if chosen.get(name)})
         if conditions := self.task_conditions():
             links = models.FindingTask.objects.filter(task__plan__in=queryset.values("plan")[:1], **conditions)
-            found = found.filter(id__in=links.values("finding"))
+            matching = Q(id__in=links.values("finding"))
+            if not (chosen.get("dag") or chosen.get("owner")):  # What a pool or queue causes belongs to it too.
+                matching |= Q(caused_by__in=queryset.filter(matching).values("key"))
+            found = found.filter(matching)
         return found
 
 

@@ -23,6 +23,7 @@ from planner.store import models, rows
 from planner.store.effects import effects_of
 from planner.store.results import store_review
 
+WHOLE_PLAN = "Plan file"
 # It exists in every deployment, so it can be edited before a plan lists it.
 UNLISTED_DEFAULT_POOL = {"name": schema.DEFAULT_POOL, "slots": schema.DEFAULT_POOL_SLOTS}
 
@@ -82,9 +83,9 @@ def stored_part(plan: models.Plan, kind: str, key: str) -> Data:
 
 
 @contextmanager
-def locked(plan: models.Plan) -> Iterator[None]:
-    with transaction.atomic():
-        if plan.pk:
+def locked(plan: models.Plan, unless: bool = False) -> Iterator[None]:
+    with nullcontext() if unless else transaction.atomic():
+        if plan.pk and not unless:
             plan.refresh_from_db(from_queryset=models.Plan.objects.select_for_update())
         yield
 
@@ -159,7 +160,7 @@ class Edit:
 
     def apply(self, propose: Callable[[Parts], schema.Plan], summary: str = "") -> Outcome:
         plan = self.plan
-        with nullcontext() if self.dry_run else locked(plan):
+        with locked(plan, unless=self.dry_run):
             old = stored_parts(plan)
             proposal = propose(old)
             if proposal.name != plan.name and models.Plan.objects.filter(name=proposal.name).exists():
@@ -221,11 +222,22 @@ def named(name: str) -> models.Plan:
     return models.Plan.objects.filter(name=name).first() or models.Plan(name=name)
 
 
+def note_whole_import(plan: models.Plan) -> None:
+    empty: dict[str, Any] = {"covers": {}, "notes": [], "unknown": {}, "learnt": {}}
+    with locked(plan):
+        plan.sources.update_or_create(
+            kind=WHOLE_PLAN, defaults={"read_at": timezone.now(), "summary": "everything", **empty}
+        )
+
+
 def import_plan(proposal: schema.Plan, author: str, base: int | None = None, dry_run: bool = False) -> Outcome:
     """Create the plan of this name, or replace what it holds."""
 
     def attempt() -> Outcome:
-        return Edit(named(proposal.name), author, base, dry_run).apply(lambda _: proposal, "Imported a plan")
+        outcome = Edit(named(proposal.name), author, base, dry_run).apply(lambda _: proposal, "Imported a plan")
+        if not dry_run:
+            note_whole_import(outcome.plan)
+        return outcome
 
     try:
         return attempt()

@@ -8,7 +8,7 @@ from planner.plan.parts import Change, describe
 from planner.store import models
 from planner.wording import shown, span
 
-IN_SECONDS = frozenset(["duration", "median", "p95", "startup", "dagrun_timeout", "task_queued_timeout"])
+IN_SECONDS = ("duration", "median", "p95", "startup", "deadline", "_timeout", "_delay", "_lifetime", "_after", "_goal")
 ABSENT = object()
 
 
@@ -19,22 +19,25 @@ class ReadableChange:
     fields: list[tuple[str, str, str]]
 
 
-def written(field: str, value: Any) -> str:
+def written(field: str, value: Any, quoted: bool = True) -> str:
     if value is ABSENT:
         return "default"
     if isinstance(value, list):
-        return ", ".join(written(field, item) for item in value) or "none"
+        return ", ".join(written(field, item, quoted) for item in value) or "none"
     if isinstance(value, dict):
         return "(" + ", ".join(f"{key} {written(key, item)}" for key, item in value.items()) + ")"
     if value is None or isinstance(value, bool):
         return {None: "not known", True: "yes", False: "no"}[value]
     if isinstance(value, str):
-        return shown(value)
-    return span(value, units=4) if field in IN_SECONDS else str(value)
+        return shown(value) if quoted else value
+    return span(value, units=4) if field.endswith(IN_SECONDS) else str(value)
 
 
-def readable(changes: Iterable[Change | models.Change]) -> Iterator[ReadableChange]:
-    for change in changes:
+def readable(changes: Iterable[Change | models.Change | dict[str, Any]]) -> Iterator[ReadableChange]:
+    for listed in changes:
+        change = (
+            Change(*(listed[f] for f in ("kind", "key", "before", "after"))) if isinstance(listed, dict) else listed
+        )
         before, after = change.before or {}, change.after or {}
         pairs = {field: (before.get(field, ABSENT), after.get(field, ABSENT)) for field in before | after}
         naming = () if change.kind == "settings" else ("name", "dag_id", "task_id")

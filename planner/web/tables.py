@@ -8,7 +8,7 @@ from django_tables2 import Column, Table
 from planner.plan.parts import with_defaults
 from planner.store import models
 from planner.web import links
-from planner.web.tags import badge, number, spaces
+from planner.web.tags import badge, number, resource_kind, spaces
 from planner.wording import count, span
 
 ONE_LINE = {"td": {"class": "one-line"}}
@@ -250,7 +250,7 @@ class Alerts(PlanTable):
         empty_text = "No thresholds here."
 
     def render_resource(self, record: models.Alert) -> str:
-        kind = "pool" if record.state == "scheduled" else "queue"
+        kind = resource_kind(record.state)
         return format_html(
             "{} {}", kind, link(links.page("tasks", self.plan, **{kind: record.resource}), record.resource)
         )
@@ -268,3 +268,29 @@ class Alerts(PlanTable):
         if record.detail.get("assumed_durations"):
             flags.append(badge("assumed durations"))
         return format_html("{} {}", format_html_join(" ", "{}", zip(flags)), record.detail["reason"])
+
+
+class ObservedWaits(PlanTable):
+    resource = Column("Pool or queue", attrs=ONE_LINE)
+    state = Column("Wait in")
+    samples = numeric("Attempts")
+    unserved = numeric("Never got through")
+    p50 = numeric("Median")
+    p95 = numeric("p95")
+    longest = numeric("Longest")
+
+    class Meta:
+        order_by = "-p95"
+
+    def render_resource(self, record: models.ObservedWait) -> str:
+        kind = resource_kind(record.state)
+        return format_html("{} {}", kind, link(links.page("history", self.plan, key=record.key), record.resource))
+
+    def render_samples(self, value: int) -> str:
+        return number(value)
+
+    def render_p50(self, value: float) -> str:
+        return span(value)
+
+    render_unserved = render_samples
+    render_p95 = render_longest = render_p50

@@ -2,31 +2,36 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from math import inf
 from typing import Any
 
 from django import template
-from django.utils.html import format_html
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from planner import wording
 from planner.rules.finding import VERDICTS
-from planner.store import models
+from planner.store import models, sources
+from planner.store.accounts import is_admin
 from planner.web import diffs, links, suggestions
 
 register = template.Library()
 register.filter("span", wording.span)
+register.filter("is_admin", is_admin)
 register.filter("count", wording.count)
 register.simple_tag(links.page, name="page")
 register.simple_tag(suggestions.in_use, name="names_in_use")
 
-TABS = ("Overview", "Tasks", "DAGs", "Pools", "Routing", "Backfills", "Alerts", "Revisions")
+TABS = ("Overview", "Tasks", "DAGs", "Pools", "Routing", "Backfills", "Alerts", "History", "Sources", "Revisions")
+STALE_AFTER = timedelta(days=7)
 MOST_CHANGES_SHOWN = 100
 TONES = {
-    "bad": ("error", "blocked", "unserved", "missing", "capacity problem"),
+    "bad": ("error", "blocked", "unserved", "missing", "capacity problem", "failed"),
     "warn": ("warning", "at-risk", "closed"),
     "doubt": ("unknown",),
-    "good": ("ok", "served"),
+    "good": ("ok", "served", "done"),
 }
 ICONS = {"bad": "✕", "warn": "▲", "doubt": "?", "good": "✓", "plain": "•"}
 
@@ -46,6 +51,18 @@ def badge(status: str) -> SafeString:
 def spaces(name: str) -> str:
     """Make visible the spaces that a page would otherwise hide."""
     return re.sub(r"^\s+|\s+$|\s{2,}|[^\S ]", lambda run: "␣" * len(run[0]), name)
+
+
+@register.filter
+def ticks(text: str) -> SafeString:
+    """Show `this` as code."""
+    pieces = enumerate(text.split("`"))
+    return format_html_join("", "{}", ((format_html("<code>{}</code>", p) if n % 2 else p,) for n, p in pieces))
+
+
+@register.filter
+def resource_kind(state: str) -> str:
+    return "pool" if state == "scheduled" else "queue"
 
 
 @register.filter
@@ -74,9 +91,31 @@ def add_url(plan: models.Plan, kind: str, **values: Any) -> str:
     return links.add_form(plan, kind, values)
 
 
+@register.inclusion_tag("parts/origins.html")
+def origins(plan: models.Plan, kind: str, key: str) -> dict[str, Any]:
+    return {"plan": plan, "sources": sources.origins(plan, kind, key)}
+
+
+@register.filter
+def ago(moment: datetime) -> str:
+    seconds = (timezone.now() - moment).total_seconds()
+    return "just now" if seconds < 60 else f"{wording.span(seconds, units=1)} ago"
+
+
+@register.inclusion_tag("parts/freshness.html")
+def freshness(plan: models.Plan) -> dict[str, Any]:
+    newest = plan.sources.defer("covers", "learnt").first()
+    return {
+        "plan": plan,
+        "newest": newest,
+        "stale": newest and timezone.now() - newest.read_at > STALE_AFTER,
+        "error": models.Connection.objects.filter(plan=plan).values_list("error", flat=True).first(),
+    }
+
+
 @register.inclusion_tag("parts/changes.html")
-def changes(listed: Sequence[Any]) -> dict[str, Any]:
-    return {"changes": diffs.readable(listed[:MOST_CHANGES_SHOWN]), "more": len(listed) - MOST_CHANGES_SHOWN}
+def changes(listed: Sequence[Any], total: int = 0) -> dict[str, Any]:
+    return {"changes": diffs.readable(listed[:MOST_CHANGES_SHOWN]), "more": (total or len(listed)) - MOST_CHANGES_SHOWN}
 
 
 @register.simple_tag(takes_context=True)

@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView, PasswordChangeView
 from django.urls import include, path, reverse_lazy
 
-from planner.web.views import accounts, capacity, editing, findings, plans, revisions, tasks
+from planner.web.views import accounts, capacity, editing, findings, jobs, plans, revisions, sources, tasks
 
 within_plan = [
     path("", findings.overview, name="overview"),
@@ -14,6 +14,12 @@ within_plan = [
     path("pools/", capacity.pools, name="pools"),
     path("routing/", capacity.routing, name="routing"),
     path("alerts/", capacity.alerts, name="alerts"),
+    path("sources/", sources.source_list, name="sources"),
+    path("connection/", sources.connection, name="connection"),
+    path("sync/", sources.sync, name="sync"),
+    path("history/", sources.observed, name="history"),
+    path("pools.json", sources.airflow_pools, name="airflow-pools"),
+    path("jobs/<int:job_id>/", jobs.job, name="job"),
     path("revisions/", revisions.revisions, name="revisions"),
     path("revisions/<int:number>/", revisions.revision, name="revision"),
     path("revisions/<int:number>/restore/", editing.restore, name="restore"),
@@ -30,7 +36,7 @@ change_password = PasswordChangeView.as_view(template_name="accounts/password.ht
 urlpatterns = [
     path("", plans.plan_list, name="plans"),
     path("plans/new/", plans.new_plan, name="new-plan"),
-    path("plans/import/", plans.import_plan, name="import"),
+    path("plans/import/", sources.import_files, name="import"),
     path("plans/<int:plan_id>/", include(within_plan)),
     path("login/", accounts.Login.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),

@@ -80,3 +80,25 @@ def test_what_can_never_run_gets_no_threshold():
     found = suggestions(dag("d", task("a", queue="reports"), task("b", pool="nope")))
     assert {item.resource for item in found.unwatched} == {"reports", "nope"}
     assert {item.resource for item in found.alerts} == {"default", "default_pool"}
+
+
+def test_a_long_task_counts_in_full_wherever_it_stands():
+    first = dag("a", task("prep", pool="p", duration=10), task("long", "prep", pool="p", duration="4h"))
+    assert alert("p", first, dag("b", task("s", pool="p", duration=10)), pools={"p": 1}).normal_wait_s == 4 * 3600
+
+
+def test_one_long_task_takes_only_its_own_slot():
+    tasks = task("long", pool="p", duration="3h"), task("short", pool="p", map_count=100, duration="1m")
+    assert minutes(alert("p", dag("d", *tasks, max_active_tasks=200), pools={"p": 4}))[0] == 33
+
+
+def test_a_queue_waits_for_the_tasks_of_queues_that_share_its_workers():
+    both = dag("d", task("s", queue="a", map_count=2, duration="3h"), task("t", queue="b", duration=5))
+    workers = [{"name": "w", "queues": ["a", "b"], "concurrency": 2}]
+    assert [alert(queue, both, workers=workers).normal_wait_s for queue in "ab"] == [5, 3 * 3600]
+
+
+def test_edge_workers_take_whole_tasks():
+    heavy = dag("d", task("t", pool_slots=3, map_count=4, duration="1m"))
+    found = alert("default", heavy, workers=[{"name": "w", "concurrency": 4}], executors=["EdgeExecutor"])
+    assert "4 tasks can arrive together, and 1 at a time" in found.reason

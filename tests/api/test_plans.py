@@ -28,9 +28,14 @@ def test_a_dry_run_shows_the_diff_and_its_effects_and_saves_nothing(api, plan):
     answer = api.post(f"{IMPORT}?dry_run=true", FIXED).json()
     assert [(change["key"], change["after"]["slots"]) for change in answer["changes"]] == [("warehouse", 5)]
     assert "exceeds-pool" in rules(answer["effects"]["cleared"]["findings"])
+    assert api.post(f"{IMPORT}?dry-run=true", FIXED).status_code == 400
     assert api.post(f"{IMPORT}?dry_run=ture", FIXED).status_code == 400
     assert api.post(f"{IMPORT}?dry_run=1", "name: new").json()["id"] is None
     assert list(models.Plan.objects.values_list("revision", flat=True)) == [1]
+
+
+def test_a_plan_with_no_name_never_replaces_another(api):
+    assert [api.post(IMPORT, f"dags: [{{dag_id: {name}}}]").status_code for name in "aab"] == [201, 200, 400]
 
 
 def test_errors_come_together_with_path_and_line(api):
@@ -82,7 +87,7 @@ def test_stored_results_equal_the_stateless_ones(api, plan):
         ("findings/?severity=warning", 0),
         ("findings/?queue=reports&dag=finance", 1),
         ("findings/?queue=reports&pool=warehouse", 0),
-        ("findings/?pool=warehouse", 2),
+        ("findings/?pool=warehouse", 3),
         ("verdicts/?verdict=blocked&page_size=2", 3),
         ("verdicts/?finding=no-worker: queue reports", 1),
         ("alerts/?state=queued", 1),

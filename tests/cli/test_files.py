@@ -1,10 +1,12 @@
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 
 from tests.helpers import DATA
+from tests.stand_in import TOKEN, StandIn, serving
 
 FIVE_SLOTS = DATA / "cases" / "five-slots-and-reports.yaml"
 
@@ -49,3 +51,16 @@ def test_check_does_not_load_django():
     imports = subprocess.run(command, capture_output=True, text=True).stderr
     assert "planner.rules" in imports
     assert "django" not in imports
+
+
+def test_import_prints_the_merged_plan_alone(tmp_path):
+    with serving(StandIn(2)) as airflow:
+        arguments = ["--airflow-url", airflow.url, "--save-history", tmp_path / "history.csv", "--format", "json"]
+        done = slotwise(
+            "import", DATA / "inputs" / "docker-compose.yaml", *arguments, env=os.environ | {"AIRFLOW_API_TOKEN": TOKEN}
+        )
+    plan = json.loads(done.stdout)
+    assert (plan["airflow"]["version"], plan["airflow"]["schedulers"], len(plan["workers"])) == ("2.11", 2, 6)
+    assert "Unknown: workers.worker-tenant.queues" in done.stderr
+    assert slotwise("check", "-", input=done.stdout).returncode == 1
+    assert "retry_once" in slotwise("import", tmp_path / "history.csv").stdout

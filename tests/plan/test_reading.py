@@ -112,6 +112,11 @@ def test_scalars_are_not_retyped():
     assert (plan.workers[0].name, plan.workers[0].queues) == ("no", ["on", "007", "12:30", " a"])
 
 
+def test_commas_split_queues_and_executors_as_in_airflow():
+    plan = read_plan("airflow: {executors: ['A, B']}\nworkers: [{name: w, queues: ['a, b', c]}]")
+    assert (plan.airflow.executors, plan.workers[0].queues) == (["A", "B"], ["a", " b", "c"])
+
+
 def test_merge_keys_apply_and_own_keys_win():
     plan = read_plan("pools:\n- &base {name: a, slots: 3}\n- {name: b, <<: *base}")
     assert [(pool.name, pool.slots) for pool in plan.pools] == [("a", 3), ("b", 3)]
@@ -139,7 +144,7 @@ def test_the_demo_survives_export_and_storage():
     assert validate(join(split(plan))) == plan
 
 
-@given(st.text(st.characters(exclude_categories=["Cc", "Cs"]), min_size=1, max_size=12))
+@given(st.text(st.characters(exclude_categories=["Cc", "Cs"], exclude_characters=","), min_size=1, max_size=12))
 def test_any_name_survives_export(name):
     plan = validate(document(dag("d", task("t", queue=name)), workers=[{"name": name, "queues": [name]}], name=name))
     assert read_plan(to_yaml(to_document(plan)).encode()) == plan

@@ -57,6 +57,7 @@ def test_a_stuck_task_stops_its_dag_and_says_when():
     [
         dag("d", task("a"), task("b", pool="nope"), dagrun_timeout="1h"),
         dag("d", task("a"), task("b", queue="nobody")),
+        dag("d", task("a"), task("b", pool="nope"), schedule="@once"),
         dag("d", task("a"), task("b", queue="nobody"), task("c", "b", pool="nope")),
     ],
 )
@@ -99,3 +100,8 @@ def test_stuck_tasks_can_fill_parallelism():
 def test_a_task_that_precedes_the_stuck_one_is_not_held_by_it():
     chain = dag("d", task("first", pool="p"), unserved() | {"upstream": ["first"]})
     assert not flagged(reviewed(chain, pools={"p": 1}), "held-by-stuck-task")
+
+
+def test_a_stuck_task_can_take_the_last_place_in_its_dag():
+    full = dag("d", unserved(pool="default_pool"), task("t"), max_active_tasks=1)
+    assert flagged(reviewed(full), "held-by-stuck-task") == ["d/t"]

@@ -17,6 +17,7 @@ class Plan(models.Model):
     changed_at = models.DateTimeField(default=timezone.now)
     verdicts = models.JSONField(default=dict)
     notes = models.JSONField(default=list)
+    history_days = models.PositiveIntegerField(default=90)
     reviewed_with = models.CharField(max_length=100, default="")
 
     class Meta:
@@ -111,12 +112,22 @@ class Backfill(PartRow):
     pass
 
 
+class Dependency(PartRow):
+    pass
+
+
+class Waiver(PartRow):
+    pass
+
+
 PART_MODELS: dict[str, type[PartRow]] = {
     "pool": Pool,
     "worker": WorkerGroup,
     "dag": Dag,
     "task": Task,
     "backfill": Backfill,
+    "dependency": Dependency,
+    "waiver": Waiver,
 }
 
 

@@ -9,6 +9,8 @@ from planner.web.diffs import written
 
 UNSET: Any = object()
 Typed = dict[str, Any]
+LABELS = {"dag_id": "DAG id", "version": "Airflow version", "partial": "Incomplete lists", "url": "URL"}
+BLANK_ROWS, MOST_ROWS = 2, 200
 
 
 @dataclass
@@ -45,6 +47,12 @@ class Control:
     def field_for(self, location: tuple[str | int, ...]) -> str:
         return self.name
 
+    def rows(self) -> list[list[str]]:
+        return [list(self.fields())]
+
+    def size_for(self, value: Any, posted: Any) -> None:
+        """Only a table has a size."""
+
 
 class Flag(Control):
     def fields(self) -> dict[str, forms.Field]:
@@ -64,11 +72,12 @@ class Choice(Control):
     def fields(self) -> dict[str, forms.Field]:
         blank = f"{self.placeholder} (default)" if self.placeholder else "Not set"
         choices = [("", blank), *((option, option) for option in self.options if option != self.placeholder)]
-        widget = forms.Select(choices=choices)
+        widget = forms.Select(self.attrs, choices)
         return {self.name: forms.CharField(required=False, label=self.label, help_text=self.help, widget=widget)}
 
     def show(self, value: Any) -> Typed:
-        return super().show(UNSET if value == self.placeholder else value)
+        shown = super().show(value)
+        return {self.name: ""} if shown[self.name] == self.placeholder else shown
 
 
 class Choices(Choice):
@@ -93,7 +102,7 @@ class Choices(Choice):
 
 class CommaList(Control):
     def show(self, value: Any) -> Typed:
-        return {self.name: ", ".join(map(str, value)) if isinstance(value, list) else ""}
+        return {self.name: written(self.name, value, quoted=False) if value not in (UNSET, None, []) else ""}
 
     def read(self, typed: Typed) -> Any:
         return [item.strip() for item in typed[self.name].split(",") if item.strip()] or UNSET
@@ -137,3 +146,87 @@ class Spread(Control):
     def read(self, typed: Typed) -> Any:
         median, p95 = typed[self.name].strip(), typed["duration_p95"].strip()
         return {"median": median or p95, "p95": p95} if p95 else median or UNSET
+
+
+class Password(Control):
+    def fields(self) -> dict[str, forms.Field]:
+        return {self.name: self.text_field(lambda attrs: forms.PasswordInput(attrs | {"autocomplete": "new-password"}))}
+
+
+@dataclass
+class Table(Control):
+    """A list of entries, a row each, with blank rows to add more. `single` is for one entry and no list."""
+
+    columns: dict[str, Any] = field(default_factory=dict)
+    single: bool = False
+    size: int = 1
+    filled: list[int] = field(default_factory=list)
+    is_table = True
+
+    def size_for(self, value: Any, posted: Any) -> None:
+        stored = len(value) if isinstance(value, list) else 0
+        typed = (row + 1 for row in range(MOST_ROWS) if any(posted.get(f"{self.name}-{row}-{c}") for c in self.columns))
+        self.size = 1 if self.single else max([stored, *typed]) + BLANK_ROWS
+
+    def _cells(self, row: int) -> dict[str, Control]:
+        cells = {name: control_for(name, spec | {"required": False}, cell=True) for name, spec in self.columns.items()}
+        for name, cell in cells.items():
+            cell.name = f"{self.name}-{row}-{name}"
+            cell.attrs["aria-label"] = f"{self.label} {row + 1}: {cell.label}"
+        return cells
+
+    def rows(self) -> list[list[str]]:
+        return [[cell.name for cell in self._cells(row).values()] for row in range(self.size)]
+
+    def fields(self) -> dict[str, forms.Field]:
+        return {
+            n: f for row in range(self.size) for cell in self._cells(row).values() for n, f in cell.fields().items()
+        }
+
+    def show(self, value: Any) -> Typed:
+        entries = [entry for entry in (value if isinstance(value, list) else [value]) if isinstance(entry, dict)]
+        typed: Typed = {}
+        for row, entry in enumerate(entries + [{}] * (self.size - len(entries))):
+            for name, cell in self._cells(row).items():
+                typed |= cell.show(entry.get(name, UNSET))
+        return typed
+
+    def read(self, typed: Typed) -> Any:
+        rows = [{name: cell.read(typed) for name, cell in self._cells(row).items()} for row in range(self.size)]
+        stated = [{name: value for name, value in row.items() if value is not UNSET} for row in rows]
+        self.filled = [row for row, entry in enumerate(stated) if entry]
+        entries = [entry for entry in stated if entry]
+        return UNSET if not entries else entries[0] if self.single else entries
+
+    def field_for(self, location: tuple[str | int, ...]) -> str:
+        row = self.filled[location[0]] if location and isinstance(location[0], int) and self.filled else 0
+        return (
+            f"{self.name}-{row}-{next((step for step in location if step in self.columns), next(iter(self.columns)))}"
+        )
+
+
+def control_for(name: str, spec: dict[str, Any], placeholder: str | None = None, cell: bool = False) -> Control:
+    """The control for a field, from its JSON schema."""
+    shape = spec.get("anyOf", [spec])[0]
+    item = shape.get("items", {})
+    item = item.get("anyOf", [item])[0]
+    default = spec.get("default")
+    options: dict[str, Any] = {
+        "name": name,
+        "label": LABELS.get(name, name.replace("_", " ").capitalize()),
+        "help": "" if cell else spec.get("description", ""),
+        "placeholder": placeholder or ("" if default in (None, "") else written(name, default)),
+        "required": spec.get("required", False),
+    }
+    if special := {"queues": Queues, "duration": Spread}.get(name):
+        return special(**options)
+    if columns := shape.get("properties") or item.get("properties"):
+        return Table(**options, columns=columns, single="properties" in shape)
+    if spec.get("type") == "boolean" and not cell and not default:
+        return Flag(**options)
+    if "enum" in shape or shape.get("type") == "boolean":
+        return Choice(**options, options=shape.get("enum", ["yes", "no"]))
+    if shape.get("type") == "array":
+        return Choices(**options, options=item["enum"]) if "enum" in item else CommaList(**options)
+    kind = Password if spec.get("format") == "password" else Control
+    return kind(**options, exact=name.endswith(("queue", "resource", "password")))

@@ -1,18 +1,15 @@
 """Forms for the parts of a plan, laid out from the plan schema."""
 
-from functools import cache
 from typing import Any
 
 from django import forms
-from pydantic import TypeAdapter
 
 from planner.limits.versions import KNOWN
 from planner.plan import schema
-from planner.plan.parts import KINDS, Data, with_defaults
-from planner.plan.problems import Problem
+from planner.plan.parts import KINDS, OWN_SETTINGS, Data, with_defaults
 from planner.store import models
-from planner.web.diffs import written
-from planner.web.forms.controls import UNSET, Choice, Choices, CommaList, Control, Flag, Queues, Spread
+from planner.web.forms.controls import control_for
+from planner.web.forms.options import Laid, SchemaForm, properties_of
 from planner.web.suggestions import usable
 
 # These are in view from the start; a part's other fields are folded away.
@@ -22,45 +19,19 @@ COMMON = {
     "worker": ("name", "queues", "concurrency", "replicas", "max_replicas"),
     "dag": ("dag_id", "owner", "schedule", "max_active_runs", "max_active_tasks", "paused"),
     "task": ("dag_id", "task_id", "pool", "pool_slots", "queue", "upstream", "duration"),
-    "backfill": ("dag_id", "runs", "max_active_runs"),
+    "backfill": ("dag_id", "runs", "max_active_runs", "start"),
+    "dependency": ("name", "max_concurrency", "rate_limit"),
+    "waiver": ("rule", "resource", "reason", "until"),
 }
-LABELS = {"dag_id": "DAG id", "version": "Airflow version", "partial": "Incomplete lists"}
-SPECIAL = {"queues": Queues, "duration": Spread}
 SUGGESTED = ("pool", "queue", "dag_id", "executor")
 
 
-@cache
 def _properties(kind: str) -> dict[str, Any]:
-    described = TypeAdapter(KINDS[kind].schema if kind in KINDS else schema.Airflow).json_schema()
-    required = described.get("required", ())
-    own = {name: spec | {"required": name in required} for name, spec in described["properties"].items()}
     if kind == "settings":
-        plan = TypeAdapter(schema.Plan).json_schema()["properties"]
-        return {"name": {"required": True}, **own, "partial": plan["partial"]}
-    own.pop("tasks", None)
-    return {"dag_id": {"type": "string", "required": True}} | own if kind == "task" else own
-
-
-def _control(name: str, spec: dict[str, Any], placeholder: str | None) -> Control:
-    shape = spec.get("anyOf", [spec])[0]
-    default = spec.get("default")
-    options: dict[str, Any] = {
-        "name": name,
-        "label": LABELS.get(name, name.replace("_", " ").capitalize()),
-        "help": spec.get("description", ""),
-        "placeholder": placeholder or ("" if default is None else written(name, default)),
-        "required": spec.get("required", False),
-    }
-    if name in SPECIAL:
-        return SPECIAL[name](**options)
-    if spec.get("type") == "boolean":
-        return Flag(**options)
-    if "enum" in shape or shape.get("type") == "boolean":
-        return Choice(**options, options=shape.get("enum", ["yes", "no"]))
-    if shape.get("type") == "array":
-        listed = shape["items"].get("enum")
-        return Choices(**options, options=listed) if listed else CommaList(**options)
-    return Control(**options, exact=name.endswith("queue"))
+        own = {name: spec for name, spec in properties_of(schema.Plan).items() if name in OWN_SETTINGS}
+        return own | {"name": {"required": True}} | properties_of(schema.Airflow)
+    own = {name: spec for name, spec in properties_of(KINDS[kind].schema).items() if name != "tasks"}
+    return {"dag_id": {"required": True}} | own if kind == "task" else own
 
 
 def _placeholders(kind: str, plan: models.Plan) -> dict[str, str]:
@@ -72,7 +43,7 @@ def _placeholders(kind: str, plan: models.Plan) -> dict[str, str]:
         "settings": {"version": "{}.{}".format(*KNOWN[-1]), "executors": "CeleryExecutor"},
         "worker": {"queues": "every queue" if edge else queue, "concurrency": "8" if edge else "16"},
         "dag": {name: str(settings[f"{name}_per_dag"]) for name in ("max_active_runs", "max_active_tasks")},
-        "task": {"queue": queue, "executor": executor, "duration": "5m assumed"},
+        "task": {"queue": queue, "executor": executor, "duration": "5m assumed", "retry_delay": "5m"},
     }.get(kind, {})
 
 
@@ -83,12 +54,14 @@ class RevisionForm(forms.Form):
     base = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**31 - 1)
 
 
-class PartForm(RevisionForm):
+class PartForm(RevisionForm, SchemaForm):
     def __init__(self, posted: Any, plan: models.Plan, kind: str, current: Data, adding: bool) -> None:
         super().__init__(posted, initial={"base": plan.revision})
-        self.kind, self.current, self.adding = kind, current, adding
+        self.kind = kind
         placeholders = _placeholders(kind, plan)
-        self.controls = {name: _control(name, spec, placeholders.get(name)) for name, spec in _properties(kind).items()}
+        self.controls = {
+            name: control_for(name, spec, placeholders.get(name)) for name, spec in _properties(kind).items()
+        }
         if kind == "task" and not adding:
             del self.controls["dag_id"]
         self.suggestions = {
@@ -97,31 +70,19 @@ class PartForm(RevisionForm):
         for name, control in self.controls.items():
             if name in self.suggestions:
                 control.attrs["list"] = f"known-{name}"
-            self.fields.update(control.fields())
-            self.initial = {**self.initial, **control.show(current.get(name, UNSET))}
+        self.lay_out(self.controls, current)
 
-    def common(self) -> list[forms.BoundField]:
-        return self._bound([name for name in COMMON[self.kind] if name in self.controls])
+    def common(self) -> list[Laid]:
+        return self.laid_out([name for name in COMMON[self.kind] if name in self.controls])
 
-    def folded(self) -> list[forms.BoundField]:
-        return self._bound([name for name in self.controls if name not in COMMON[self.kind]])
+    def folded(self) -> list[tuple[str, bool, list[Laid]]]:
+        """Each fold's title, whether it starts open, and its fields."""
+        rest = [name for name in self.controls if name not in COMMON[self.kind]]
+        retries = [name for name in rest if "retr" in name or name == "failures"]
+        folds = {"More fields": [name for name in rest if name not in retries], "Retries": retries}
+        return [(title, self._in_use(names), self.laid_out(names)) for title, names in folds.items() if names]
 
-    def unfolded(self) -> bool:
-        return any(field.errors or field.value() for field in self.folded())
-
-    def _bound(self, names: list[str]) -> list[forms.BoundField]:
-        return [self[field] for name in names for field in self.controls[name].fields()]
-
-    def part(self) -> Data:
-        """What was typed. A field that was left alone keeps its stored value, to the letter."""
-        data = {name: value for name, value in self.current.items() if name in self.controls}
-        for name, control in self.controls.items():
-            typed = {field: self.cleaned_data[field] for field in control.fields()}
-            if self.adding or typed != {field: self.initial[field] for field in typed}:
-                data[name] = control.read(typed)
-        return {name: value for name, value in data.items() if value is not UNSET}
-
-    def add_problems(self, problems: list[Problem]) -> None:
-        for problem in problems:
-            control = self.controls.get(str(problem.location[0])) if problem.location else None
-            self.add_error(control.field_for(problem.location[1:]) if control else None, problem.message)
+    def _in_use(self, names: list[str]) -> bool:
+        return any(
+            self[field].errors or self[field].value() for name in names for field in self.controls[name].fields()
+        )

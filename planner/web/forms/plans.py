@@ -1,7 +1,6 @@
 from django import forms
 
 from planner.limits.versions import KNOWN
-from planner.plan.text import MAX_BYTES
 
 
 class NewPlanForm(forms.Form):
@@ -20,19 +19,20 @@ class NewPlanForm(forms.Form):
 
 
 class ImportForm(forms.Form):
-    file = forms.FileField(label="Plan file", required=False, help_text="YAML or JSON.")
+    """Its files are read from the request: Django's file field takes only one."""
+
     text = forms.CharField(
-        label="Or paste it",
+        label="Or paste one",
         required=False,
         strip=False,
-        widget=forms.Textarea({"rows": 10, "class": "code", "spellcheck": "false"}),
+        widget=forms.Textarea({"rows": 7, "class": "code", "spellcheck": "false"}),
+    )
+    plan = forms.CharField(
+        required=False,
+        help_text="A new name makes a new plan. Blank uses the name in a plan file.",
+        widget=forms.TextInput({"list": "known-plans", "autocomplete": "off"}),
+    )
+    airflow_version = forms.CharField(
+        required=False, help_text="If the files do not say. Old option names depend on it."
     )
     base = forms.IntegerField(required=False, min_value=0, max_value=2**31 - 1)
-
-    def clean(self) -> None:
-        if not self.errors and bool(self.cleaned_data["file"]) == bool(self.cleaned_data["text"].strip()):
-            raise forms.ValidationError("Choose a file or paste a plan: one of the two.")
-
-    def content(self) -> bytes | str:
-        file = self.cleaned_data["file"]
-        return file.read(MAX_BYTES + 1) if file else self.cleaned_data["text"]

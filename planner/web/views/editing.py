@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from planner.plan.parts import KINDS, Data, describe
 from planner.plan.problems import BadInput
 from planner.store import models
-from planner.store.plans import Conflict, Edit, Outcome, stored_part
+from planner.store.plans import Conflict, Edit, Missing, Outcome, stored_part
 from planner.web import links
 from planner.web.forms.parts import PartForm, RevisionForm
 from planner.web.views.base import back_or, plan_view, saved, show
@@ -27,7 +27,13 @@ def edit_part(request: HttpRequest, plan: models.Plan, kind: str) -> HttpRespons
     if kind not in links.HOMES:
         raise Http404
     key = request.GET.get("key", "") if kind in KINDS else ""
-    return _part_form(request, plan, kind, key, stored_part(plan, kind, key))
+    try:
+        current = stored_part(plan, kind, key)
+    except Missing:
+        if request.method != "POST":
+            raise
+        current = {}  # It has gone since the form was opened. Saving says so, and keeps what was typed.
+    return _part_form(request, plan, kind, key, current)
 
 
 def _prefilled(request: HttpRequest) -> Data:
@@ -39,24 +45,17 @@ def _prefilled(request: HttpRequest) -> Data:
 
 def _part_form(request: HttpRequest, plan: models.Plan, kind: str, key: str | None, data: Data) -> HttpResponse:
     form = PartForm(request.POST or None, plan, kind, data, adding=key is None)
-    conflict = None
+    conflict: Exception | None = None
     if form.is_valid():
-        part = form.part()
+        part = form.typed(keep_untouched=key is not None)
         dag_id = part.pop("dag_id", (key or "").partition("/")[0]) if kind == "task" else ""
         edit = Edit(plan, request.user.get_username(), form.cleaned_data["base"])
         try:
-            outcome = edit.put(kind, key, lambda _: part, dag_id)
-        except BadInput as error:
-            form.add_problems(error.problems)
-        except Conflict as error:
+            with form.catching():
+                outcome = edit.put(kind, key, lambda _: part, dag_id)
+                return saved(request, outcome, _after_saving(request, outcome, kind, key, dag_id))
+        except (Conflict, Missing) as error:
             conflict = error
-        else:
-            assert outcome.part
-            landing = _landing(plan, kind, outcome.part[0])
-            if "another" in request.POST:
-                return saved(request, outcome, links.add_form(plan, kind, {"dag_id": dag_id} if dag_id else {}))
-            # The page that a renamed part came from may no longer exist.
-            return saved(request, outcome, back_or(request, landing) if key in (None, outcome.part[0]) else landing)
     response = show(
         request,
         plan,
@@ -71,6 +70,15 @@ def _part_form(request: HttpRequest, plan: models.Plan, kind: str, key: str | No
     )
     response.status_code = 409 if conflict else 200
     return response
+
+
+def _after_saving(request: HttpRequest, outcome: Outcome, kind: str, old_key: str | None, dag_id: str) -> str:
+    assert outcome.part
+    if "another" in request.POST:
+        return links.add_form(outcome.plan, kind, {"dag_id": dag_id} if dag_id else {})
+    landing = _landing(outcome.plan, kind, outcome.part[0])
+    # The page that a renamed part came from may no longer exist.
+    return back_or(request, landing) if old_key in (None, outcome.part[0]) else landing
 
 
 def _landing(plan: models.Plan, kind: str, key: str) -> str:

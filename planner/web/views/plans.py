@@ -7,17 +7,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
-from django_htmx.http import HttpResponseClientRedirect
 from pydantic_core import to_json
 
-from planner.plan.problems import BadInput, Problem
-from planner.plan.read import read_plan, validate
+from planner.plan.problems import BadInput
+from planner.plan.read import validate
 from planner.plan.write import to_document, to_yaml
-from planner.rules.report import headline
 from planner.store import models, plans
 from planner.web import links
-from planner.web.forms.plans import ImportForm, NewPlanForm
-from planner.web.views.base import page_of, plan_view, saved, show
+from planner.web.forms.plans import NewPlanForm
+from planner.web.views.base import page_of, plan_view, show
 
 
 def plan_list(request: HttpRequest) -> HttpResponse:
@@ -32,36 +30,11 @@ def new_plan(request: HttpRequest) -> HttpResponse:
         document = {"name": form.cleaned_data["name"], "airflow": airflow, "pools": [], "workers": []}
         try:
             outcome = plans.create_plan(validate(document), request.user.get_username())
-            return redirect(links.page("overview", outcome.plan))
+            return redirect(links.page("connection" if "connect" in request.POST else "overview", outcome.plan))
         except BadInput as error:
             for problem in error.problems:
                 form.add_error(next(str(step) for step in problem.location if step in form.fields), problem.message)
     return render(request, "plans/new.html", {"form": form})
-
-
-def import_plan(request: HttpRequest) -> HttpResponse:
-    form = ImportForm(request.POST, request.FILES) if request.method == "POST" else ImportForm()
-    from_htmx = "HX-Request" in request.headers
-    context: dict[str, Any] = {"form": form}
-    if form.is_valid():
-        previewing = "confirm" not in request.POST
-        try:
-            proposal = read_plan(form.content())
-            outcome = plans.import_plan(proposal, request.user.get_username(), form.cleaned_data["base"], previewing)
-        except BadInput as error:
-            context["problems"] = error.problems
-        except plans.Conflict as conflict:
-            context["problems"] = [Problem(f"{conflict} Preview it again.")]
-        else:
-            if not previewing:
-                done = saved(request, outcome, links.page("overview", outcome.plan))
-                return HttpResponseClientRedirect(done["Location"]) if from_htmx else done
-            context |= {
-                "outcome": outcome,
-                "name": proposal.name,
-                "summary": headline(outcome.review.tally()),
-            }
-    return render(request, "plans/import_result.html" if from_htmx else "plans/import.html", context)
 
 
 def attachment(response: Any, plan: models.Plan, ending: str) -> Any:

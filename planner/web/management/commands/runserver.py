@@ -1,6 +1,7 @@
 from django.contrib.staticfiles.management.commands import runserver
 from django.db import DatabaseError
 
+from planner.store.worker import start_beside_server
 from planner.web.views.accounts import setup_notice
 
 
@@ -12,6 +13,7 @@ class Command(runserver.Command):
         host = "127.0.0.1" if self.addr in ("0", "0.0.0.0", "::") else self.addr
         try:
             notice = setup_notice(f"http://{f'[{host}]' if ':' in host else host}:{server_port}")
+            self.worker = start_beside_server()
         except DatabaseError:
             notice = "The database is not set up. Run `python manage.py migrate`, then start again."
         self.stdout.write(notice)

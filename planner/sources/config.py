@@ -1,0 +1,138 @@
+"""Airflow's configuration, from airflow.cfg or from environment variables. Only capacity keys are read."""
+
+import configparser
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from planner.plan import schema
+from planner.plan.parts import with_defaults
+from planner.plan.problems import BadInput
+from planner.sources.fragment import Fragment
+from planner.wording import shown
+
+Option = tuple[str, str]
+SETTINGS = {
+    ("core", "executor"): "executors",
+    ("core", "parallelism"): "parallelism",
+    ("core", "max_active_tasks_per_dag"): "max_active_tasks_per_dag",
+    ("core", "max_active_runs_per_dag"): "max_active_runs_per_dag",
+    ("operators", "default_queue"): "default_queue",
+    ("celery_kubernetes_executor", "kubernetes_queue"): "kubernetes_queue",
+    ("local_kubernetes_executor", "kubernetes_queue"): "kubernetes_queue",
+    ("scheduler", "task_queued_timeout"): "task_queued_timeout",
+    ("scheduler", "max_tis_per_query"): "max_tis_per_query",
+    ("scheduler", "max_dagruns_per_loop_to_schedule"): "max_dagruns_per_loop_to_schedule",
+    ("execution_api", "jwt_expiration_time"): "task_token_lifetime",
+    ("celery_broker_transport_options", "visibility_timeout"): "visibility_timeout",
+}
+DEFAULT_QUEUE = "operators", "default_queue"
+POOL_SLOTS = "core", "default_pool_task_slot_count"
+CONCURRENCY = "celery", "worker_concurrency"
+AUTOSCALE = "celery", "worker_autoscale"
+EDGE_CONCURRENCY = "edge", "worker_concurrency"
+REMOTE_LOGGING = "logging", "remote_logging"
+OLD_NAMES = {
+    ("core", "dag_concurrency"): ("core", "max_active_tasks_per_dag"),
+    ("core", "non_pooled_task_slot_count"): POOL_SLOTS,
+    ("celery", "default_queue"): DEFAULT_QUEUE,
+}
+KEPT = {*SETTINGS, *OLD_NAMES, POOL_SLOTS, CONCURRENCY, AUTOSCALE, EDGE_CONCURRENCY, REMOTE_LOGGING}
+# A variable or template that nothing resolved, or a value that Airflow masks.
+UNRESOLVED = re.compile(r"\$[\w{(]|\{\{|%\(|^< hidden >$|^\*\*\*$")
+
+
+@dataclass
+class Config:
+    """Options by section and key. None stands for one that is set, to a value that is not known."""
+
+    values: dict[Option, str | None] = field(default_factory=dict)
+    old_names: set[Option] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, options: Mapping[Option, Any], version: str | None) -> "Config":
+        known = {
+            option: None if value is None or UNRESOLVED.search(str(value)) else str(value)
+            for option, value in options.items()
+            if option in KEPT and value != ""
+        }
+        old = {option for option in known if option in OLD_NAMES and OLD_NAMES[option] not in known}
+        honoured = {} if is_airflow_3(version) else {OLD_NAMES[option]: known[option] for option in old}
+        return cls({option: value for option, value in known.items() if option not in OLD_NAMES} | honoured, old)
+
+    @classmethod
+    def of_environment(cls, variables: Mapping[str, Any], version: str | None) -> "Config":
+        named = ((str(name).lower().split("__"), value) for name, value in variables.items() if str(name).isupper())
+        return cls.of({(name[1], name[2]): v for name, v in named if len(name) == 3 and name[0] == "airflow"}, version)
+
+    def __or__(self, stronger: "Config") -> "Config":
+        return Config(self.values | stronger.values, self.old_names | stronger.old_names)
+
+
+def is_airflow_3(version: str | None) -> bool:
+    return version is not None and not version.startswith(("1", "2"))
+
+
+def release_line(text: Any) -> str | None:
+    """The Airflow version in a version string or an image tag, as major.minor."""
+    match = re.match(r"(?:slim-|v)?([2-9]\.\d+)(?![\d])", str(text))
+    return match[1] if match else None
+
+
+def read_ini(text: str) -> dict[Option, str]:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    try:
+        parser.read_string(text)
+    except configparser.Error as error:
+        # The error's own text quotes the line, which may hold a secret.
+        line = getattr(error, "lineno", None) or getattr(error, "errors", [(None,)])[0][0]
+        raise BadInput.because("Expected [section] or key = value.", line=line) from None
+    return {(name, key): value.replace("%%", "%") for name in parser.sections() for key, value in parser[name].items()}
+
+
+def describe_settings(config: Config, fragment: Fragment, version: str | None) -> None:
+    for option, value in config.values.items():
+        if (setting := SETTINGS.get(option)) and value is None:
+            fragment.unknown[f"airflow.{setting}"] = "Its value is set elsewhere. Type it in the plan's settings."
+        elif setting and value:
+            fragment.settings[setting] = _checked(option, setting, value)
+    if (config.values.get(REMOTE_LOGGING) or "").lower() in ("true", "t", "1"):
+        fragment.settings["logs"] = "remote"
+    for section, key in sorted(config.old_names):
+        new = "[{}] {}".format(*OLD_NAMES[section, key])
+        fate = "this version ignores it" if is_airflow_3(version) else "Airflow 2 honours it, Airflow 3 ignores it"
+        fragment.notes.append(f"[{section}] {key} is an old name for {new}: {fate}.")
+
+
+def describe_default_pool(config: Config, fragment: Fragment) -> None:
+    if slots := config.values.get(POOL_SLOTS):
+        stated = {"name": schema.DEFAULT_POOL, "slots": lambda old: old["slots"] if old else slots}
+        fragment.parts["pool", schema.DEFAULT_POOL] = stated | {
+            "include_deferred": lambda old: bool(old and old.get("include_deferred"))
+        }
+        fragment.notes.append(
+            "default_pool_task_slot_count only sizes default_pool when it is first created, "
+            "so a size that the plan already has is kept."
+        )
+
+
+def _checked(option: Option, setting: str, value: str) -> Any:
+    # Executors after a semicolon belong to teams.
+    value = value.partition(";")[0].lstrip("=") if setting == "executors" else value
+    try:
+        return with_defaults("settings", {setting: value})[setting]
+    except BadInput as error:
+        raise BadInput.because(error.problems[0].message, ("[{}] {}".format(*option),)) from None
+
+
+def config_fragment(kind: str, name: str, config: Config, version: str | None) -> Fragment:
+    fragment = Fragment(kind, name)
+    describe_settings(config, fragment, version)
+    describe_default_pool(config, fragment)
+    if not config.values and not config.old_names:
+        fragment.unknown["Settings"] = "It states no capacity setting. For `airflow config list`, add --show-values."
+    if concurrency := config.values.get(CONCURRENCY):
+        queue = shown(config.values.get(DEFAULT_QUEUE) or "default")
+        fragment.notes.append(f"A worker started with no options reads {queue}, with a concurrency of {concurrency}.")
+    return fragment

@@ -1,0 +1,145 @@
+"""History files. They can be far larger than memory allows as text, so they are read in chunks."""
+
+import io
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import IO
+
+import polars as pl
+from polars import col
+
+from planner.history import attempts
+from planner.history.attempts import SCHEMA, TIMES
+from planner.plan import text
+from planner.plan.problems import BadInput, Problem
+from planner.plan.values import ID_PATTERN, NAME_PATTERN
+from planner.sources import timestamps
+from planner.sources.tables import Header, find_csv_header
+
+CHUNK = 8 * 2**20
+SAMPLE = 2**20
+LARGEST_FILE = 4 * 2**30
+MOST_ROWS = 20_000_000
+NULLS = ["", "NULL", "null", "None", "none", "\\N", "NaT", "nan", "NaN", "N/A", "n/a", "-"]
+DEFAULTS = {"map_index": -1, "try_number": 1, "pool_slots": 1}
+MOST_PROBLEMS = 20
+
+
+def start_of(stream: IO[bytes]) -> tuple[str, str]:
+    """The first part of a file as text, and its encoding."""
+    sample = stream.read(SAMPLE)
+    stream.seek(0)
+    if len(sample) == SAMPLE:  # Cut after a whole line, and at an even length for the sake of UTF-16.
+        sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]
+    return text.decode(sample), text.encoding_of(sample)
+
+
+def read_history_file(stream: IO[bytes]) -> pl.DataFrame:
+    start, encoding = start_of(stream)
+    header = find_csv_header(start)
+    if header is None or header.kind != "history":
+        raise BadInput.because("No header row has dag_id, task_id and a time such as queued_at or started_at.")
+    if stream.seek(0, io.SEEK_END) > LARGEST_FILE:
+        raise BadInput.because(f"The file is larger than the limit of {LARGEST_FILE // 2**30} GB.")
+
+    @cache
+    def is_day_first() -> bool:
+        position = stream.tell()
+        try:
+            return timestamps.day_comes_first(_chunks(stream, encoding, header.row))
+        finally:
+            stream.seek(position)
+
+    padded = f"{header.separator} " in start.splitlines()[header.row - 1]
+    frames, line = [], header.row + 1
+    for chunk in _chunks(stream, encoding, header.row):
+        cells = _cells(chunk, header, line, padded)
+        frames.append(typed(cells, header, line, is_day_first))
+        if (line := line + len(cells)) > MOST_ROWS:
+            raise BadInput.because(f"The file has more than the limit of {MOST_ROWS:,} rows.")
+    return attempts.clean(pl.concat(frames)) if frames else attempts.none()
+
+
+def read_history_rows(header: Header, rows: list[list[str]]) -> pl.DataFrame:
+    cells = pl.DataFrame(
+        {name: [row[index] for row in rows] for name, index in header.columns.items()},
+        dict.fromkeys(header.columns, pl.String),
+    )
+    is_day_first = cache(lambda: timestamps.day_comes_first(" ".join(row) for row in rows))
+    return attempts.clean(typed(cells, header, header.row + 1, is_day_first))
+
+
+def _chunks(stream: IO[bytes], encoding: str, skipped_lines: int) -> Iterator[str]:
+    stream.seek(0)
+    reader = io.TextIOWrapper(stream, encoding)
+    try:
+        for _ in range(skipped_lines):
+            reader.readline()
+        while chunk := reader.read(CHUNK) + reader.readline(SAMPLE):
+            quotes, rest = chunk.count('"'), list[str]()
+            while quotes % 2 and len(rest) < 10_000 and (line := reader.readline(SAMPLE)):
+                quotes += line.count('"')  # The chunk ends inside a quoted value.
+                rest.append(line)
+            yield chunk + "".join(rest)
+    except UnicodeDecodeError:
+        raise BadInput.because("The file mixes text encodings. Save it as UTF-8.") from None
+    finally:
+        reader.detach()
+
+
+def _cells(chunk: str, header: Header, line: int, padded: bool) -> pl.DataFrame:
+    names = [str(index) for index in range(header.width + 1)]
+    try:
+        rows = pl.read_csv(
+            (header.separator.join(names) + "\n" + chunk).encode(),
+            separator=header.separator,
+            infer_schema=False,
+            truncate_ragged_lines=True,
+        )
+    except pl.exceptions.PolarsError:
+        raise BadInput.because(
+            "From this line on, a quotation mark is not closed or is misplaced.", line=line
+        ) from None
+    if (extra := (rows[names[-1]].str.strip_chars() != "").arg_true()).len():
+        message = "This row has more cells than the header. Quote a value that holds a separator."
+        raise BadInput.because(message, line=line + extra[0])
+    cells = rows.select(col(str(index)).alias(name) for name, index in header.columns.items())
+    return cells.select(pl.all().str.strip_chars()) if padded else cells
+
+
+def typed(cells: pl.DataFrame, header: Header, first_line: int, is_day_first: Callable[[], bool]) -> pl.DataFrame:
+    if "run_id" not in header.columns:
+        raise BadInput.because("The column run_id is missing, so attempts cannot be told apart.", line=header.row)
+    trimmed = cells.with_columns(pl.exclude("queue").str.strip_chars())
+    blanks = {name: NULLS if name in (*TIMES, *DEFAULTS, "state") else [""] for name in trimmed.columns}
+    stated = trimmed.select(pl.when(~col(name).is_in(blank)).then(name) for name, blank in blanks.items())
+    kept = stated.with_row_index("line", first_line).filter(
+        pl.any_horizontal(col(cells.columns).str.strip_chars() != "")
+        & col("task_id").str.to_lowercase().ne_missing("task_id")  # A header repeated where files were joined.
+    )
+    problems: list[Problem] = []
+    columns = []
+    for name, kind in SCHEMA.items():
+        texts = kept[name] if name in kept.columns else pl.repeat(None, len(kept), dtype=pl.String, eager=True)
+        values, expected = _convert(name, texts, is_day_first)
+        bad = values.is_null() & (texts.is_not_null() | (name in ("dag_id", "run_id", "task_id")))
+        for index in bad.arg_true().head(MOST_PROBLEMS):
+            found = f"Expected {expected}, not {texts[index]!r:.60}." if texts[index] else "This is required."
+            problems.append(Problem(found, (name,), kept["line"][index]))
+        columns.append((values.fill_null(DEFAULTS[name]) if name in DEFAULTS else values).cast(kind).alias(name))
+    if problems:
+        raise BadInput(sorted(problems, key=lambda problem: problem.line or 0)[:MOST_PROBLEMS])
+    return pl.DataFrame(columns)
+
+
+def _convert(name: str, texts: pl.Series, is_day_first: Callable[[], bool]) -> tuple[pl.Series, str]:
+    if name in TIMES:
+        return timestamps.to_seconds(texts, is_day_first), "a time such as 2027-01-31T06:00:00Z"
+    if name in DEFAULTS:
+        return texts.str.replace(r"[.,]0{1,2}$", "").cast(pl.Int32, strict=False), "a whole number"
+    if name == "state":
+        return texts.str.to_lowercase().str.replace_all(" ", "_", literal=True), "a state"
+    valid = texts.str.contains(ID_PATTERN if name in ("dag_id", "task_id") else NAME_PATTERN) & (
+        texts.str.len_chars() <= 250
+    )
+    return texts.set(~valid.fill_null(True), None), "a name of at most 250 characters with no control character"

@@ -1,0 +1,82 @@
+"""Tables of pools, workers or tasks."""
+
+import re
+from dataclasses import replace
+
+from planner.plan import schema
+from planner.plan.parts import KINDS, Data, with_defaults
+from planner.plan.problems import BadInput, Problem
+from planner.sources.fragment import Fragment
+from planner.sources.tables import Header
+from planner.wording import listing
+
+DAG_COLUMNS = ("dag_id", "owner", "schedule", "max_active_runs", "max_active_tasks")
+EXACT = ("queue", "queues")
+KEYWORDS = ("trigger_rule", "weight_rule", "sensor", "retry_style")
+LISTS = ("upstream", "requires", "provides", "uses")
+TIMED = ("duration", "duration_p95", "startup", "retry_delay", "max_retry_delay")
+GROUPED = re.compile(r"\d{1,3}([.,]\d{3})+")
+
+
+def read_table(name: str, header: Header, rows: list[list[str]]) -> Fragment:
+    fragment = Fragment(f"Table of {KINDS[header.kind].plural}", name)
+    problems: list[Problem] = []
+    lines: dict[str, int] = {}
+    for line, row in enumerate(rows, header.row + 1):
+        if not any(cell.strip() for cell in row):
+            continue
+        try:
+            if any(cell.strip() for cell in row[header.width :]):
+                raise BadInput.because("This row has more cells than the header. Quote a value that holds a separator.")
+            cells = {field: row[index] for field, index in header.columns.items() if row[index:] and row[index].strip()}
+            key = _add(header.kind, {field: _typed(field, cell) for field, cell in cells.items()}, fragment)
+            if lines.setdefault(key, line) != line:
+                raise BadInput.because(f"{key!r} is already on line {lines[key]}.")
+        except BadInput as error:
+            problems += [replace(problem, line=line) for problem in error.problems]
+    if problems or not lines:
+        raise BadInput(problems or [Problem("The table has a header but no rows.", line=header.row)])
+    if header.ignored:
+        fragment.notes.append(f"These columns were not used: {listing(header.ignored, most=10)}.")
+    if ("pool", schema.DEFAULT_POOL) in fragment.parts:
+        fragment.complete.add("pool")
+    if header.kind != "task" and not fragment.complete:
+        plural = KINDS[header.kind].plural
+        fragment.unknown[f"Whether these are all the {plural}"] = (
+            f"If they are, untick {plural} under Incomplete lists."
+        )
+    return fragment
+
+
+def _typed(field: str, cell: str) -> str | list[str]:
+    if field == "queues":
+        return re.split(r"[,;\n]", cell)
+    value = cell if field in EXACT else cell.strip()
+    if field in LISTS:
+        return [item.strip() for item in re.split(r"[,;|\n]", value) if item.strip()]
+    if field not in ("name", "dag_id", "task_id", "pool", "queue", "owner") and GROUPED.fullmatch(value):
+        raise BadInput.because(f"{value} could be a decimal or thousands. Write it without a separator.", (field,))
+    if field in TIMED:
+        return re.sub(r"^(\d+),(\d+)", r"\1.\2", value)
+    return re.sub(r"[ -]", "-" if field == "retry_style" else "_", value.lower()) if field in KEYWORDS else value
+
+
+def _checked(kind: str, stated: Data) -> Data:
+    return {field: value for field, value in with_defaults(kind, stated).items() if field in stated}
+
+
+def _add(kind: str, stated: Data, fragment: Fragment) -> str:
+    prefix = ""
+    if kind == "task":
+        dag = _checked("dag", {field: stated.pop(field) for field in DAG_COLUMNS if field in stated})
+        known = fragment.parts.setdefault(("dag", dag["dag_id"]), {})
+        if clash := next((field for field in dag if known.get(field, dag[field]) != dag[field]), None):
+            raise BadInput.because(f"An earlier row gives {dag['dag_id']} another value.", (clash,))
+        known.update(dag)
+        prefix = f"{dag['dag_id']}/"
+        if p95 := stated.pop("duration_p95", None):
+            stated["duration"] = {"median": stated.get("duration", p95), "p95": p95}
+    part = _checked(kind, stated)
+    key = prefix + KINDS[kind].key(part)
+    fragment.parts[kind, key] = part
+    return key

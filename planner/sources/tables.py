@@ -1,0 +1,141 @@
+"""Finding the table in a CSV file or a workbook, however it was saved."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from itertools import islice
+from typing import IO, Any
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from planner.history.attempts import COLUMNS, TIMES
+from planner.plan.parts import KINDS
+from planner.plan.problems import BadInput
+
+SEPARATORS = ",;\t|"
+HEADER_SEARCH_ROWS = 30
+LARGEST_WORKBOOK = 200 * 2**20
+MOST_CELLS = 20_000_000
+SHARED_ALIASES = {"dag": "dag_id", "task": "task_id", "dag_name": "dag_id", "task_name": "task_id"}
+ALIASES = {
+    "history": {
+        **dict.fromkeys(("scheduled_dttm", "scheduled_when", "scheduled"), "scheduled_at"),
+        **dict.fromkeys(("queued_dttm", "queued_when", "queued"), "queued_at"),
+        **dict.fromkeys(("start_date", "started"), "started_at"),
+        **dict.fromkeys(("end_date", "ended"), "ended_at"),
+        "dag_run_id": "run_id",
+        "try": "try_number",
+    },
+    "task": {"slots": "pool_slots", "priority": "priority_weight", "upstream_task_ids": "upstream"},
+    "pool": {"pool": "name", "pool_name": "name", "pool_slots": "slots", "pool_slot": "slots", "size": "slots"},
+    "worker": {
+        **dict.fromkeys(("worker", "worker_name", "group", "worker_group"), "name"),
+        "queue": "queues",
+        "worker_concurrency": "concurrency",
+        "min_replicas": "replicas",
+    },
+}
+FIELDS = {kind: {field.name for field in fields(KINDS[kind].schema)} for kind in ("task", "pool", "worker")}
+FIELDS["task"] |= {"dag_id", "owner", "schedule", "max_active_runs", "max_active_tasks", "duration_p95"}
+FIELDS["history"] = set(COLUMNS)
+# A table is of the first kind for which it has a column from each set.
+SIGNATURES: dict[str, list[set[str]]] = {
+    "history": [{"dag_id"}, {"task_id"}, set(TIMES)],
+    "task": [{"dag_id"}, {"task_id"}],
+    "pool": [{"name"}, {"slots"}],
+    "worker": [{"name"}, {"queues", "concurrency"}],
+}
+
+
+@dataclass
+class Header:
+    kind: str
+    columns: dict[str, int]
+    ignored: list[str]
+    width: int
+    row: int  # Counted from 1.
+    separator: str = ","
+
+
+def _key(title: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", title)
+    return re.sub(r"[\W_]+", "_", spaced.casefold()).strip("_")
+
+
+def find_header(rows: Iterable[list[str]]) -> Header | None:
+    for number, row in enumerate(islice(rows, HEADER_SEARCH_ROWS), 1):
+        keys = [SHARED_ALIASES.get(_key(cell), _key(cell)) for cell in row]
+        for kind, signature in SIGNATURES.items():
+            # A column under our own name beats one under an alias: Airflow's run also has a start_date.
+            named = [key if ALIASES[kind].get(key, key) in keys else ALIASES[kind].get(key, key) for key in keys]
+            if all(options & set(named) for options in signature):
+                used = [key for key in named if key in FIELDS[kind]]
+                if repeated := next((key for key in used if used.count(key) > 1), None):
+                    raise BadInput.because(f"Two columns stand for {repeated}. Remove one.", line=number)
+                ignored = [cell.strip() for cell, key in zip(row, named, strict=True) if key and key not in used]
+                return Header(kind, {key: named.index(key) for key in used}, ignored, len(row), number)
+    return None
+
+
+def find_csv_header(start: str) -> Header | None:
+    lines = io.StringIO(start, newline=None).readlines()[:HEADER_SEARCH_ROWS]
+    for separator in SEPARATORS:
+        if header := find_header(
+            next(csv.reader([line[:20_000]], delimiter=separator, skipinitialspace=True), []) for line in lines
+        ):
+            header.separator = separator
+            return header
+    return None
+
+
+def csv_rows(content: str, header: Header) -> list[list[str]]:
+    lines = io.StringIO(content, newline=None).readlines()
+    # Spaces after separators are typing style if the header has them too. Otherwise they belong to the values.
+    padded = f"{header.separator} " in lines[header.row - 1]
+    reader = csv.reader(lines[header.row :], delimiter=header.separator, skipinitialspace=padded, strict=not padded)
+    try:
+        return list(reader)
+    except csv.Error as error:
+        raise BadInput.because(f"This is not valid CSV: {error}.", line=header.row + reader.line_num) from None
+
+
+def is_workbook(start: bytes) -> bool:
+    return start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+
+
+def sheets(stream: IO[bytes]) -> Iterator[tuple[str, list[list[str]]]]:
+    try:
+        _refuse_if_huge(stream)
+        stream.seek(0)
+        book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
+        for name in book.sheet_names:
+            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            yield name, [[_as_text(cell) for cell in row] for row in rows]
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise BadInput.because(f"This cannot be read as an XLSX workbook: {error}.") from None
+
+
+def _refuse_if_huge(stream: IO[bytes]) -> None:
+    """A sheet is read as a full grid, so one far-off cell costs as much as all those before it."""
+    archive = zipfile.ZipFile(stream)
+    if sum(entry.file_size for entry in archive.infolist()) > LARGEST_WORKBOOK:
+        raise BadInput.because(f"The workbook unpacks to more than the limit of {LARGEST_WORKBOOK // 2**20} MB.")
+    if "xl/workbook.xml" not in archive.namelist():
+        raise BadInput.because("This archive is not an XLSX workbook.")
+    cells = 0
+    for name in archive.namelist():
+        if name.startswith("xl/") and name.endswith(".xml"):
+            last_row = last_column = 1
+            for column, row in re.findall(rb"""\br=["']([A-Za-z]{1,4})(\d{1,9})["'][^>]*(?<!/)>""", archive.read(name)):
+                last_row = max(last_row, int(row))
+                last_column = max(last_column, column[0] % 32 * 26 ** (len(column) - 1))
+            cells += last_row * last_column
+    if cells > MOST_CELLS:
+        raise BadInput.because(f"The workbook spans more than the limit of {MOST_CELLS:,} cells.")
+
+
+def _as_text(cell: Any) -> str:
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

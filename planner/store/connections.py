@@ -1,0 +1,96 @@
+"""A plan's connection to a live Airflow, and syncing from it."""
+
+import base64
+import hashlib
+import json
+import os
+import time
+from contextlib import AbstractContextManager
+from dataclasses import asdict
+from typing import Any
+
+from cryptography.fernet import Fernet, InvalidToken
+from django.db import transaction
+
+from planner.plan.parts import change_json
+from planner.rules.report import headline
+from planner.sources.airflow.client import AirflowError, Client, Credentials, check_url, connect
+from planner.sources.airflow.deployment import Progress, read_deployment
+from planner.store import models
+from planner.store.data_dir import secret
+from planner.store.plans import Edit, Missing
+from planner.store.sources import import_sources
+
+FIRST_SYNC_DAYS = 30
+# Each sync rereads this much history, in case the two clocks differ.
+OVERLAP = 600
+MOST_CHANGES = 100
+
+
+def _cipher() -> Fernet:
+    key = os.environ.get("SLOTWISE_CREDENTIALS_KEY") or secret("credentials-key")
+    return Fernet(base64.urlsafe_b64encode(hashlib.sha256(key.encode()).digest()))
+
+
+def connection_of(plan: models.Plan) -> models.Connection:
+    if found := models.Connection.objects.filter(plan=plan).first():
+        return found
+    raise Missing("This plan has no connection to Airflow.")
+
+
+@transaction.atomic
+def set_connection(
+    plan: models.Plan, url: str, token: str, username: str, password: str, **options: Any
+) -> models.Connection:
+    """Blank credentials keep the stored ones, unless the address has changed."""
+    url, credentials = check_url(url), Credentials(token, username, password)
+    connection = models.Connection.objects.filter(plan=plan).first() or models.Connection(plan=plan)
+    if url != connection.url:
+        connection.url, connection.credentials, connection.history_until, connection.error = url, "", None, ""
+    if credentials != Credentials():
+        connection.credentials = _cipher().encrypt(json.dumps([url, asdict(credentials)]).encode()).decode()
+    for name, value in options.items():
+        setattr(connection, name, value)
+    connection.save()
+    return connection
+
+
+def public(connection: models.Connection) -> dict[str, Any]:
+    return {field: getattr(connection, field) for field in ("url", "sync_every")}
+
+
+def opened(connection: models.Connection) -> AbstractContextManager[Client]:
+    if not connection.credentials:
+        return connect(connection.url, Credentials())
+    try:
+        url, credentials = json.loads(_cipher().decrypt(connection.credentials))
+    except InvalidToken:
+        raise AirflowError("The credentials were encrypted with another key. Enter them again.") from None
+    return connect(url, Credentials(**credentials))
+
+
+def sync(job: models.Job, progress: Progress) -> dict[str, Any]:
+    """Nothing is saved until everything has been read."""
+    plan, preview, started = job.plan, job.arguments["dry_run"], time.time()
+    connection = connection_of(plan)
+    unchanged = models.Connection.objects.filter(pk=connection.pk, url=connection.url)
+    since = connection.history_until or started - min(FIRST_SYNC_DAYS, plan.history_days) * 86400
+    try:
+        with opened(connection) as client:
+            pools = list(models.Pool.objects.filter(plan=plan).values_list("key", flat=True))
+            fragment = read_deployment(client, since - OVERLAP, progress, pools)
+    except AirflowError as error:
+        unchanged.update(error=str(error))
+        raise
+    progress(0.95, "Checking the plan")
+    imported = import_sources(Edit(plan, job.author, dry_run=preview), [fragment])
+    unchanged.update(error="", **({} if preview else {"history_until": started}))
+    outcome = imported.outcome
+    return {
+        "summary": headline(outcome.review.tally()),
+        "revision": outcome.revision and outcome.revision.number,
+        "change_count": len(outcome.changes),
+        "changes": [change_json(change) for change in outcome.changes[:MOST_CHANGES]],
+        "effects": outcome.effects,
+        "sources": imported.sources(),
+    }

@@ -1,0 +1,24 @@
+"""Options that are not part of a plan. Forms and the API both validate with these."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from planner.plan.schema import Part, about
+
+Secret = Annotated[str, Field(max_length=20_000, json_schema_extra={"format": "password"})]
+
+
+@dataclass(kw_only=True)
+class ConnectionOptions(Part):
+    url: Annotated[str, Field(max_length=2000, description="Airflow's web address. Slotwise only reads from it.")]
+    token: Secret = about("A bearer token, or else a user with the Viewer role.", "")
+    username: Annotated[str, Field(max_length=500)] = ""
+    password: Secret = ""
+    sync_every: Annotated[int, Field(ge=0, le=10_080)] = about("Minutes between syncs. 0 is on demand only.", 0)
+
+
+@dataclass(kw_only=True)
+class Retention(Part):
+    keep_days: Annotated[int, Field(ge=1, le=3650, description="Attempts that ended longer ago are deleted.")]

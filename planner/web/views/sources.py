@@ -1,0 +1,139 @@
+"""Where a plan comes from: importing, the connection to Airflow, and history."""
+
+import io
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRedirect
+from pydantic_core import to_json
+
+from planner.plan.parts import with_defaults
+from planner.plan.problems import BadInput, Problem
+from planner.rules.report import headline
+from planner.sources.files import Upload, read_files
+from planner.sources.pools import for_airflow
+from planner.store import connections, history, jobs, models, plans, sources
+from planner.store.options import ConnectionOptions, Retention
+from planner.web import charts, links, tables
+from planner.web.forms.options import OptionsForm
+from planner.web.forms.plans import ImportForm
+from planner.web.views.base import admin_only, plan_view, saved, show, table_of
+from planner.web.views.plans import attachment
+
+
+def import_files(request: HttpRequest) -> HttpResponse:
+    posted = request.method == "POST"
+    form = ImportForm(request.POST, request.FILES) if posted else ImportForm(initial={"plan": request.GET.get("plan")})
+    from_htmx = "HX-Request" in request.headers
+    context: dict[str, Any] = {"form": form, "plans": models.Plan.objects.values_list("name", flat=True)[:200]}
+    if form.is_valid():
+        try:
+            imported = _import(request, form, previewing := "confirm" not in request.POST)
+        except BadInput as error:
+            context["problems"] = error.problems
+        except plans.Conflict as conflict:
+            context["problems"] = [Problem(f"{conflict} Preview it again.")]
+        else:
+            outcome = imported.outcome
+            if not previewing:
+                done = saved(
+                    request, outcome, links.page("overview", outcome.plan), "Imported. The plan did not change."
+                )
+                return HttpResponseClientRedirect(done["Location"]) if from_htmx else done
+            context |= {"outcome": outcome, "sources": imported.sources(), "summary": headline(outcome.review.tally())}
+    return render(request, "plans/import_result.html" if from_htmx else "plans/import.html", context)
+
+
+def _import(request: HttpRequest, form: ImportForm, previewing: bool) -> sources.Imported:
+    stated = form.cleaned_data
+    uploads = [Upload(str(file.name), file.file) for file in request.FILES.getlist("file") if file.file]
+    if stated["text"].strip():
+        uploads.append(Upload("pasted text", io.BytesIO(stated["text"].encode())))
+    if not uploads:
+        raise BadInput.because("Choose files, or paste one.")
+    files = read_files(uploads)
+    if not (name := stated["plan"] or (files.plan and files.plan.name)):
+        raise BadInput.because("Say which plan this is for. A new name makes a new plan.")
+    plan = plans.named(with_defaults("settings", {"name": name})["name"])
+    fragments = files.fragments(stated["airflow_version"] or None, plan.settings.get("version"))
+    edit = plans.Edit(plan, request.user.get_username(), stated["base"], previewing)
+    return sources.import_sources(edit, fragments, files.plan)
+
+
+@plan_view
+def source_list(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    jobs.fail_silent_jobs()
+    listed = sources.listed(plan)
+    return show(
+        request,
+        plan,
+        "sources",
+        sources=listed,
+        unknowns=sum(len(source.unknown) for source in listed),
+        connection=models.Connection.objects.filter(plan=plan).first(),
+        jobs=plan.jobs.filter(kind="sync").defer("result")[:5],
+    )
+
+
+@admin_only
+@plan_view
+def connection(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    current = models.Connection.objects.filter(plan=plan).first()
+    if current and "disconnect" in request.POST:
+        current.delete()
+        messages.info(request, "Disconnected. The credentials are deleted; the plan is as it was.")
+        return redirect(links.page("sources", plan))
+    form = OptionsForm(ConnectionOptions, request.POST or None, connections.public(current) if current else {})
+    with form.catching():
+        if options := form.options():
+            connections.set_connection(plan, **options)
+            if "preview" in request.POST:
+                return _sync(request, plan, dry_run=True)
+            return redirect(links.page("sources", plan))
+    return show(request, plan, "sources", "connection", form=form, connection=current)
+
+
+def _sync(request: HttpRequest, plan: models.Plan, dry_run: bool) -> HttpResponse:
+    connections.connection_of(plan)
+    job = jobs.start(plan, "sync", {"dry_run": dry_run}, request.user.get_username())
+    return redirect(links.page("job", plan, job.pk))
+
+
+@require_POST
+@plan_view
+def sync(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    return _sync(request, plan, dry_run="preview" in request.POST)
+
+
+@plan_view
+def airflow_pools(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    pools = for_airflow(models.Pool.objects.filter(plan=plan).order_by("id").values_list("data", flat=True))
+    # Airflow opens the file in the machine's own encoding, so only ASCII is safe.
+    return attachment(
+        HttpResponse(to_json(pools, indent=2, ensure_ascii=True), "application/json"), plan, "-pools.json"
+    )
+
+
+@plan_view
+def observed(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    form = OptionsForm(Retention, request.POST or None, {"keep_days": plan.history_days})
+    if options := form.options():
+        sources.keep_history_for(plan, options["keep_days"])
+        return redirect(request.path)
+    waits = models.ObservedWait.objects.filter(plan=plan)
+    worst = waits.order_by("-p95", "key").first()
+    chosen = waits.filter(key=request.GET.get("key", "")).first() or worst
+    return show(
+        request,
+        plan,
+        "history",
+        form=form,
+        size=history.size(plan),
+        worst=worst,
+        chosen=chosen,
+        chart=chosen and charts.observed_waits(chosen),
+        table=table_of(request, tables.ObservedWaits, waits.defer("series"), plan),
+    )
