@@ -1,0 +1,64 @@
+"""Put the same plans to Airflow and to Slotwise."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from planner.plan.read import validate
+from planner.rules.review import review
+from tests.real_airflow.environments import NEWEST, airflow_python
+
+VERSIONS = ("2.11.2", "3.1.8", NEWEST)
+ROOT = Path(__file__).parents[3]
+SETTINGS = {
+    "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+    "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "false",
+    "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "false",
+    "AIRFLOW__LOGGING__LOGGING_LEVEL": "ERROR",
+    "PYTHONHASHSEED": "0",
+    "PYTHONWARNINGS": "ignore",
+}
+
+Peaks = dict[str, int]
+
+
+class Disagreement(NamedTuple):
+    seed: int
+    task: str
+    airflow: int
+    verdict: str
+    max_concurrent: int
+    binding_limit: str
+
+    def __str__(self) -> str:
+        return (
+            f"seed {self.seed}, {self.task}: Airflow admits {self.airflow}; "
+            f"Slotwise says {self.verdict}, {self.max_concurrent} ({self.binding_limit})"
+        )
+
+
+def ask_airflow(version: str, plans: list[dict]) -> list[Peaks]:
+    """For each plan, the most instances of each task that Airflow admits at once."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
+    with TemporaryDirectory() as home:
+        questions, answers = Path(home, "plans.jsonl"), Path(home, "answers.jsonl")
+        questions.write_text("\n".join(map(json.dumps, plans)))
+        command = [airflow_python(version), "-m", f"{__package__}.driver", questions, answers]
+        subprocess.run(command, cwd=ROOT, env=inherited | SETTINGS | {"AIRFLOW_HOME": home}, check=True)
+        return [json.loads(line) for line in answers.read_text().splitlines()]
+
+
+def disagreements(plans: list[dict], answers: list[Peaks]) -> list[Disagreement]:
+    """A plan's place in the list is its seed."""
+    found = []
+    for seed, (plan, peaks) in enumerate(zip(plans, answers, strict=True)):
+        verdicts = {verdict.task: verdict for verdict in review(validate(plan)).verdicts}
+        assert verdicts.keys() == peaks.keys()
+        for task, peak in peaks.items():
+            said = verdicts[task]
+            if (said.verdict == "blocked", said.max_concurrent) != (peak == 0, peak):
+                found.append(Disagreement(seed, task, peak, said.verdict, said.max_concurrent, said.binding_limit))
+    return found
