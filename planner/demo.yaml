@@ -21,6 +21,9 @@ workers:
   - {name: ingest, queues: [ingest, exports], concurrency: 12, replicas: 2}
   - {name: transform, queues: [dbt], concurrency: 8}
   - {name: gpu, queues: [gpu], concurrency: 1, replicas: 0, max_replicas: 2, startup: 3m}
+dependencies:
+  - {name: orders-db, max_concurrency: 8}
+  - {name: ads-api, max_concurrency: 12, rate_limit: {burst: 20, per_second: 5, scope: process}}
 dags:
   - dag_id: orders_ingest
     owner: data-platform
@@ -28,23 +31,23 @@ dags:
     max_active_runs: 1
     tasks:
       - {task_id: start, empty: true}
-      - {task_id: orders, upstream: [start], pool: orders_db, queue: ingest, duration: {median: 2m, p95: 4m}}
-      - {task_id: order_lines, upstream: [start], pool: orders_db, queue: ingest, duration: {median: 3m, p95: 5m}}
-      - {task_id: refunds, upstream: [start], pool: orders_db, queue: ingest, duration: 1m}
+      - {task_id: orders, upstream: [start], pool: orders_db, uses: [orders-db], queue: ingest, duration: {median: 2m, p95: 4m}}
+      - {task_id: order_lines, upstream: [start], pool: orders_db, uses: [orders-db], queue: ingest, duration: {median: 3m, p95: 5m}}
+      - {task_id: refunds, upstream: [start], pool: orders_db, uses: [orders-db], queue: ingest, duration: 1m}
       - {task_id: merge, upstream: [orders, order_lines, refunds], pool: lake, pool_slots: 2, duration: 3m}
   - dag_id: customers_ingest
     owner: data-platform
     schedule: "10 * * * *"
     tasks:
-      - {task_id: extract, pool: orders_db, queue: ingest, duration: 3m}
+      - {task_id: extract, pool: orders_db, uses: [orders-db], queue: ingest, duration: 3m}
       - {task_id: mask_personal_data, upstream: [extract], duration: 2m}
       - {task_id: merge, upstream: [mask_personal_data], pool: lake, duration: 2m}
   - dag_id: catalogue_ingest
     owner: data-platform
     schedule: "20 */4 * * *"
     tasks:
-      - {task_id: products, pool: orders_db, queue: ingest, duration: 4m}
-      - {task_id: prices, pool: orders_db, queue: ingest, duration: 2m}
+      - {task_id: products, pool: orders_db, uses: [orders-db], queue: ingest, duration: 4m}
+      - {task_id: prices, pool: orders_db, uses: [orders-db], queue: ingest, duration: 2m}
       - {task_id: merge, upstream: [products, prices], pool: lake, duration: 3m}
   - dag_id: clickstream
     owner: data-platform
@@ -57,7 +60,7 @@ dags:
     owner: supply-chain
     schedule: "0 */6 * * *"
     tasks:
-      - {task_id: per_site, map_count: 12, max_active_tis_per_dag: 4, pool: orders_db, queue: ingest, duration: 90s}
+      - {task_id: per_site, map_count: 12, max_active_tis_per_dag: 4, pool: orders_db, uses: [orders-db], queue: ingest, duration: 90s}
       - {task_id: reconcile, upstream: [per_site], pool: lake, duration: 4m}
   - dag_id: crm_sync
     owner: growth
@@ -71,7 +74,16 @@ dags:
     owner: growth
     schedule: "30 3 * * *"
     tasks:
-      - {task_id: fetch, map_count: 6, queue: ingest, duration: {median: 3m, p95: 7m}}
+      - task_id: fetch
+        map_count: 6
+        queue: ingest
+        duration: {median: 3m, p95: 7m}
+        uses: [{name: ads-api, requests: 200}]  # Planted: its backfill triples the callers.
+        retries: 3
+        retry_delay: 30s
+        retry_backoff: 2
+        retry_on: preset
+        failures: [{status: 429, rate: 0.04}, {status: 400, rate: 0.002}]
       - {task_id: normalise, upstream: [fetch], pool: lake, duration: 3m}
   - dag_id: exchange_rates
     owner: finance
@@ -83,6 +95,7 @@ dags:
   - dag_id: payments_reconcile
     owner: finance
     schedule: "0 4 * * *"
+    deadline: 45m
     tasks:
       - {task_id: fetch_settlements, pool: partner_sftp, queue: ingest, duration: 6m}
       - {task_id: match, upstream: [fetch_settlements], pool: warehouse, pool_slots: 2, duration: {median: 9m, p95: 15m}}
@@ -90,6 +103,7 @@ dags:
   - dag_id: core_models
     owner: analytics
     schedule: "0 2 * * *"
+    deadline: 1h30m
     max_active_runs: 1
     tasks:
       - {task_id: staging, queue: dbt, pool: warehouse, map_count: 8, duration: {median: 3m, p95: 5m}}
@@ -101,7 +115,7 @@ dags:
     schedule: "0 5 * * *"
     max_active_runs: 1
     tasks:
-      - {task_id: extract_ledger, pool: orders_db, queue: ingest, duration: 7m}
+      - {task_id: extract_ledger, pool: orders_db, uses: [orders-db], queue: ingest, duration: 7m}
       # Planted: five slots never fit in four.
       - {task_id: build_cube, upstream: [extract_ledger], pool: warehouse, pool_slots: 5, queue: dbt, duration: 18m}
       - {task_id: publish, upstream: [build_cube], duration: 2m}
@@ -154,7 +168,7 @@ dags:
     max_active_runs: 1
     tasks:
       - {task_id: score, priority_weight: 20, duration: {median: 90s, p95: 3m}}
-      - {task_id: flag_orders, upstream: [score], pool: orders_db, priority_weight: 20, duration: 30s}
+      - {task_id: flag_orders, upstream: [score], pool: orders_db, uses: [orders-db], priority_weight: 20, duration: 30s}
   - dag_id: search_index
     owner: storefront
     schedule: "40 */2 * * *"
@@ -178,7 +192,7 @@ dags:
     schedule: "25 * * * *"
     tasks:
       - {task_id: poll, map_count: 4, queue: ingest, duration: {median: 1m, p95: 3m}}
-      - {task_id: update_orders, upstream: [poll], pool: orders_db, duration: 1m}
+      - {task_id: update_orders, upstream: [poll], pool: orders_db, uses: [orders-db], duration: 1m}
   - dag_id: supplier_orders
     owner: supply-chain
     schedule: "0 10 * * 1-5"
@@ -194,6 +208,7 @@ dags:
   - dag_id: data_quality
     owner: analytics
     schedule: "30 6 * * *"
+    deadline: 30m
     tasks:
       - {task_id: check, map_count: 10, pool: lake, duration: {median: 1m, p95: 2m}}
       - {task_id: summarise, upstream: [check], trigger_rule: all_done, duration: 30s}

@@ -29,6 +29,11 @@ def shown(name: str) -> str:
     return f'"{name}"' if not name or any(letter.isspace() for letter in name) else name
 
 
+def resource_name(state: str, resource: str) -> str:
+    """A wait in `scheduled` is for a pool, and one in `queued` for a queue."""
+    return f"{'pool' if state == 'scheduled' else 'queue'} {shown(resource)}"
+
+
 def span(seconds: float, units: int = 2) -> str:
     """A duration such as `1h30m`, cut to its largest units. With all four it reads back exactly."""
     if units < len(UNITS):

@@ -18,7 +18,9 @@ def dag(dag_id, *tasks, **fields):
 
 def document(*dags, pools=None, workers=(GENERAL,), **fields):
     """A plan with complete lists. `pools` maps names to slots, and unknown keywords are Airflow settings."""
-    lists = {key: fields.pop(key) for key in ("name", "partial", "backfills") if key in fields}
+    lists = {
+        key: fields.pop(key) for key in ("name", "partial", "backfills", "dependencies", "waivers") if key in fields
+    }
     return {
         "airflow": fields,
         "pools": [{"name": name, "slots": slots} for name, slots in (pools or {}).items()],

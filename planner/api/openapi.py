@@ -45,11 +45,13 @@ FINDING = BRIEF | {
     "consequence": TEXT,
     "fixes": many(TEXT),
     "caused_by": maybe(TEXT),
+    "waiver": maybe({"type": "object"}),
+    "docs": TEXT,
     "tasks": many(TEXT),
 }
 SUMMARY = {
     "summary": TEXT,
-    "verdicts": record(**dict.fromkeys((*VERDICTS, "paused"), WHOLE)),
+    "verdicts": record(**dict.fromkeys((*VERDICTS, "waived", "paused"), WHOLE)),
     "notes": many(TEXT),
 }
 EFFECT = record(count=WHOLE, findings=many(record(**BRIEF, task_count=WHOLE)))
@@ -99,6 +101,7 @@ SCHEMAS = {
         author=TEXT,
         revision=WHOLE,
         status={"enum": ["queued", "running", "done", "failed", "cancelled"]},
+        stale=FLAG,
         progress=NUMBER,
         message=TEXT,
         created_at=TEXT,

@@ -1,10 +1,9 @@
-"""Sources, the connection to Airflow, history and jobs."""
+"""Sources, the connection to Airflow, and history."""
 
 import shutil
 import tempfile
 from typing import Any
 
-from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework.parsers import BaseParser, MultiPartParser
 from rest_framework.request import Request
@@ -17,7 +16,7 @@ from planner.api.plans import Importing
 from planner.plan.problems import BadInput
 from planner.sources.files import Upload, read_files
 from planner.sources.pools import for_airflow
-from planner.store import connections, history, jobs, models, sources
+from planner.store import connections, history, models, sources
 from planner.store.options import ConnectionOptions, Retention
 
 FILES = {"type": "object", "properties": {"files": many({"type": "string", "format": "binary"})}}
@@ -94,54 +93,6 @@ class Connection(AdminEndpoint):
     def delete(self, request: Request, plan_id: int) -> Response:
         connections.connection_of(self.plan).delete()
         return Response(status=204)
-
-
-def job_json(job: models.Job) -> dict[str, Any]:
-    fields = ("id", "kind", "arguments", "author", "revision", "status", "progress", "message", "created_at")
-    result = None if "result" in job.get_deferred_fields() else job.result
-    return {field: getattr(job, field) for field in fields} | {"result": result}
-
-
-class Starting(Endpoint):
-    change_options: tuple[str, ...] = ()
-
-    def start(self, kind: str, arguments: dict[str, Any]) -> Response:
-        job = jobs.start(self.plan, kind, arguments, self.author)
-        return Response(job_json(job), 202, headers={"Location": f"/api/v1/plans/{job.plan_id}/jobs/{job.pk}/"})
-
-
-class Sync(Starting):
-    change_options = ("dry_run",)
-
-    @documented("sync", ref("Job"), statuses=(202,), parameters=[DRY_RUN])
-    def post(self, request: Request, plan_id: int) -> Response:
-        """Start reading the connected Airflow. The job's result has the changes."""
-        connections.connection_of(self.plan)
-        return self.start("sync", {"dry_run": self.flag("dry_run")})
-
-
-class Jobs(Endpoint):
-    @documented("list_jobs", many(ref("Job")))
-    def get(self, request: Request, plan_id: int) -> Response:
-        jobs.fail_silent_jobs()
-        return self.paged(self.plan.jobs.defer("result"), job_json)
-
-
-class OneJob(Starting):
-    @documented("get_job", ref("Job"))
-    def get(self, request: Request, plan_id: int, job_id: int) -> Response:
-        jobs.fail_silent_jobs()
-        return Response(job_json(get_object_or_404(self.plan.jobs, pk=job_id)))
-
-    @documented("run_job_again", ref("Job"), statuses=(202,))
-    def post(self, request: Request, plan_id: int, job_id: int) -> Response:
-        job = get_object_or_404(self.plan.jobs, pk=job_id)
-        return self.start(job.kind, job.arguments)
-
-    @documented("cancel_job", ref("Job"))
-    def delete(self, request: Request, plan_id: int, job_id: int) -> Response:
-        jobs.cancel(job := get_object_or_404(self.plan.jobs, pk=job_id))
-        return Response(job_json(job))
 
 
 class History(Endpoint):

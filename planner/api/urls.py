@@ -4,7 +4,7 @@ from django.urls import include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from planner.api import plans, results, sources
+from planner.api import jobs, plans, results, sources
 from planner.api.errors import refusal
 from planner.api.parts import part_urls
 from planner.plan.problems import Problem
@@ -29,11 +29,16 @@ within_plan = [
     path("export/pools/", sources.AirflowPools.as_view()),
     path("sources/", sources.Sources.as_view()),
     path("connection/", sources.Connection.as_view()),
-    path("sync/", sources.Sync.as_view()),
+    path("sync/", jobs.Sync.as_view()),
     path("history/", sources.History.as_view()),
     path("history/waits/", sources.ObservedWaits.as_view()),
-    path("jobs/", sources.Jobs.as_view()),
-    path("jobs/<int:job_id>/", sources.OneJob.as_view()),
+    path("jobs/", jobs.Jobs.as_view()),
+    path("jobs/<int:job_id>/", jobs.OneJob.as_view()),
+    path("verdicts/<path:key>/", results.OneVerdict.as_view()),
+    path("dependency-peaks/", results.DependencyPeaks.as_view()),
+    *jobs.start_urls(),
+    path("jobs/<int:job_id>/apply/", jobs.Apply.as_view()),
+    path("jobs/<int:job_id>/dags/", jobs.DagForecasts.as_view()),
     *part_urls(),
 ]
 

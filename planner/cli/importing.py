@@ -2,13 +2,14 @@
 
 import io
 import os
-import sys
 import time
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import click
+import polars as pl
 
+from planner.cli.common import progress
 from planner.history import attempts
 from planner.plan.parts import KINDS, OWN_SETTINGS, SETTINGS, split, with_defaults
 from planner.plan.problems import BadInput
@@ -56,9 +57,17 @@ def _read_live(url: str, history_days: int, pools: list[str]) -> Fragment:
         progress(1, "")
 
 
-def progress(share: float, message: str) -> None:
-    if sys.stderr.isatty():
-        click.echo(f"\r\x1b[K{f'{share:4.0%} {message}' if message else ''}", nl=False, err=True)
+def read_history(file: BinaryIO) -> pl.DataFrame:
+    read = read_files([upload_of(file)])
+    if (history := history_of(read.ready)) is None:
+        raise BadInput.because("This is not a history file.").in_file(file.name)
+    return history
+
+
+def with_history(plan: Plan, file: BinaryIO) -> tuple[Plan, pl.DataFrame]:
+    """The plan with its blanks filled in from a history file, and that history."""
+    history = read_history(file)
+    return merge(split(plan), [], history, {}).plan, history
 
 
 def print_remarks(merged: Merged) -> None:

@@ -2,48 +2,31 @@
 
 import gc
 import sys
-from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import click
-from pydantic_core import to_json
 
+from planner.cli import forecasting
+from planner.cli.common import output_format, plan_from, print_json
 from planner.plan.problems import BadInput
-from planner.plan.read import read_plan
-from planner.plan.schema import Plan
-from planner.plan.text import MAX_BYTES
+from planner.plan.read import fill_defaults
+from planner.store.options import UpgradeOptions
 
 FOUND, BAD_INPUT = 1, 2
-
-
-def output_format(*others: str) -> Callable[[Any], Any]:
-    return click.option(
-        "--format", "form", type=click.Choice(["text", "json", *others]), default="text", show_default=True
-    )
-
-
-def plan_from(file: BinaryIO) -> Plan:
-    # These commands build one large structure and exit, so searching it for cycles only costs time.
-    gc.disable()
-    try:
-        return read_plan(file.read(MAX_BYTES + 1))
-    except BadInput as error:
-        raise error.in_file(file.name) from None
-
-
-def print_json(value: Any) -> None:
-    click.echo(to_json(value, indent=2, ensure_ascii=True))
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="slotwise")
 def slotwise() -> None:
     """Find the Airflow tasks that can never run, before they get stuck."""
+    # A large plan is millions of objects, and collecting as often as usual doubles the time to build them.
+    gc.set_threshold(2_000_000, 50, 50)
 
 
 @slotwise.command()
-@click.argument("plan", type=click.File("rb"))
-@output_format()
+@click.argument("files", nargs=-1, required=True, type=click.File("rb"))
+@output_format("github", "sarif")
+@click.option("--baseline", type=click.File("rb"), help="An earlier plan or JSON report. Only new findings fail.")
 @click.option(
     "--fail-on",
     type=click.Choice(["error", "warning", "info", "never"]),
@@ -51,21 +34,40 @@ def slotwise() -> None:
     show_default=True,
     help="Exit with status 1 if a finding is at least this grave.",
 )
-def check(plan: BinaryIO, form: str, fail_on: str) -> None:
-    """Report the tasks in PLAN that can never run, and why."""
-    from planner.cli.printing import print_review
+def check(files: tuple[BinaryIO, ...], form: str, baseline: BinaryIO | None, fail_on: str) -> None:
+    """Report the tasks that can never run, and why. FILES are plans, or anything that `import` reads."""
+    from planner.cli import checking, printing, reports
     from planner.rules.finding import SEVERITIES
-    from planner.rules.report import report_json
-    from planner.rules.review import review
 
-    result = review(plan_from(plan))
-    if form == "json":
-        print_json(report_json(result))
+    checked = checking.check_files(files)
+    if baseline:
+        checking.apply_baseline(checked, baseline)
+    if form in ("json", "sarif"):
+        print_json((reports.as_json if form == "json" else reports.as_sarif)(checked, bool(baseline)))
+    elif form == "github":
+        click.echo("".join(f"{line}\n" for line in reports.github_annotations(checked)), nl=False)
     else:
-        print_review(result)
+        for one in checked:
+            printing.print_review(one.review, one.known, titled=len(checked) > 1)
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on in SEVERITIES else ()
-    if any(finding.severity in failing for finding in result.findings):
+    counted = (f for one in checked for f in one.review.findings if f not in one.known and not f.waiver)
+    if any(finding.severity in failing for finding in counted):
         sys.exit(FOUND)
+
+
+@slotwise.command()
+@click.argument("plan", type=click.File("rb"))
+@click.option("--from", "from_version", help="Unstated, the plan's own version.")
+@click.option("--to", "to_version", help="Unstated, the newest.")
+@output_format()
+def upgrade(plan: BinaryIO, form: str, **versions: str | None) -> None:
+    """Show what changes for PLAN between two Airflow versions."""
+    from planner.cli.printing import print_upgrade
+    from planner.rules.upgrade import compare_versions
+
+    chosen = fill_defaults(UpgradeOptions, versions)
+    comparison = compare_versions(plan_from(plan), chosen["to_version"], chosen["from_version"])
+    (print_json if form == "json" else print_upgrade)(comparison)
 
 
 @slotwise.command()
@@ -166,6 +168,10 @@ def manage(arguments: tuple[str, ...]) -> None:
     from planner.cli.app import run_django_command
 
     run_django_command(arguments)
+
+
+for command in (forecasting.forecast, forecasting.what_if, forecasting.backfill, forecasting.advise):
+    slotwise.add_command(command)
 
 
 def main() -> None:

@@ -3,14 +3,15 @@
 import os
 import shutil
 import textwrap
+from typing import Any
 
 import click
 
 from planner.alerts.thresholds import Suggestions
 from planner.rules.finding import Finding
-from planner.rules.report import headline
+from planner.rules.report import docs_link, headline
 from planner.rules.review import Review
-from planner.wording import listing, shown, span
+from planner.wording import count, listing, resource_name, shown, span
 
 COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
 
@@ -33,9 +34,14 @@ def paragraph(text: str, indent: int = 2, first: str = "", dim: bool = False) ->
     say(click.style(lines, dim=dim))
 
 
-def print_review(review: Review) -> None:
+def print_review(review: Review, known: set[Finding], titled: bool) -> None:
+    if titled:
+        say(click.style(f"\nPlan {review.deployment.plan.name}", bold=True, underline=True))
     for finding in review.findings:
-        _print_finding(finding)
+        if finding not in known:
+            _print_finding(finding)
+    if known:
+        say(f"Not shown: {count(len(known), 'finding')} that the baseline already has.")
     for note in review.deployment.notes:
         paragraph(note, 0, "Note: ")
     tally = review.tally()
@@ -48,6 +54,8 @@ def _print_finding(finding: Finding) -> None:
     indent = 4 if finding.cause else 0
     severity = click.style(finding.severity, fg=COLOURS[finding.severity], bold=True)
     paused = " (paused DAG)" if finding.paused else ""
+    if finding.waiver:
+        paused += f" (waived: {finding.waiver.reason or 'no reason given'})"
     say(f"{' ' * indent}{severity} {click.style(finding.rule, bold=True)} {shown(finding.resource)}{paused}")
     paragraph(finding.message, indent + 2)
     paragraph(finding.consequence, indent + 2, dim=True)
@@ -55,7 +63,28 @@ def _print_finding(finding: Finding) -> None:
         paragraph(listing(sorted(task.name for task in finding.tasks), most=8), indent + 2, "Tasks: ")
     for fix in finding.fixes:
         paragraph(fix.text, indent + 2, "Fix: ")
+    paragraph(docs_link(finding.rule), indent + 2, "See: ", dim=True)
     say()
+
+
+def print_upgrade(comparison: dict[str, Any]) -> None:
+    say(click.style(comparison["summary"] + ".", bold=True))
+    for line in comparison["notes"] + comparison["behaviour"]:
+        paragraph(line)
+    for key, title in (("dags", "Tasks at once"), ("pools", "Pool slots wanted"), ("dependencies", "Connections")):
+        if comparison[key]:
+            say(click.style(f"\n{title}, with every run slot in use", bold=True))
+        for row in comparison[key]:
+            limit = f" (it has {row['limit']:,})" if row["limit"] is not None else ""
+            say(
+                click.style(
+                    f"  {row['name']}: {row['before']:,} → {row['after']:,}{limit}",
+                    fg="yellow" if row["over"] else None,
+                )
+            )
+    for key, word in (("findings_added", "Appears"), ("findings_cleared", "Clears")):
+        for finding in comparison[key]:
+            paragraph(f"{finding['rule']}: {finding['message']}", 0, f"{word}: ")
 
 
 def print_alerts(suggestions: Suggestions, notes: list[str]) -> None:
@@ -75,4 +104,4 @@ def print_alerts(suggestions: Suggestions, notes: list[str]) -> None:
 
 
 def _resource(state: str, name: str) -> str:
-    return click.style(f"{'queue' if state == 'queued' else 'pool'} {shown(name)}", bold=True) + f" ({state})"
+    return click.style(resource_name(state, name), bold=True) + f" ({state})"

@@ -22,6 +22,7 @@ SCHEMA = pl.Schema(
 COLUMNS = list(SCHEMA)
 UNFINISHED = ["scheduled", "queued", "running", "deferred", "up_for_reschedule", "restarting", "awaiting_input"]
 FAILED = ["failed", "up_for_retry"]
+STATES = [*UNFINISHED, *FAILED, "success", "skipped", "upstream_failed", "removed", "shutdown"]
 # Each wait: the column that names its resource, and the times at which it begins and ends.
 WAITS = {"scheduled": ("pool", "scheduled_at", "queued_at"), "queued": ("queue", "queued_at", "started_at")}
 INSTANT = 0.001

@@ -32,6 +32,7 @@ def build(plan: schema.Plan) -> Deployment:
         deployment.dags.append(dag)
         deployment.tasks += dag.tasks
     deployment.routes = list(router.routes.values())
+    deployment.awaited = _awaited(deployment)
     return deployment
 
 
@@ -47,8 +48,21 @@ def _parallelism(airflow: schema.Airflow, behaviour: Behaviour, executors: list[
 
 
 def _pools(plan: schema.Plan) -> dict[str, Limit]:
-    slots = {schema.DEFAULT_POOL: schema.DEFAULT_POOL_SLOTS} | {pool.name: pool.slots for pool in plan.pools or ()}
-    return {name: Limit("pool", name, inf if n == schema.UNLIMITED else n) for name, n in slots.items()}
+    pools = [schema.Pool(name=schema.DEFAULT_POOL, slots=schema.DEFAULT_POOL_SLOTS), *(plan.pools or ())]
+    return {
+        p.name: Limit(
+            "pool", p.name, inf if p.slots == schema.UNLIMITED else p.slots, counts_deferred=p.include_deferred
+        )
+        for p in pools
+    }
+
+
+def _awaited(deployment: Deployment) -> dict[TaskNode, list[TaskNode]]:
+    waiters = [task for task in deployment.tasks if task.spec.waits_for and task.lane]
+    if not waiters:
+        return {}
+    named = {task.name: [task] for task in deployment.tasks} | {dag.spec.dag_id: dag.tasks for dag in deployment.dags}
+    return {task: work for task in waiters if (work := named.get(str(task.spec.waits_for)))}
 
 
 def _dag(spec: schema.Dag, backfill: schema.Backfill | None, deployment: Deployment) -> DagNode:
@@ -92,7 +106,9 @@ def _add_tasks(dag: DagNode, lanes: _Lanes) -> None:
         lane = None if spec.empty else lanes[spec.pool, spec.pool_slots, spec.executor, spec.queue]
         uncapped = spec.max_active_tis_per_dag is None and spec.max_active_tis_per_dagrun is None
         parents = [nodes[parent] for parent in spec.upstream]
-        node = nodes[spec.task_id] = TaskNode(name, spec, dag, lane, () if uncapped else _caps(name, spec), parents)
+        node = nodes[spec.task_id] = TaskNode(
+            name, spec, dag, lane, () if uncapped else _caps(name, spec, lanes.deployment.behaviour), parents
+        )
         if lane:
             lane.tasks.append(node)
         if spec.executor and spec.executor not in lanes.router.by_any_name:
@@ -100,9 +116,13 @@ def _add_tasks(dag: DagNode, lanes: _Lanes) -> None:
     dag.tasks = list(nodes.values())
 
 
-def _caps(name: str, spec: schema.Task) -> tuple[Limit, ...]:
+def _caps(name: str, spec: schema.Task, behaviour: Behaviour) -> tuple[Limit, ...]:
     stated = ((kind, getattr(spec, kind), per_run) for kind, per_run in TASK_CAPS.items())
-    return tuple(Limit(kind, name, cap, per_run) for kind, cap, per_run in stated if cap is not None)
+    return tuple(
+        Limit(kind, name, cap, per_run, counts_deferred=behaviour.task_caps_count_deferred)
+        for kind, cap, per_run in stated
+        if cap is not None
+    )
 
 
 def _upstream_first(tasks: list[schema.Task]) -> list[schema.Task]:

@@ -1,7 +1,9 @@
 """Realistic load: how many runs overlap, and how much of a resource their tasks can want at once."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
+from functools import cache
 from math import ceil, inf
 from operator import attrgetter
 from typing import TypeVar
@@ -38,36 +40,53 @@ class Load:
     """Methods take tasks in the deployment's order, which within a DAG is upstream first."""
 
     def __init__(
-        self, deployment: Deployment, absent: Collection[TaskNode], duration: Value = attrgetter("p95")
+        self,
+        deployment: Deployment,
+        absent: Collection[TaskNode],
+        duration: Value = attrgetter("p95"),
+        runs: Callable[[DagNode], int] | None = None,
+        tasks: list[TaskNode] | None = None,
     ) -> None:
         self.deployment = deployment
         self.duration = duration
         self.absent = absent
-        self.tasks = [t for t in deployment.tasks if t.lane and not t.dag.spec.paused and t not in absent]
-        self._runs: dict[DagNode, int] = {}
+        if tasks is None:
+            tasks = [
+                t for dag in deployment.dags if not dag.spec.paused for t in dag.tasks if t.lane and t not in absent
+            ]
+        self.tasks = tasks
+        self.runs = runs or cache(self._realistic_runs)
+        self.run_length = cache(self._run_length)
         self._orders: dict[DagNode, ExactOrder | Chains] = {}
 
-    def runs(self, dag: DagNode) -> int:
+    def _realistic_runs(self, dag: DagNode) -> int:
         """Runs that can be open together, from its schedule, its length and its backfill."""
-        if dag not in self._runs:
-            runs = min(dag.max_active_runs, 1)
-            if dag.max_active_runs > 1 and dag.spec.schedule:
-                length = min(self.run_length(dag), dag.spec.dagrun_timeout or inf)
-                runs = most_ticks_within(dag.spec.schedule, length)
-            if dag.backfill and not self.deployment.behaviour.backfills_have_own_cap:
-                runs += dag.backfill.runs or dag.max_active_runs
-            self._runs[dag] = min(runs, dag.max_active_runs) + dag.backfill_runs
-        return self._runs[dag]
+        spec, runs = dag.spec, 1
+        if dag.max_active_runs > 1 and (spec.schedule or spec.triggered_at):
+            length = min(self.run_length(dag), spec.dagrun_timeout or inf)
+            runs = most_ticks_within(spec.schedule, length) if spec.schedule else 0
+            times = sorted(moment.timestamp() for moment in spec.triggered_at or ())
+            runs += max((bisect_left(times, time + max(length, 1)) - n for n, time in enumerate(times)), default=0)
+        if dag.backfill and not self.deployment.behaviour.backfills_have_own_cap:
+            runs += dag.backfill.runs or dag.max_active_runs
+        return min(runs, dag.max_active_runs) + dag.backfill_runs
 
-    def run_length(self, dag: DagNode) -> float:
+    def _run_length(self, dag: DagNode) -> float:
         """The longest path through a run that has the deployment to itself."""
         ends: dict[TaskNode, float] = {}
         for task in dag.tasks:
             length = 0 if task in self.absent else self.duration(task)
-            if length and task.spec.map_count > 1:
+            if length and task.spec.map_count > 1 and not task.frees_slots:
                 length *= ceil(task.spec.map_count / max(self._alone(task), 1))
-            ends[task] = length + max([ends[parent] for parent in awaited_parents(task)], default=0)
+            start: float = 0
+            for parent in awaited_parents(task):
+                if ends[parent] > start:
+                    start = ends[parent]
+            ends[task] = start + length
         return max(ends.values(), default=0)
+
+    def holds(self, task: TaskNode, limit: Limit) -> bool:
+        return True
 
     def _alone(self, task: TaskNode) -> float:
         lane = lane_of(task)
@@ -78,11 +97,17 @@ class Load:
         width = task.spec.map_count
         if width == 1:
             return 1
-        return min(width, task.dag.active_tasks.capacity, *(cap.capacity for cap in task.caps))
+        return min(
+            [width, *(limit.capacity for limit in (task.dag.active_tasks, *task.caps) if self.holds(task, limit))]
+        )
 
     def instances(self, task: TaskNode) -> float:
         instances = self.in_one_run(task) * self.runs(task.dag)
-        return min(instances, *(self.places(cap, task.dag) for cap in task.caps)) if task.caps else instances
+        return (
+            min([instances, *(self.places(cap, task.dag) for cap in task.caps if self.holds(task, cap))])
+            if task.caps
+            else instances
+        )
 
     def places(self, limit: Limit, dag: DagNode) -> float:
         return limit.capacity * (self.runs(dag) if limit.per_run else 1)
@@ -107,30 +132,36 @@ class Load:
         peaks = {}
         for dag, own in grouped(tasks, attrgetter("dag")).items():
             places = self.places(dag.active_tasks, dag)
-            if len(own) == 1:
+            if len(own) == 1 and self.holds(own[0], dag.active_tasks):
                 peaks[dag] = min(self.instances(own[0]), places) * value(own[0])
                 continue
             weights = {task: self.in_one_run(task) * value(task) for task in own}
             peak = self.runs(dag) * sum([weights[task] for task in self._overlap(dag, weights)])
             if peak > places or any(task.caps for task in own):
-                peak = min(peak, self._best_of(own, value, places))
+                peak = min(peak, self.best_of(own, value, places, self._cost_in(dag.active_tasks, one)))
             peaks[dag] = peak
         return peaks
 
     def peak(self, tasks: list[TaskNode], value: Value = one) -> float:
         """As `peak_by_dag`, summed, and held to what the pools let through."""
         by_pool = {
-            pool: (sum(self.peak_by_dag(own, value).values()), self._best_of(own, value, pool.capacity, pool_slots))
+            pool: (
+                sum(self.peak_by_dag(own, value).values()),
+                self.best_of(own, value, pool.capacity, self._cost_in(pool, pool_slots)),
+            )
             for pool, own in grouped(tasks, lambda task: lane_of(task).pool).items()
         }
         return min(sum(map(min, by_pool.values())), sum(self.peak_by_dag(tasks, value).values()))
 
-    def _best_of(self, tasks: list[TaskNode], value: Value, room: float, cost: Value = one) -> float:
+    def _cost_in(self, limit: Limit, weight: Value) -> Value:
+        return lambda task: weight(task) * self.holds(task, limit)
+
+    def best_of(self, tasks: list[TaskNode], value: Value, room: float, cost: Value) -> float:
         """An upper bound on the value of instances that fit in `room`: the densest go first."""
         offered: dict[tuple[float, float], float] = defaultdict(int)
         for task in tasks:
             offered[value(task), cost(task)] += self.instances(task)
-        total: float = 0
+        total: float = sum(worth * offered.pop((worth, 0)) for worth, price in list(offered) if not price)
         if room != inf and len({price for _, price in offered}) == 1:
             room -= room % next(iter(offered))[1]
         for (worth, price), instances in sorted(offered.items(), key=lambda item: -item[0][0] / item[0][1]):
@@ -138,3 +169,10 @@ class Load:
             total += used * worth // price
             room -= used
         return total
+
+
+class InFlight(Load):
+    """Counts work that is under way, of which deferred tasks slip past most limits."""
+
+    def holds(self, task: TaskNode, limit: Limit) -> bool:
+        return task.spec.sensor != "deferred" or limit.counts_deferred

@@ -1,5 +1,6 @@
 """A deployment as limits and routes. Everything that judges a plan reads this, not the plan."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -11,6 +12,8 @@ from planner.plan import schema
 from planner.wording import shown
 
 ASSUMED_DURATION = 300
+USUAL_LOOP = 1.1  # A scheduler with little to do sleeps for a second in each loop.
+ONE_CHECK = 2  # Seconds for which a sensor that frees its slots has them each time.
 # Airflow looks for tasks stuck in `queued` this often, and fails one the third time that it finds it.
 STUCK_SWEEP_INTERVAL = 120
 STUCK_ROUNDS = 3
@@ -25,6 +28,7 @@ class Limit:
     capacity: float  # Infinite if it is unlimited or not known.
     per_run: bool = False
     status: Literal["known", "unknown", "missing"] = "known"
+    counts_deferred: bool = False
 
     def __str__(self) -> str:
         return f"pool {shown(self.resource)}" if self.kind == "pool" else self.kind
@@ -58,6 +62,11 @@ class Group:
     min_replicas: int
     max_replicas: int
     startup: float
+    provides: list[str] | None
+
+    def lacks(self, required: Iterable[str]) -> set[str]:
+        """What it is known not to provide."""
+        return set() if self.provides is None else set(required).difference(self.provides)
 
     @property
     def slots(self) -> int:
@@ -143,6 +152,23 @@ class TaskNode:
             return 0
         return self.spec.duration.p95 if self.spec.duration else ASSUMED_DURATION
 
+    @property
+    def mean(self) -> float:
+        return self.spec.duration.mean if self.spec.duration and self.lane else self.p95
+
+    @property
+    def frees_slots(self) -> bool:
+        """Whether it gives up its worker while it waits."""
+        return self.spec.sensor in ("reschedule", "deferred")
+
+    def keeps(self, limit: Limit) -> bool:
+        """Whether it holds this limit for its whole duration."""
+        return not self.frees_slots or (limit.counts_deferred and self.spec.sensor == "deferred")
+
+    @property
+    def held_p95(self) -> float:
+        return self.p95 if self.lane is None or self.keeps(self.lane.pool) else min(self.p95, ONE_CHECK)
+
 
 @dataclass(eq=False)
 class Deployment:
@@ -158,6 +184,16 @@ class Deployment:
     dags: list[DagNode] = field(default_factory=list)
     tasks: list[TaskNode] = field(default_factory=list)
     unknown_executors: dict[str, list[TaskNode]] = field(default_factory=dict)
+    awaited: dict[TaskNode, list[TaskNode]] = field(default_factory=dict)  # For each waits_for that names something.
+
+    @property
+    def queued_limit(self) -> tuple[float, str]:
+        """The longest that a task can safely be queued, and the setting that says so."""
+        airflow = self.plan.airflow
+        token = airflow.task_token_lifetime if self.behaviour.token_has_own_lifetime else None
+        if token and token < airflow.task_queued_timeout:
+            return token, "task_token_lifetime"
+        return airflow.task_queued_timeout, "task_queued_timeout"
 
     @property
     def time_to_fail_unserved(self) -> float:

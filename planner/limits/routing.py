@@ -64,6 +64,7 @@ class Router:
             min_replicas=spec.replicas,
             max_replicas=spec.replicas if spec.max_replicas is None else spec.max_replicas,
             startup=spec.startup,
+            provides=spec.provides,
         )
 
     def route(self, executor: str | None, queue: str | None) -> Route:

@@ -26,9 +26,67 @@ class Behaviour:
         return self.line < (3, 0)
 
     @property
+    def task_caps_count_deferred(self) -> bool:
+        return self.line >= (3, 2)
+
+    @property
+    def prefilters_candidates(self) -> bool:
+        return self.line >= (3, 2)
+
+    @property
+    def backoff_takes_a_factor(self) -> bool:
+        return self.line >= (3, 2)
+
+    @property
+    def token_has_own_lifetime(self) -> bool:
+        return (3, 0) <= self.line < (3, 2)
+
+    @property
+    def catches_up_by_default(self) -> bool:
+        return self.line < (3, 0)
+
+    @property
+    def examines_backfills_last(self) -> bool:
+        return self.line >= (3, 0)
+
+    @property
     def has_legacy_executors(self) -> bool:
         """Sequential and the two Kubernetes hybrids."""
         return self.line < (3, 0)
+
+
+# For each difference: what holds where it is true, and where it is false.
+DIFFERENCES = {
+    "counts_tasks_per_run": ("max_active_tasks counts in each run.", "max_active_tasks counts over the whole DAG."),
+    "backfills_have_own_cap": (
+        "A backfill's runs add to the DAG's max_active_runs.",
+        "A backfill shares the DAG's max_active_runs.",
+    ),
+    "zero_parallelism_is_unlimited": (
+        "A parallelism of 0 is unlimited.",
+        "A parallelism of 0 stops the scheduler from starting.",
+    ),
+    "has_legacy_executors": (
+        "SequentialExecutor and the Kubernetes hybrids exist.",
+        "SequentialExecutor becomes LocalExecutor, and the Kubernetes hybrids are gone.",
+    ),
+    "catches_up_by_default": (
+        "catchup is on unless a DAG says otherwise.",
+        "catchup is off unless a DAG says otherwise.",
+    ),
+    "task_caps_count_deferred": ("Per-task caps count deferred instances.", "Per-task caps ignore deferred instances."),
+    "backoff_takes_a_factor": ("Retry backoff takes any factor.", "Retry backoff always doubles."),
+    "token_has_own_lifetime": (
+        "A queued task's token lasts jwt_expiration_time.",
+        "Only task_queued_timeout limits the time in queued.",
+    ),
+}
+
+
+def differences(old: Behaviour, new: Behaviour) -> list[str]:
+    return [
+        texts[not getattr(new, name)] for name, texts in DIFFERENCES.items() if getattr(old, name) != getattr(new, name)
+    ]
 
 
 def behaviour_of(version: str | None) -> tuple[Behaviour, str]:

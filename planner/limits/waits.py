@@ -35,7 +35,7 @@ def _longest(waits: Iterator[Wait]) -> Wait:
 
 def _bursts(load: Load, tasks: list[TaskNode], value: Value) -> list[Burst]:
     """The longest wait comes either with the most tasks or with the most work."""
-    return [load.burst(tasks, value), load.burst(tasks, lambda task: value(task) * (ceil(task.p95) + 1))]
+    return [load.burst(tasks, value), load.burst(tasks, lambda task: value(task) * (ceil(task.held_p95) + 1))]
 
 
 def scheduled_waits(load: Load, pools: list[PoolUsage]) -> dict[Limit, Wait]:
@@ -83,7 +83,7 @@ def _scheduled(limit: str, burst: Burst, fits: Value) -> Wait:
     routes = {lane_of(task).route for task in burst}
     groups = {group for route in routes for group in route.groups}
     workers = sum(group.slots for group in groups) if all(r.groups and r.complete for r in routes) else inf
-    wait = _wait(limit, burst, fits, min(burst, key=attrgetter("p95")), workers)
+    wait = _wait(limit, burst, fits, min(burst, key=attrgetter("held_p95")), workers)
     wait.startup = max(route.startup for route in routes) if wait.waves else 0
     return wait
 
@@ -105,8 +105,8 @@ def _wait(limit: str, burst: Burst, fits: Value, last: TaskNode, workers: float 
 def _time_to_clear(parts: Burst, waves: int, scale: float) -> float:
     """When a slot first frees after the longest `waves` of work have started."""
     ahead, left = [], float(waves)
-    for task in sorted(parts, key=attrgetter("p95"), reverse=True):
-        ahead.append((task.p95, min(parts[task] * scale, left)))
+    for task in sorted(parts, key=attrgetter("held_p95"), reverse=True):
+        ahead.append((task.held_p95, min(parts[task] * scale, left)))
         if (left := left - ahead[-1][1]) <= ROUNDING:
             break
     work, room = sum(length * part for length, part in ahead), 1.0
@@ -164,7 +164,7 @@ def _is_heavy(task: TaskNode) -> bool:
 def _slowest(burst: Burst, room: float, cost: Callable[[TaskNode], float]) -> Burst:
     """The longest of these instances that fit in `room`."""
     kept = {}
-    for task in sorted(burst, key=attrgetter("p95"), reverse=True):
+    for task in sorted(burst, key=attrgetter("held_p95"), reverse=True):
         if instances := min(burst[task], room / cost(task)):
             kept[task] = instances
             if (room := room - instances * cost(task)) <= ROUNDING:
@@ -173,7 +173,7 @@ def _slowest(burst: Burst, room: float, cost: Callable[[TaskNode], float]) -> Bu
 
 
 def _queued(route: Route, bursts: list[tuple[Burst, float]], own: Burst, load: Load) -> Wait:
-    last = min(own, key=attrgetter("p95"))
+    last = min(own, key=attrgetter("held_p95"))
     others = {task: instances * part for burst, part in bursts for task, instances in burst.items()}
     others[last] = max(others[last] - 1, 0)
     burst = dict(_slowest(others, load.deployment.parallelism.capacity - 1, one))

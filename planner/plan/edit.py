@@ -26,13 +26,18 @@ def put(parts: Parts, kind: str, data: Data, *, replacing: str | None = None, da
 
 
 def remove(parts: Parts, ref: Ref) -> Plan:
-    return validate(join(dict(_follow(parts, ref, None))))
+    return validate(join(without(parts, ref)))
+
+
+def without(parts: Parts, ref: Ref) -> Parts:
+    return dict(_follow(parts, ref, None))
 
 
 def _follow(parts: Parts, ref: Ref, new_key: str | None) -> Iterator[tuple[Ref, Data]]:
     """Every part after `ref` is renamed, or removed if there is no new key."""
     dag_id, _, task_id = ref[1].partition("/")
     for (kind, key), data in parts.items():
+        data = _with_new_name(data, ref, new_key) if kind == "task" and new_key else data
         in_dag = kind in ("task", "backfill") and key.partition("/")[0] == dag_id
         if (kind, key) == ref:
             if new_key is not None:
@@ -47,6 +52,16 @@ def _follow(parts: Parts, ref: Ref, new_key: str | None) -> Iterator[tuple[Ref, 
             yield (kind, key), data | {"upstream": list(filter(None, upstream))}
         else:
             yield (kind, key), data
+
+
+def _with_new_name(task: Data, renamed: Ref, new_key: str) -> Data:
+    """A pool or queue stays a plain name, but what only the plan knows follows a rename."""
+    kind, old_key = renamed
+    if kind in ("dag", "task") and f"{task.get('waits_for')}/".startswith(f"{old_key}/"):
+        return task | {"waits_for": new_key + task["waits_for"][len(old_key) :]}
+    if kind == "dependency" and "uses" in task:
+        return task | {"uses": [use | {"name": new_key} if use["name"] == old_key else use for use in task["uses"]]}
+    return task
 
 
 def _validate_part(parts: Parts) -> Plan:

@@ -84,6 +84,8 @@ class Airflow(Part):
     logs: Literal["worker", "shared", "remote"] | None = about("Where task logs are kept. Judged only if stated.")
     max_tis_per_query: Count = about("Tasks that a scheduler examines in each loop. 0 means parallelism.", 16)
     max_dagruns_per_loop_to_schedule: PositiveCount = about("Runs that it examines in each loop.", 20)
+    scheduler_delay: Annotated[Seconds, Field(ge=0.01, le=600)] | None = about("How long one scheduler loop takes.")
+    start_delay: Seconds | None = about("From a free worker to a running task.")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -132,7 +134,7 @@ class Dependency(Part):
 class Use(Part):
     name: Name
     connections: Count = about("Held by each instance while it works.", 1)
-    requests: Count = about("Made by each instance.", 1)
+    requests: Count | None = about("Made by each instance.")
     cost: Annotated[float, Field(gt=0, le=1e12)] = about("Tokens for each request.", 1)
 
 
@@ -160,6 +162,15 @@ class RetryCondition(Condition):
 class Failure(Condition):
     rate: Annotated[float, Field(ge=0, le=1, description="The share of attempts that go wrong this way.")]
     permanent: bool | None = about("It fails the same way on every retry. Unstated, a 4xx other than 429 is.")
+
+
+# What can recover is retried, and what cannot is not. Other errors fall through to `retries`.
+RETRY_PRESET: list[dict[str, Any]] = [{"status": "429"}, {"status": "5xx"}, {"status": "4xx", "retry": False}]
+RETRY_PRESET += [{"error": name, "retry": False} for name in ("PermissionError", "ValueError", "TypeError", "KeyError")]
+
+
+def _or_preset(value: Any) -> Any:
+    return RETRY_PRESET if value == "preset" else value
 
 
 def _named_uses(value: Any) -> Any:
@@ -196,9 +207,14 @@ class Task(Part):
     retry_style: Literal["airflow", "prefect", "in-task"] = about(
         "An Airflow retry frees its slots; the others sleep holding them.", "airflow"
     )
-    retry_on: Annotated[list[RetryCondition], Field(max_length=50)] | None = about(
-        "The first match wins. Unmatched errors are retried; unmatched results are not."
-    )
+    retry_on: (
+        Annotated[
+            list[RetryCondition],
+            Field(max_length=50),
+            BeforeValidator(_or_preset, list[RetryCondition] | Literal["preset"]),
+        ]
+        | None
+    ) = about("The first match wins. Unmatched errors are retried; unmatched results are not.")
     failures: Annotated[list[Failure], Field(max_length=50)] | None = about("How attempts go wrong, and how often.")
 
     @field_validator("failures")

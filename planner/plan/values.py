@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from math import exp, log
 from typing import Annotated, Any
 from zoneinfo import available_timezones
 
@@ -23,6 +24,7 @@ from pydantic import (
 from planner.plan.schedule import check_schedule
 from planner.wording import near_match
 
+Z_95, WIDEST_SIGMA = 1.6449, 2
 LARGEST_COUNT = 2**31 - 1
 LONGEST_SECONDS = 3650 * 86400
 NAME_PATTERN = r"^[^\x00-\x1f\x7f-\x9f]*$"
@@ -69,6 +71,15 @@ class Duration:
 
     median: float
     p95: float
+
+    @property
+    def sigma(self) -> float:
+        """Durations are taken to be log-normal, with this spread."""
+        return min(log(self.p95 / self.median) / Z_95, WIDEST_SIGMA) if self.p95 > self.median > 0 else 0
+
+    @property
+    def mean(self) -> float:
+        return self.median if self.median == self.p95 else self.median * exp(self.sigma**2 / 2)
 
     def written(self) -> Any:
         median, p95 = whole_if_possible(self.median), whole_if_possible(self.p95)

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from planner.limits.model import TaskNode
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, who
+from planner.rules.finding import Fate, Finding, Fix, split_paused, who
 
 RULE = "blocked-upstream"
 ENDINGS = {
@@ -20,10 +20,10 @@ def check(context: Context) -> Iterator[Finding]:
         if task not in stranding.faults:
             for cause in causes:
                 behind[cause].append(task)
-    for cause, tasks in behind.items():
+    for cause, tasks in ((cause, side) for cause, everyone in behind.items() for side in split_paused(everyone)):
         fates = {stranding.fates[task] for task in tasks}
         dags = {task.dag for task in tasks}
-        roots = [task for task in cause.tasks if task.dag in dags]
+        roots = [task for task in cause.tasks if task.dag in dags] or cause.tasks
         yield Finding(
             rule=RULE,
             severity=cause.severity,
@@ -34,7 +34,9 @@ def check(context: Context) -> Iterator[Finding]:
             tasks=tasks,
             message=f"{who(tasks, 'depends', 'depend')} on {who(roots)}, which cannot run "
             f"({cause.rule}: {cause.subject}).",
-            consequence="The trigger rule is never met, so tasks here "
+            consequence="What they wait for never succeeds, so they wait until they time out."
+            if all(task in stranding.waiting for task in tasks)
+            else "The trigger rule is never met, so tasks here "
             f"{' or '.join(text for fate, text in ENDINGS.items() if fate in fates)}.",
             fixes=fix_the_cause(cause),
         )

@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any, Literal
 
 from planner.limits.model import TaskNode
+from planner.plan.schema import Waiver
 from planner.wording import count, listing
 
 Severity = Literal["error", "warning", "info"]
@@ -47,6 +48,7 @@ class Finding:
     subject: str = ""  # The limit or fault that it is about, such as "pool warehouse".
     fate: Fate | None = None
     cause: "Finding | None" = None
+    waiver: Waiver | None = None
 
     @property
     def paused(self) -> bool:
@@ -56,7 +58,8 @@ class Finding:
     def identity(self) -> str:
         """The same from one check to the next for as long as the cause lasts."""
         about = self.cause.identity if self.cause else self.subject or self.resource
-        return f"{self.rule}: {about}" + (" (paused)" if self.paused and not self.cause else "")
+        differs = self.paused != (self.cause.paused if self.cause else False)
+        return f"{self.rule}: {about}" + ((" (paused)" if self.paused else " (not paused)") if differs else "")
 
 
 def split_paused(tasks: Iterable[TaskNode]) -> Iterator[list[TaskNode]]:

@@ -29,7 +29,7 @@ def check(context: Context) -> Iterator[Finding]:
     stuck_for = deployment.time_to_fail_unserved
     load = Load(deployment, stranding.fates.keys() - in_queued, lambda t: stuck_for if t in in_queued else t.p95)
     holders = [task for task in load.tasks if task in in_queued]
-    users = grouped(context.load.tasks, lambda task: lane_of(task).pool)
+    users = context.by_pool
     for pool, own in grouped(holders, lambda task: lane_of(task).pool).items():
         if pool in users and pool.capacity != inf:
             most = min(

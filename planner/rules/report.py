@@ -16,9 +16,27 @@ def headline(tally: Mapping[str, int]) -> str:
         return f"The plan does not say enough to judge {count(unknown, 'task')}"
     if at_risk:
         return f"Every task can run, but {at_risk:,} {verb(at_risk, 'is', 'are')} at risk"
+    if tally["waived"]:
+        return f"Nothing new is flagged; the findings on {count(tally['waived'], 'task')} are waived"
     if ok:
         return f"All {ok:,} tasks can run" if ok > 1 else "The one task can run"
     return "Every DAG is paused" if tally["paused"] else "There are no tasks to check yet"
+
+
+def docs_link(rule: str) -> str:
+    return f"docs/rules.md#{rule}"
+
+
+def waiver_json(finding: Finding) -> dict[str, Any] | None:
+    waiver = finding.waiver
+    if waiver is None:
+        return None
+    return {
+        "rule": waiver.rule,
+        "resource": waiver.resource,
+        "reason": waiver.reason,
+        "until": waiver.until and str(waiver.until),
+    }
 
 
 def finding_json(finding: Finding) -> dict[str, Any]:
@@ -31,6 +49,8 @@ def finding_json(finding: Finding) -> dict[str, Any]:
         "consequence": finding.consequence,
         "fixes": [fix.text for fix in finding.fixes],
         "caused_by": finding.cause and finding.cause.identity,
+        "waiver": waiver_json(finding),
+        "docs": docs_link(finding.rule),
         "tasks": sorted([task.name for task in finding.tasks]),
     }
 

@@ -24,6 +24,10 @@ def check(context: Context) -> Iterator[Finding]:
                 if task.dag not in seen and stranding.is_reached(task) and _runs_pile_up(task.dag):
                     seen.add(task.dag)
                     held_open[cause][task.dag] = None
+    for waiter, causes in stranding.waiting.items():
+        if waiter.dag not in seen and waiter.dag.spec.paused == causes[0].paused and _runs_pile_up(waiter.dag):
+            seen.add(waiter.dag)
+            held_open[causes[0]][waiter.dag] = None
     for cause, stuck in held_open.items():
         healthy = {dag: [task for task in dag.tasks if task not in stranding.fates] for dag in stuck}
         if dags := sorted((dag for dag in stuck if healthy[dag]), key=lambda d: (_time_left(d), d.spec.dag_id)):

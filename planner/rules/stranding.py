@@ -1,9 +1,10 @@
 """How a task that cannot run strands those after it, by Airflow's trigger rules."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from planner.limits.model import TaskNode
+from planner.limits.model import DagNode, TaskNode
 from planner.rules.finding import SEVERITIES, Fate, Finding
 
 NEVER, FAILED, UPSTREAM_FAILED, SKIPPED = Fate.NEVER_ENDS, Fate.FAILED, Fate.UPSTREAM_FAILED, Fate.SKIPPED
@@ -38,13 +39,14 @@ class Stranding:
     fates: dict[TaskNode, Fate] = field(default_factory=dict)
     faults: dict[TaskNode, list[Finding]] = field(default_factory=lambda: defaultdict(list))
     inherited: dict[TaskNode, list[Finding]] = field(default_factory=dict)
+    waiting: dict[TaskNode, list[Finding]] = field(default_factory=dict)  # Those stranded through waits_for.
 
     def is_reached(self, task: TaskNode) -> bool:
         """Whether a run gets as far as scheduling this task."""
         return task not in self.inherited and self.fates.get(task) is not Fate.NO_RUN
 
 
-def strand(findings: list[Finding]) -> Stranding:
+def strand(findings: list[Finding], awaited: Mapping[TaskNode, list[TaskNode]]) -> Stranding:
     stranding = Stranding()
     fates, faults = stranding.fates, stranding.faults
     for finding in sorted(findings, key=lambda finding: finding.fate.value if finding.fate else 0):
@@ -52,11 +54,30 @@ def strand(findings: list[Finding]) -> Stranding:
             for task in finding.tasks:
                 faults[task].append(finding)
                 fates.setdefault(task, finding.fate)
-    for dag in dict.fromkeys(task.dag for task in faults):
+    waiters: dict[DagNode, list[TaskNode]] = defaultdict(list)
+    for waiter, work in awaited.items():
+        waiters[work[0].dag].append(waiter)
+    unsettled = dict.fromkeys(task.dag for task in faults)
+    while unsettled:
+        dag = unsettled.popitem()[0]
         for task in dag.tasks:
             if task.parents and fates.get(task) is not Fate.NO_RUN:
                 _inherit(task, stranding)
+        for waiter in waiters[dag]:
+            if waiter not in fates and (obstacles := _never_succeeding(awaited[waiter], fates)):
+                fates[waiter] = NEVER
+                stranding.inherited[waiter] = stranding.waiting[waiter] = _causes(obstacles, stranding)
+                unsettled[waiter.dag] = None
     return stranding
+
+
+def _never_succeeding(work: list[TaskNode], fates: dict[TaskNode, Fate]) -> list[TaskNode]:
+    """A whole run still succeeds if it ends and its last tasks do not fail."""
+    blocked = [task for task in work if task in fates]
+    if len(work) == 1 or not blocked:
+        return blocked
+    inner = {parent for task in work for parent in task.parents}
+    return [t for t in blocked if fates[t] in (NEVER, Fate.NO_RUN) or (fates[t] in FAILURES and t not in inner)]
 
 
 def _inherit(task: TaskNode, stranding: Stranding) -> None:

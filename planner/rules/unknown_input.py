@@ -2,6 +2,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from planner.limits.load import lane_of
 from planner.limits.model import Dispatch, Lane, TaskNode
 from planner.rules.context import Context
 from planner.rules.finding import Fate, Finding, Fix, split_paused, who
@@ -34,6 +35,13 @@ GAPS = {
             (COMPLETE.format("workers"), "settings"),
         ),
     ),
+    "provides": Gap(
+        "provides",
+        "It is not stated what {} provides",
+        (("State `provides` on every worker group that reads these tasks' queues.", ""),),
+    ),
+    "dependencies": Gap("dependencies", "The plan has no budget for {}", (("Add the dependency.", "dependency"),)),
+    "waits_for": Gap("waits_for", "The plan has no task or DAG {}", (("Add it, or correct waits_for.", ""),)),
     "executors": Gap(
         "executors",
         "Slotwise does not know how {} finds a worker",
@@ -48,6 +56,11 @@ def check(context: Context) -> Iterator[Finding]:
     for lane in context.deployment.lanes:
         for gap, name in _gaps(lane):
             doubted[gap].update((task, name) for task in lane.tasks if task not in blocked)
+    dependencies = {spec.name for spec in context.deployment.plan.dependencies}
+    for task in context.deployment.tasks:
+        if (task.spec.requires or task.spec.uses or task.spec.waits_for) and task.lane and task not in blocked:
+            for gap, name in _own_gaps(task, dependencies, context):
+                doubted[gap][task] = name
     for key, names in doubted.items():
         for tasks in split_paused(names):
             yield _finding(GAPS[key], tasks, sorted({names[task] for task in tasks}), context)
@@ -61,6 +74,14 @@ def _gaps(lane: Lane) -> Iterator[tuple[str, str]]:
         yield "workers", route.queue
     if route.dispatch is Dispatch.UNKNOWN:
         yield "executors", route.executor
+
+
+def _own_gaps(task: TaskNode, dependencies: set[str], context: Context) -> Iterator[tuple[str, str]]:
+    if task.spec.requires:
+        yield from (("provides", group.name) for group in lane_of(task).route.groups if group.provides is None)
+    yield from (("dependencies", use.name) for use in task.spec.uses or () if use.name not in dependencies)
+    if task.spec.waits_for and task not in context.deployment.awaited:
+        yield "waits_for", task.spec.waits_for
 
 
 def _finding(gap: Gap, tasks: list[TaskNode], names: list[str], context: Context) -> Finding:
@@ -78,7 +99,7 @@ def _finding(gap: Gap, tasks: list[TaskNode], names: list[str], context: Context
         fate=Fate.NEVER_ENDS,
     )
     # Whatever would be stranded if the answer were bad is in doubt as well.
-    supposed = strand([finding])
+    supposed = strand([finding], context.deployment.awaited)
     after = [t for t in supposed.inherited if t not in supposed.faults and t not in context.stranding.fates]
     finding.tasks, finding.fate = tasks + after, None
     finding.message += f", and {count(len(after), 'more task')} downstream." if after else "."

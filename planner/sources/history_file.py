@@ -136,9 +136,11 @@ def _convert(name: str, texts: pl.Series, is_day_first: Callable[[], bool]) -> t
     if name in TIMES:
         return timestamps.to_seconds(texts, is_day_first), "a time such as 2027-01-31T06:00:00Z"
     if name in DEFAULTS:
-        return texts.str.replace(r"[.,]0{1,2}$", "").cast(pl.Int32, strict=False), "a whole number"
+        numbers = texts.str.replace(r",0{1,2}$", "").cast(pl.Float64, strict=False)
+        return numbers.set((numbers % 1 != 0).fill_null(False), None).cast(pl.Int32, strict=False), "a whole number"
     if name == "state":
-        return texts.str.to_lowercase().str.replace_all(" ", "_", literal=True), "a state"
+        states = texts.str.to_lowercase().str.replace_all(" ", "_", literal=True)
+        return states.set(~states.is_in(attempts.STATES).fill_null(True), None), "an Airflow task state"
     valid = texts.str.contains(ID_PATTERN if name in ("dag_id", "task_id") else NAME_PATTERN) & (
         texts.str.len_chars() <= 250
     )

@@ -11,6 +11,7 @@ from planner.sources.tables import Header
 from planner.wording import listing
 
 DAG_COLUMNS = ("dag_id", "owner", "schedule", "max_active_runs", "max_active_tasks")
+NAMES = ("name", "dag_id", "task_id", "pool", "queue", "owner")
 EXACT = ("queue", "queues")
 KEYWORDS = ("trigger_rule", "weight_rule", "sensor", "retry_style")
 LISTS = ("upstream", "requires", "provides", "uses")
@@ -54,8 +55,12 @@ def _typed(field: str, cell: str) -> str | list[str]:
     value = cell if field in EXACT else cell.strip()
     if field in LISTS:
         return [item.strip() for item in re.split(r"[,;|\n]", value) if item.strip()]
-    if field not in ("name", "dag_id", "task_id", "pool", "queue", "owner") and GROUPED.fullmatch(value):
+    if field not in NAMES and GROUPED.fullmatch(value):
         raise BadInput.because(f"{value} could be a decimal or thousands. Write it without a separator.", (field,))
+    if field == "name" and value.lower() in ("total", "totals", "sum"):
+        raise BadInput.because("This looks like a row of totals. Remove it.", (field,))
+    if field not in NAMES and re.fullmatch(r"\d(\.\d+)?E\+0\d", value):  # As spreadsheets can write a number.
+        return f"{float(value):f}"
     if field in TIMED:
         return re.sub(r"^(\d+),(\d+)", r"\1.\2", value)
     return re.sub(r"[ -]", "-" if field == "retry_style" else "_", value.lower()) if field in KEYWORDS else value

@@ -110,7 +110,7 @@ def sheets(stream: IO[bytes]) -> Iterator[tuple[str, list[list[str]]]]:
     try:
         _refuse_if_huge(stream)
         stream.seek(0)
-        book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(stream)
         for name in book.sheet_names:
             rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
             yield name, [[_as_text(cell) for cell in row] for row in rows]

@@ -44,7 +44,7 @@ class TaskFilter(PartFilter):
     owner = exactly("Owner")
     pool = exactly("Pool")
     queue = exactly("Queue")
-    paused = filters.TypedChoiceFilter(choices=[("", "Any"), ("false", "no"), ("true", "yes")], coerce="true".__eq__)
+    counted_as = one_of((*VERDICTS, "waived", "paused"), "Counted as")
     finding = exactly("Finding", field_name="links__finding__key")
 
     def by_verdict(self, tasks: QuerySet[Any], name: str, verdict: Any) -> QuerySet[Any]:

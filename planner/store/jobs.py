@@ -4,22 +4,37 @@ import logging
 import os
 import socket
 import threading
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 from django.db import DatabaseError, connection, transaction
+from django.db.models import Q
 from django.utils import timezone
 from django.utils.module_loading import import_string
 from huey.contrib.djhuey import db_task
 
+from planner.forecast.changes import changed
+from planner.forecast.options import coming_midnight
+from planner.plan.parts import join
 from planner.plan.problems import BadInput
+from planner.plan.read import validate
 from planner.sources.airflow.client import AirflowError
 from planner.store.models import Job, Plan
-from planner.store.plans import Conflict, Missing, locked
+from planner.store.plans import Conflict, Edit, Missing, Outcome, code_stamp, locked
+from planner.store.rows import stamp
 
 log = logging.getLogger(__name__)
 # Named, not imported, because some of them load a compiler.
-RUNNERS = {"sync": "planner.store.connections.sync"}
+RUNNERS = {
+    "sync": "connections.sync",
+    "upgrade": "upgrade.preview",
+    "forecast": "forecasts.forecast",
+    "scenario": "forecasts.what_if",
+    "backfill-plan": "forecasts.backfill",
+    "advice": "forecasts.advice",
+    "trial": "forecasts.trial",
+}
 HEARTBEAT = 0.5
 SILENCE = timedelta(seconds=45)
 KEPT_OF_EACH_KIND = 20
@@ -30,21 +45,53 @@ class Cancelled(Exception):
 
 
 def start(plan: Plan, kind: str, arguments: dict[str, Any], author: str) -> Job:
-    """Queue a job, unless the same one is already under way."""
+    """Queue a job, unless the same one is under way or its result still holds."""
     fail_silent_jobs()
+    if "start" in arguments and not arguments["start"]:
+        arguments = arguments | {"start": _default_start(kind)}
     with locked(plan):
         same_kind = plan.jobs.filter(kind=kind)
-        if running := same_kind.filter(status__in=Job.ACTIVE, arguments=arguments, revision=plan.revision).first():
-            return running
-        job = plan.jobs.create(kind=kind, arguments=arguments, author=author, revision=plan.revision)
+        fingerprint = stamp([arguments, plan.revision, code_stamp(), list(plan.history.values_list("pk", flat=True))])
+        reusable = Job.ACTIVE if kind == "sync" else (*Job.ACTIVE, "done")
+        if same := same_kind.filter(status__in=reusable, fingerprint=fingerprint).first():
+            return same
+        job = plan.jobs.create(
+            kind=kind, arguments=arguments, author=author, revision=plan.revision, fingerprint=fingerprint
+        )
         ended = same_kind.exclude(status__in=Job.ACTIVE).values_list("id", flat=True)
         same_kind.filter(id__in=list(ended[KEPT_OF_EACH_KIND:])).delete()
         transaction.on_commit(lambda: run(job.pk))
     return job
 
 
+def _default_start(kind: str) -> str:
+    return timezone.now().isoformat(timespec="minutes") if kind == "backfill-plan" else coming_midnight()
+
+
+def start_part(parent: Job, kind: str, arguments: dict[str, Any]) -> None:
+    run(
+        parent.parts.create(
+            plan=parent.plan, kind=kind, arguments=arguments, author=parent.author, revision=parent.revision
+        ).pk
+    )
+
+
+def apply_result(job: Job, choice: int, edit: Edit) -> Outcome:
+    """Make a scenario's changes, or those of one piece of advice, in the plan."""
+    result: Any = job.result
+    offered = (
+        [job.arguments] if job.kind == "scenario" else result.get("suggestions", []) if job.status == "done" else []
+    )
+    if not 0 <= choice < len(offered):
+        raise Missing("This job has no such changes to apply.")
+    changes = offered[choice]["changes"]
+    return replace(edit, base=job.revision).apply(
+        lambda parts: changed(validate(join(parts)), changes), f"Applied {job}"
+    )
+
+
 def cancel(job: Job) -> None:
-    Job.objects.filter(pk=job.pk, status__in=Job.ACTIVE).update(status="cancelled", message="")
+    Job.objects.filter(Q(pk=job.pk) | Q(parent=job), status__in=Job.ACTIVE).update(status="cancelled", message="")
     job.refresh_from_db()
 
 
@@ -86,6 +133,10 @@ class _Heartbeat(threading.Thread):
 
 @db_task()
 def run(job_id: int) -> None:
+    perform(job_id)
+
+
+def perform(job_id: int) -> None:
     worker = f"{socket.gethostname()}:{os.getpid()}"
     if not Job.objects.filter(pk=job_id, status="queued").update(
         status="running", worker=worker, heard_at=timezone.now()
@@ -94,8 +145,8 @@ def run(job_id: int) -> None:
     job, heartbeat = Job.objects.get(pk=job_id), _Heartbeat(job_id)
     heartbeat.start()
     try:
-        ending = {"status": "done", "progress": 1, "message": ""}
-        ending["result"] = import_string(RUNNERS[job.kind])(job, heartbeat.progress)
+        result = import_string(f"planner.store.{RUNNERS[job.kind]}")(job, heartbeat.progress)
+        ending = {"status": "done", "progress": 1, "message": "", "result": result, "headline": result["summary"]}
     except Cancelled:
         return
     except (BadInput, AirflowError, Missing, Conflict) as error:

@@ -5,7 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from planner.forecast.options import AdviceOptions, BackfillOptions, ForecastOptions, ScenarioOptions
 from planner.plan.schema import Part, about
+from planner.plan.values import Version
 
 Secret = Annotated[str, Field(max_length=20_000, json_schema_extra={"format": "password"})]
 
@@ -22,3 +24,18 @@ class ConnectionOptions(Part):
 @dataclass(kw_only=True)
 class Retention(Part):
     keep_days: Annotated[int, Field(ge=1, le=3650, description="Attempts that ended longer ago are deleted.")]
+
+
+@dataclass(kw_only=True)
+class UpgradeOptions(Part):
+    from_version: Version | None = about("Unstated, the plan's own.")
+    to_version: Version | None = about("Unstated, the newest.")
+
+
+OPTIONS: dict[str, type] = {
+    "upgrade": UpgradeOptions,
+    "forecast": ForecastOptions,
+    "scenario": ScenarioOptions,
+    "backfill-plan": BackfillOptions,
+    "advice": AdviceOptions,
+}

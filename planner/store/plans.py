@@ -68,8 +68,17 @@ def stored_parts(plan: models.Plan) -> Parts:
     return {}
 
 
-def load(plan: models.Plan) -> schema.Plan:
-    return validate(join(stored_parts(plan)))
+def load(plan: models.Plan, revision: int | None = None) -> schema.Plan:
+    parts = stored_parts(plan)
+    return _as_of(plan, parts, plan.revision if revision is None else revision)
+
+
+def _as_of(plan: models.Plan, parts: Parts, number: int) -> schema.Plan:
+    later = models.Change.objects.filter(revision__plan=plan, revision__number__range=(number + 1, plan.revision))
+    earlier = parts | {
+        (kind, key): before for kind, key, before in later.order_by("-id").values_list("kind", "key", "before")
+    }
+    return validate(join({ref: data for ref, data in earlier.items() if data is not None}))
 
 
 def stored_part(plan: models.Plan, kind: str, key: str) -> Data:
@@ -91,20 +100,23 @@ def locked(plan: models.Plan, unless: bool = False) -> Iterator[None]:
 
 
 @cache
-def _code_stamp() -> int:
+def code_stamp() -> int:
     files = sorted(Path(planner.__file__).parent.rglob("*.py"))
     return rows.stamp([file.read_text("utf-8") for file in files])
 
 
-def _reviewer() -> str:
-    return str(_code_stamp())
+def _reviewer(plan: models.Plan) -> str:
+    """Findings hold until the code changes or a waiver ends."""
+    today = timezone.now().date().isoformat()
+    ends = models.Waiver.objects.filter(plan=plan).values_list("data", flat=True)
+    return f"{code_stamp()}, {sum(waiver.get('until', today) < today for waiver in ends)} ended"
 
 
 def freshen(plan: models.Plan) -> models.Plan:
-    """Review the plan again if its stored findings came from another version of Slotwise."""
-    if plan.reviewed_with != _reviewer():
+    """Review the plan again if its stored findings no longer hold."""
+    if plan.reviewed_with != _reviewer(plan):
         with locked(plan):
-            if plan.reviewed_with != _reviewer():
+            if plan.reviewed_with != _reviewer(plan):
                 parts = stored_parts(plan)
                 _save(plan, parts, review(validate(join(parts))))
     return plan
@@ -112,7 +124,7 @@ def freshen(plan: models.Plan) -> models.Plan:
 
 def _save(plan: models.Plan, parts: Parts, result: Review) -> None:
     store_review(plan, parts, result)
-    plan.reviewed_with = _reviewer()
+    plan.reviewed_with = _reviewer(plan)
     plan.save()
 
 
@@ -151,10 +163,7 @@ class Edit:
         def propose(parts: Parts) -> schema.Plan:
             if not 1 <= number <= self.plan.revision:
                 raise Missing(f"This plan has no revision {number}.")
-            earlier = dict(parts)
-            for kind, key, before in self._since(number).order_by("-id").values_list("kind", "key", "before"):
-                earlier[kind, key] = before
-            return validate(join({ref: data for ref, data in earlier.items() if data is not None}))
+            return _as_of(self.plan, parts, number)
 
         return self.apply(propose, f"Restored revision {number}")
 

@@ -4,16 +4,21 @@ from collections import Counter
 from dataclasses import asdict
 from heapq import nlargest, nsmallest
 from math import inf
+from operator import attrgetter
 from typing import Any
 
 from planner.alerts.thresholds import suggest
+from planner.limits.dependencies import DependencyUsage, dependency_usage
+from planner.limits.load import grouped
 from planner.limits.model import Dispatch, Route
 from planner.limits.usage import Usage, usage
 from planner.plan.parts import Parts
 from planner.rules.finding import VERDICTS, Finding
+from planner.rules.report import waiver_json
 from planner.rules.review import Review
 from planner.store import models, rows
 from planner.store.rows import Row
+from planner.wording import listing
 
 FIRST_TASKS = 100
 TOP_DAGS = 5
@@ -27,6 +32,7 @@ def store_review(plan: models.Plan, parts: Parts, review: Review) -> None:
     use = usage(review.load)
     rows.sync(models.PoolUse, plan, _pool_rows(review, use))
     rows.sync(models.QueueUse, plan, _queue_rows(review, use))
+    rows.sync(models.DependencyUse, plan, _dependency_rows(review))
     rows.sync(models.Alert, plan, _alert_rows(review, use))
     plan.verdicts, plan.notes = review.tally(), review.deployment.notes
 
@@ -76,7 +82,7 @@ def _task_columns(review: Review) -> dict[str, Row]:
         name: {
             "dag_id": task.dag.spec.dag_id,
             "owner": task.dag.spec.owner or "",
-            "paused": task.dag.spec.paused,
+            "counted_as": review.counted_as(task),
             "pool": task.lane.pool.resource if task.lane else "",
             "pool_slots": task.lane.weight if task.lane else 0,
             "queue": task.lane.route.queue if task.lane else "",
@@ -121,6 +127,7 @@ def _finding_row(finding: Finding, tasks: list[str]) -> Row:
         "fixes": finding.fixes,
         "caused_by": finding.cause.identity if finding.cause else "",
         "paused": finding.paused,
+        "waiver": waiver_json(finding),
         "task_count": len(tasks),
         "first_tasks": tasks[:FIRST_TASKS],
         "tasks_stamp": rows.stamp(tasks),
@@ -178,6 +185,39 @@ def _queue_rows(review: Review, use: Usage) -> dict[str, Row]:
         }
         for entry in use.queues
         if entry.route.dispatch is not Dispatch.NOT_CONFIGURED
+    }
+
+
+def _dependency_rows(review: Review) -> dict[str, Row]:
+    return {
+        use.spec.name: {"over": use.is_overloaded or use.outruns_bucket, "facts": _dependency_facts(use, full, review)}
+        for use, full in zip(review.dependencies, dependency_usage(review.load, every_run_slot=True), strict=True)
+    }
+
+
+def _dependency_facts(use: DependencyUsage, at_full_load: DependencyUsage, review: Review) -> Row:
+    by_dag, users = use.by_dag or {}, grouped(use.uses, attrgetter("dag"))
+    dags = [
+        {
+            "id": dag.spec.dag_id,
+            "connections": by_dag.get(dag, 0),
+            "runs": review.load.runs(dag),
+            "backfill_runs": dag.backfill_runs,
+            "tasks": listing(
+                [t.spec.task_id + " (deferred)" * (t.spec.sensor == "deferred") for t in users[dag]], most=5
+            ),
+        }
+        for dag in nlargest(3 * TOP_DAGS, users, key=lambda dag: by_dag.get(dag, 0))
+    ]
+    return {
+        **{fact: getattr(use, fact) for fact in ("connections", "bound_by", "processes", "rate")},
+        "users": len(use.uses),
+        "budget": use.spec.max_concurrency,
+        "at_full_load": at_full_load.connections,
+        "bucket": use.spec.rate_limit,
+        "safe_instances": use.spec.rate_limit and use.safe_instances,
+        "dags": dags,
+        "more_dags": len(users) - len(dags),
     }
 
 

@@ -1,13 +1,16 @@
-"""One task's chain of limits, without loading the rest of its plan."""
+"""One task's chain of limits and its retries, without loading the rest of its plan."""
+
+from typing import Any
 
 from planner.limits.build import build
 from planner.limits.ceiling import Link, chain
+from planner.limits.retries import describe_retries
 from planner.plan.parts import SETTINGS, join
 from planner.plan.read import validate
 from planner.store import models
 
 
-def chain_of(task: models.Task) -> list[Link]:
+def limits_of(task: models.Task) -> tuple[list[Link], dict[str, Any]]:
     plan = task.plan
     needed = {
         "pool": models.Pool.objects.filter(plan=plan, key=task.pool),
@@ -19,4 +22,5 @@ def chain_of(task: models.Task) -> list[Link]:
     for kind, found in needed.items():
         parts.update({(kind, key): data for key, data in found.values_list("key", "data")})
     deployment = build(validate(join(parts)))
-    return chain(deployment.tasks[0], deployment)
+    (node,) = deployment.tasks
+    return chain(node, deployment), describe_retries(node.spec, node.mean, deployment.behaviour)

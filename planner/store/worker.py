@@ -7,6 +7,7 @@ import threading
 
 from huey.contrib.djhuey import HUEY
 
+from planner.plan.schema import Plan
 from planner.store import timers  # noqa: F401  Importing it registers the timers.
 
 THREADS = 4
@@ -15,8 +16,16 @@ THREADS = 4
 def work(until_input_ends: bool = False) -> None:
     if until_input_ends:
         threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_warm_up, daemon=True).start()
     # Threads, because forking is unsafe beside Polars. The heavy work releases the interpreter lock.
     HUEY.create_consumer(workers=THREADS, worker_type="thread", max_delay=0.5).run()
+
+
+def _warm_up() -> None:
+    """Compile or load the simulation now, so that the first forecast need not."""
+    from planner.forecast.simulation import Simulator
+
+    Simulator(0, 1, 1, 1).forecast(Plan())
 
 
 def _exit_with_parent() -> None:

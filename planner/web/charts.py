@@ -5,7 +5,9 @@ from html import escape
 from typing import Any
 
 from planner.store import models
+from planner.wording import resource_name
 
+MOST_BARS = 8
 Figure = dict[str, Any]
 
 
@@ -47,4 +49,109 @@ def observed_waits(waits: models.ObservedWait) -> Figure:
         trace["width"] = waits.step * 900
     return figure(
         f"Waits in {waits.state} over time", traces, f"wait, {unit}", barmode="overlay", hovermode="x unified"
+    )
+
+
+def _bars(description: str, names: list[str], traces: list[dict[str, Any]], x_title: str, row_height: int = 34, **layout: Any) -> Figure:
+    """Horizontal bars, the first name at the top."""
+    rows = list(range(len(names)))
+    return figure(
+        description,
+        [{"type": "bar", "orientation": "h", "y": rows} | trace for trace in traces],
+        xaxis={"title": {"text": x_title}, "rangemode": "tozero"},
+        yaxis={
+            "autorange": "reversed",
+            "tickvals": rows,
+            "ticktext": [label(name[:40]) for name in names],
+            "zeroline": False,
+        },
+        height=110 + row_height * len(names),
+        showlegend=True,
+        **layout,
+    )
+
+
+def forecast_waits(waits: list[dict[str, Any]], state: str) -> Figure | None:
+    own = [wait for wait in waits if wait["state"] == state and not wait["never_started"]][:MOST_BARS]
+    if not own:
+        return None
+    unit, size = unit_for(max(wait["p95_range_s"][1] for wait in own))
+    above, below = (
+        [max(sign * (w["p95_range_s"][side] - w["p95_s"]), 0) / size for w in own] for side, sign in ((1, 1), (0, -1))
+    )
+    traces: list[dict[str, Any]] = [
+        {
+            "name": "forecast p95",
+            "x": [w["p95_s"] / size for w in own],
+            "error_x": {"array": above, "arrayminus": below, "color": "#888"},
+        }
+    ]
+    if any(wait["observed"] for wait in own):
+        traces.append(
+            {
+                "name": "observed p95",
+                "tone": "edge",
+                "x": [w["observed"] and w["observed"]["p95_s"] / size for w in own],
+            }
+        )
+    names = [resource_name(state, wait["resource"]) for wait in own]
+    return _bars(f"Waits in {state}", names, traces, f"wait in {state}, {unit}")
+
+
+def side_by_side(waits: list[dict[str, Any]]) -> Figure | None:
+    own = [w for w in waits if w["plan"] and w["scenario"] and not w["plan"]["never_started"]][:MOST_BARS]
+    if not own:
+        return None
+    unit, size = unit_for(max(wait[side]["p95_s"] for wait in own for side in ("plan", "scenario")))
+    traces = [
+        {"name": side, "tone": tone, "x": [w[side]["p95_s"] / size for w in own]}
+        for side, tone in (("plan", "edge"), ("scenario", "accent"))
+    ]
+    return _bars(
+        "Waits in the plan and the scenario",
+        [resource_name(w["state"], w["resource"]) for w in own],
+        traces,
+        f"p95 wait, {unit}",
+    )
+
+
+def use_by_hour(rows: list[dict[str, Any]], start: str) -> Figure:
+    first = datetime.fromisoformat(start).timestamp()
+    trace = {
+        "type": "heatmap",
+        "x": [moment(first + 3600 * hour + 1800) for hour in range(len(rows[0]["shares"]))],
+        "y": [label(resource_name(row["state"], row["resource"])) for row in rows],
+        "z": [row["shares"] for row in rows],
+        "zmin": 0,
+        "zmax": 1,
+        "ygap": 2,
+        "colorbar": {"tickformat": ".0%", "thickness": 10, "outlinewidth": 0},
+        "hovertemplate": "%{y}<br>%{x|%a %H}:00, %{z:.0%} in use<extra></extra>",
+    }
+    return figure(
+        "Share of slots in use by hour",
+        [trace],
+        yaxis={"autorange": "reversed", "type": "category"},
+        height=130 + 24 * len(rows),
+    )
+
+
+def timeline(run: dict[str, Any]) -> Figure:
+    unit, size = unit_for(max(times[-1] for times in run["times"]))
+    traces = [
+        {
+            "name": name,
+            "tone": tone,
+            "base": [t[n] / size for t in run["times"]],
+            "x": [(t[n + 1] - t[n]) / size for t in run["times"]],
+        }
+        for n, (name, tone) in enumerate((("scheduled", "warn"), ("queued", "doubt"), ("running", "accent")))
+    ]
+    return _bars(
+        "Timeline of one run",
+        run["names"],
+        traces,
+        f"{unit} after it is due",
+        barmode="overlay",
+        row_height=22,
     )

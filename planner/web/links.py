@@ -16,8 +16,8 @@ HOMES = {
     "dag": "dags",
     "task": "tasks",
     "backfill": "backfills",
-    "dependency": "overview",
-    "waiver": "overview",
+    "dependency": "dependencies",
+    "waiver": "waivers",
 }
 
 

@@ -8,7 +8,7 @@ from django_tables2 import Column, Table
 from planner.plan.parts import with_defaults
 from planner.store import models
 from planner.web import links
-from planner.web.tags import badge, number, resource_kind, spaces
+from planner.web.tags import badge, gauge, number, resource_kind, spaces
 from planner.wording import count, span
 
 ONE_LINE = {"td": {"class": "one-line"}}
@@ -28,17 +28,6 @@ def link(url: str, name: str) -> str:
 
 def names(listed: list[str]) -> str:
     return format_html_join(" ", '<span class="chip">{}</span>', ((spaces(name),) for name in listed))
-
-
-def gauge(demand: float, capacity: float) -> str:
-    """A bar of demand, with what lies beyond the capacity in another colour."""
-    scale = 100 / (max(demand, capacity) or 1)
-    return format_html(
-        '<svg class="gauge" viewBox="0 0 100 8" preserveAspectRatio="none" aria-hidden="true">'
-        '<rect class="over" width="{}" height="8"/><rect class="room" width="{}" height="8"/>'
-        '<rect class="used" width="{}" height="8"/></svg>',
-        *(f"{width * scale:.1f}" for width in (demand, capacity, min(demand, capacity))),
-    )
 
 
 class PlanTable(Table):
@@ -71,7 +60,9 @@ class Tasks(PlanTable):
         return link(links.page("task", self.plan, key=value), value)
 
     def render_verdict(self, record: models.Task) -> str:
-        return format_html("{} {}", badge(record.verdict), badge("paused") if record.paused else "")
+        return format_html(
+            "{} {}", badge(record.verdict), badge(record.counted_as) if record.counted_as != record.verdict else ""
+        )
 
     def render_pool(self, value: str) -> str:
         return spaces(value)

@@ -12,26 +12,39 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from planner import wording
+from planner.plan.parts import KINDS
 from planner.rules.finding import VERDICTS
 from planner.store import models, sources
 from planner.store.accounts import is_admin
 from planner.web import diffs, links, suggestions
 
 register = template.Library()
-register.filter("span", wording.span)
 register.filter("is_admin", is_admin)
 register.filter("count", wording.count)
 register.simple_tag(links.page, name="page")
 register.simple_tag(suggestions.in_use, name="names_in_use")
 
-TABS = ("Overview", "Tasks", "DAGs", "Pools", "Routing", "Backfills", "Alerts", "History", "Sources", "Revisions")
+TABS = (
+    "Overview",
+    "Tasks",
+    "DAGs",
+    "Pools",
+    "Routing",
+    "Dependencies",
+    "Backfills",
+    "Forecast",
+    "Alerts",
+    "History",
+    "Sources",
+    "Revisions",
+)
 STALE_AFTER = timedelta(days=7)
 MOST_CHANGES_SHOWN = 100
 TONES = {
-    "bad": ("error", "blocked", "unserved", "missing", "capacity problem", "failed"),
-    "warn": ("warning", "at-risk", "closed"),
+    "bad": ("error", "blocked", "unserved", "missing", "capacity problem", "failed", "never start"),
+    "warn": ("warning", "at-risk", "closed", "stale", "hit", "overloaded"),
     "doubt": ("unknown",),
-    "good": ("ok", "served", "done"),
+    "good": ("ok", "served", "done", "met"),
 }
 ICONS = {"bad": "✕", "warn": "▲", "doubt": "?", "good": "✓", "plain": "•"}
 
@@ -53,6 +66,18 @@ def spaces(name: str) -> str:
     return re.sub(r"^\s+|\s+$|\s{2,}|[^\S ]", lambda run: "␣" * len(run[0]), name)
 
 
+@register.simple_tag
+def gauge(demand: float, capacity: float) -> str:
+    """A bar of demand, with what lies beyond the capacity in another colour."""
+    scale = 100 / (max(demand, capacity) or 1)
+    return format_html(
+        '<svg class="gauge" viewBox="0 0 100 8" preserveAspectRatio="none" aria-hidden="true">'
+        '<rect class="over" width="{}" height="8"/><rect class="room" width="{}" height="8"/>'
+        '<rect class="used" width="{}" height="8"/></svg>',
+        *(f"{width * scale:.1f}" for width in (demand, capacity, min(demand, capacity))),
+    )
+
+
 @register.filter
 def ticks(text: str) -> SafeString:
     """Show `this` as code."""
@@ -66,6 +91,21 @@ def resource_kind(state: str) -> str:
 
 
 @register.filter
+def span(seconds: Any) -> str:
+    return "—" if seconds in (None, "") else wording.span(seconds)
+
+
+@register.filter
+def percent(share: Any) -> str:
+    return "—" if share in (None, "") else f"{share:.1%}" if 0 < share < 0.01 else f"{share:.0%}"
+
+
+@register.filter
+def when(moment: str | None) -> str:
+    return f"{datetime.fromisoformat(moment):%a %d %b %Y, %H:%M} UTC" if moment else "—"
+
+
+@register.filter
 def number(value: float | None) -> str:
     return "no limit" if value in (None, inf) else f"{value:,.1f}".removesuffix(".0")
 
@@ -73,6 +113,15 @@ def number(value: float | None) -> str:
 @register.simple_tag(takes_context=True)
 def fix_url(context: Any, finding: models.Finding, fix: dict[str, Any]) -> str:
     return links.fix_form(context["plan"], fix, finding.key, context["request"].get_full_path())
+
+
+@register.simple_tag(takes_context=True)
+def waive_url(context: Any, finding: models.Finding) -> str:
+    plan, back = context["plan"], context["request"].get_full_path()
+    if finding.waiver:
+        return links.page("edit", plan, "waiver", key=KINDS["waiver"].key(finding.waiver), next=back)
+    until = (timezone.now() + timedelta(days=90)).date().isoformat()
+    return links.add_form(plan, "waiver", {"rule": finding.rule, "resource": finding.resource, "until": until}, back)
 
 
 @register.simple_tag
@@ -83,7 +132,11 @@ def tabs(plan: models.Plan) -> list[tuple[str, str, str]]:
 
 @register.simple_tag
 def verdict_counts(plan: models.Plan) -> list[tuple[str, int]]:
-    return [(verdict, plan.verdicts[verdict]) for verdict in VERDICTS]
+    return [
+        (name, number)
+        for name in (*VERDICTS, "waived", "paused")
+        if (number := plan.verdicts[name]) or name in VERDICTS
+    ]
 
 
 @register.simple_tag

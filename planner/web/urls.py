@@ -1,7 +1,19 @@
 from django.contrib.auth.views import LogoutView, PasswordChangeView
 from django.urls import include, path, reverse_lazy
 
-from planner.web.views import accounts, capacity, editing, findings, jobs, plans, revisions, sources, tasks
+from planner.web.views import (
+    accounts,
+    capacity,
+    editing,
+    findings,
+    forecasts,
+    jobs,
+    manual,
+    plans,
+    revisions,
+    sources,
+    tasks,
+)
 
 within_plan = [
     path("", findings.overview, name="overview"),
@@ -13,6 +25,10 @@ within_plan = [
     path("backfills/", tasks.backfills, name="backfills"),
     path("pools/", capacity.pools, name="pools"),
     path("routing/", capacity.routing, name="routing"),
+    path("dependencies/", capacity.dependencies, name="dependencies"),
+    path("waivers/", findings.waivers, name="waivers"),
+    path("start/<kind>/", jobs.start, name="start"),
+    path("forecast/", forecasts.latest, name="forecast"),
     path("alerts/", capacity.alerts, name="alerts"),
     path("sources/", sources.source_list, name="sources"),
     path("connection/", sources.connection, name="connection"),
@@ -38,6 +54,7 @@ urlpatterns = [
     path("plans/new/", plans.new_plan, name="new-plan"),
     path("plans/import/", sources.import_files, name="import"),
     path("plans/<int:plan_id>/", include(within_plan)),
+    path("docs/<name>", manual.page, name="manual"),
     path("login/", accounts.Login.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("password/", change_password, name="password"),

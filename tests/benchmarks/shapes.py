@@ -56,3 +56,47 @@ def generate(shape, tasks, seed=1):
 
 
 SHAPES = ["typical", "one-huge-dag", "long-chain", "tiny-dags", "all-flagged"]
+
+
+def healthy(dags, seed, version="3.4"):
+    """Default-like settings, a pile-up at midnight, mixed weights, sensors and retries, and no real fault."""
+    rng = random.Random(seed)
+
+    def schedule():
+        minute, hour = rng.randrange(0, 60, 5), rng.randrange(24)
+        usual = [f"{minute} {hour} * * *"] * 14 + [f"{minute} * * * *", "@daily", f"{minute} {hour} * * 1", None]
+        return rng.choice(usual)
+
+    def task(number, index):
+        median = rng.choice([10, 20, 45, 90, 180])
+        fields = {
+            "task_id": f"t{index}",
+            "duration": {"median": median, "p95": 2 * median},
+            "retries": rng.randrange(3),
+        }
+        fields["upstream"] = [f"t{rng.randrange(max(0, index - 2), index)}"] if index else []
+        kind = rng.random()
+        if kind < 0.15:
+            return fields | {"pool": "warehouse", "pool_slots": rng.choice([1, 1, 2]), "uses": ["warehouse"]}
+        if kind < 0.2:
+            return fields | {"map_count": rng.randint(2, 8), "failures": [{"error": "*", "rate": 0.02}]}
+        if kind < 0.5 and number and not index:
+            mode = rng.choice(["poke", "reschedule", "deferred"])
+            return fields | {"sensor": mode, "waits_for": f"dag_{rng.randrange(number)}", "pool": "sensors"}
+        return fields
+
+    return {
+        "name": "healthy",
+        "airflow": {"version": version},
+        "pools": [{"name": "warehouse", "slots": 12}, {"name": "sensors", "slots": 16}],
+        "workers": [{"name": "general", "replicas": 2}],
+        "dependencies": [{"name": "warehouse", "max_concurrency": 12}],
+        "dags": [
+            {
+                "dag_id": f"dag_{n}",
+                "schedule": schedule(),
+                "tasks": [task(n, index) for index in range(rng.randint(1, 9))],
+            }
+            for n in range(dags)
+        ],
+    }

@@ -136,7 +136,7 @@ def test_findings_in_a_paused_dag_are_information():
     result = reviewed(dag("on", *tasks), dag("off", *tasks, paused=True))
     severities = {task.name: finding.severity for finding in result.findings for task in finding.tasks}
     assert severities == {"on/a": "error", "on/b": "error", "off/a": "info", "off/b": "info"}
-    assert result.tally() == {"blocked": 2, "at-risk": 0, "unknown": 0, "ok": 0, "paused": 2}
+    assert result.tally() == {"blocked": 2, "at-risk": 0, "unknown": 0, "ok": 0, "waived": 0, "paused": 2}
 
 
 @pytest.mark.parametrize(("version", "used"), [("2.8.4", "2.10"), ("4.0", "3.4"), ("2.12", "2.11")])

@@ -107,3 +107,27 @@ def test_an_import_whose_preview_is_stale_is_refused(web, plan):
 def test_next_never_leaves_the_site(web, plan):
     url = edit_url(plan, "pool", "warehouse") + "&next=//elsewhere.example"
     assert web.post(url, opened(web, url)).url == links.page("pools", plan)
+
+
+def test_tables_of_conditions_are_edited_row_by_row(web, plan):
+    url = edit_url(plan, "task", "finance/extract")
+    typed = {"retries": "2", "failures-0-status": "400", "failures-0-rate": "0.1", "uses-1-name": "db"}
+    assert "futile-retry" in submit(web, url, **typed).text
+    errors = submit(web, url, **{"failures-2-error": "E", "failures-2-rate": "7"}).context["form"].errors
+    assert list(errors) == ["failures-2-rate"]
+    assert "Cleared</b> <code>futile-retry" in submit(web, url, retry_preset="on").text
+    assert "Expected attempts" in web.get(links.page("task", plan, key="finance/extract")).text
+
+    bucket = {"rate_limit-0-burst": "5", "rate_limit-0-per_second": "1"}
+    assert "1 connection</b> at peak" in submit(web, links.page("add", plan, "dependency"), name="db", **bucket).text
+    submit(web, edit_url(plan, "dependency", "db"), name="ledger")
+    assert plans.stored_part(plan, "task", "finance/extract")["uses"] == [{"name": "ledger"}]
+
+
+def test_a_waiver_made_on_the_page_ends_by_itself(web, plan):
+    waive = links.add_form(plan, "waiver", {"rule": "no-worker", "resource": "reports", "until": "2100-01-01"})
+    submit(web, waive, reason="workers arrive soon")
+    assert "2 tasks can never run" in web.get(links.page("overview", plan)).text
+    waiver = models.Waiver.objects.get()
+    models.Waiver.objects.update(data=waiver.data | {"until": "2020-01-01"})
+    assert "3 tasks can never run" in web.get(links.page("overview", plan)).text

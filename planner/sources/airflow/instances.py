@@ -29,6 +29,8 @@ def instance_path(dag_id: str, run_id: str, task_id: str, map_index: int) -> str
 def as_row(instance: Instance) -> tuple[Any, ...]:
     names = instance["dag_id"], instance["dag_run_id"], instance["task_id"]
     facts = (instance.get(key) for key in ("map_index", "try_number", "state", "pool", "pool_slots", "queue"))
+    if instance["state"] == "up_for_retry" and not instance.get("start_date"):
+        instance = instance | {"queued_when": None, "scheduled_when": None}  # Airflow 3.4 lists the next try early.
     times = (moment(instance.get(key)) for key in ("scheduled_when", "queued_when", "start_date", "end_date"))
     return (*names, *facts, *times)
 

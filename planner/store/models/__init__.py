@@ -1,6 +1,6 @@
 # ruff: noqa: F401
 from planner.store.models.access import ApiToken
-from planner.store.models.jobs import Job
+from planner.store.models.jobs import DagForecast, Job
 from planner.store.models.plans import (
     PART_MODELS,
     Backfill,
@@ -16,5 +16,5 @@ from planner.store.models.plans import (
     Waiver,
     WorkerGroup,
 )
-from planner.store.models.results import Alert, Finding, FindingTask, PoolUse, QueueUse
+from planner.store.models.results import Alert, DependencyUse, Finding, FindingTask, PoolUse, QueueUse
 from planner.store.models.sources import Connection, HistoryDay, ObservedWait, Source

@@ -12,6 +12,8 @@ class Job(models.Model):
     ACTIVE = ("queued", "running")
 
     plan = models.ForeignKey(Plan, models.CASCADE, related_name="jobs")
+    parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="parts")
+    fingerprint = models.BigIntegerField(default=0)  # Of all that its result depends on.
     kind = models.CharField(max_length=20)
     arguments = models.JSONField()
     author = models.CharField(max_length=150)
@@ -19,6 +21,7 @@ class Job(models.Model):
     status = models.CharField(max_length=10, default="queued", db_index=True)
     progress = models.FloatField(default=0)
     message = models.TextField(default="")
+    headline = models.TextField(default="")
     result = models.JSONField(null=True)
     worker = models.CharField(max_length=200, default="")
     created_at = models.DateTimeField(default=timezone.now)
@@ -37,3 +40,16 @@ class Job(models.Model):
     @property
     def is_neglected(self) -> bool:
         return self.status == "queued" and timezone.now() - self.created_at > timedelta(seconds=15)
+
+
+class DagForecast(models.Model):
+    job = models.ForeignKey(Job, models.CASCADE, related_name="dag_forecasts", db_index=False)
+    key = models.TextField()
+    data = models.JSONField()
+
+    class Meta:
+        ordering = ["id"]
+        indexes = [models.Index(fields=["job", "key"])]
+
+    def __str__(self) -> str:
+        return self.key

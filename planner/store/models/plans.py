@@ -32,7 +32,7 @@ class Plan(models.Model):
 
     @property
     def worst_verdict(self) -> str:
-        return next((name for name in ("blocked", "unknown", "at-risk", "ok") if self.verdicts[name]), "none")
+        return next((name for name in ("blocked", "unknown", "at-risk", "waived", "ok") if self.verdicts[name]), "none")
 
 
 class PlanRow(models.Model):
@@ -95,11 +95,11 @@ class Dag(PartRow):
 class Task(PartRow):
     dag_id = models.TextField()
     owner = models.TextField()
-    paused = models.BooleanField()
     pool = models.TextField()
     pool_slots = models.IntegerField()
     queue = models.TextField()
     verdict = models.CharField(max_length=10)
+    counted_as = models.CharField(max_length=10)  # The verdict, or paused or waived.
     gravity = models.SmallIntegerField()  # Sorts verdicts, the gravest first.
     max_concurrent = models.BigIntegerField()
     binding_limit = models.TextField()

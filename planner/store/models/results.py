@@ -15,6 +15,7 @@ class Finding(PlanRow):
     fixes = models.JSONField()
     caused_by = models.TextField()
     paused = models.BooleanField()
+    waiver = models.JSONField(null=True)
     task_count = models.IntegerField()
     first_tasks = models.JSONField()
     tasks_stamp = models.BigIntegerField()
@@ -54,6 +55,11 @@ class QueueUse(PlanRow):
     share = models.FloatField(null=True)
     demand = models.FloatField()
     task_count = models.IntegerField()
+
+
+class DependencyUse(PlanRow):
+    over = models.BooleanField()
+    facts = models.JSONField()
 
 
 class Alert(PlanRow):

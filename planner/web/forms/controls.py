@@ -9,7 +9,13 @@ from planner.web.diffs import written
 
 UNSET: Any = object()
 Typed = dict[str, Any]
-LABELS = {"dag_id": "DAG id", "version": "Airflow version", "partial": "Incomplete lists", "url": "URL"}
+LABELS = {
+    "dag_id": "DAG id",
+    "version": "Airflow version",
+    "partial": "Incomplete lists",
+    "url": "URL",
+    "retry_on": "Retry conditions",
+}
 BLANK_ROWS, MOST_ROWS = 2, 200
 
 
@@ -205,6 +211,18 @@ class Table(Control):
         )
 
 
+class RetryConditions(Table):
+    def fields(self) -> dict[str, forms.Field]:
+        label = "Use the preset in place of these rows: retry 429 and 5xx, but not other 4xx or errors in the code"
+        return super().fields() | {"retry_preset": forms.BooleanField(required=False, label=label)}
+
+    def show(self, value: Any) -> Typed:
+        return super().show(value) | {"retry_preset": False}
+
+    def read(self, typed: Typed) -> Any:
+        return "preset" if typed["retry_preset"] else super().read(typed)
+
+
 def control_for(name: str, spec: dict[str, Any], placeholder: str | None = None, cell: bool = False) -> Control:
     """The control for a field, from its JSON schema."""
     shape = spec.get("anyOf", [spec])[0]
@@ -221,7 +239,9 @@ def control_for(name: str, spec: dict[str, Any], placeholder: str | None = None,
     if special := {"queues": Queues, "duration": Spread}.get(name):
         return special(**options)
     if columns := shape.get("properties") or item.get("properties"):
-        return Table(**options, columns=columns, single="properties" in shape)
+        return (RetryConditions if name == "retry_on" else Table)(
+            **options, columns=columns, single="properties" in shape
+        )
     if spec.get("type") == "boolean" and not cell and not default:
         return Flag(**options)
     if "enum" in shape or shape.get("type") == "boolean":

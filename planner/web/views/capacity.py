@@ -1,4 +1,4 @@
-"""Pools, routing and alerts."""
+"""Pools, routing, dependencies and alerts."""
 
 from django.db.models import Count, F, Q, Sum
 from django.http import HttpRequest, HttpResponse
@@ -7,7 +7,7 @@ from planner.store import models
 from planner.store.filters import AlertFilter, PartFilter
 from planner.web import tables
 from planner.web.routing_diagram import draw
-from planner.web.views.base import plan_view, show, table_of
+from planner.web.views.base import page_of, plan_view, show, table_of
 
 
 @plan_view
@@ -38,6 +38,12 @@ def routing(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         slots=groups.aggregate(slots=Sum(1.0 * F("concurrency") * F("max_replicas"), default=0))["slots"],
         **counts,
     )
+
+
+@plan_view
+def dependencies(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    every = models.DependencyUse.objects.filter(plan=plan).order_by("-over", "key")
+    return show(request, plan, "dependencies", page=page_of(request, every, 10), over=every.filter(over=True).count())
 
 
 @plan_view

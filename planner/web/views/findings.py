@@ -33,6 +33,17 @@ def overview(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     )
 
 
+@plan_view
+def waivers(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    return show(
+        request,
+        plan,
+        "overview",
+        "waivers",
+        page=page_of(request, models.Waiver.objects.filter(plan=plan).order_by("key")),
+    )
+
+
 def as_text(cell: Any) -> Any:
     """Keep a spreadsheet from running a name as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS) else cell

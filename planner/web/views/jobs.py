@@ -1,23 +1,89 @@
-from django.http import HttpRequest, HttpResponse
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRefresh
 
+from planner.plan.problems import BadInput
+from planner.sources.loose import whole
 from planner.store import jobs, models
-from planner.store.plans import Missing
+from planner.store.options import OPTIONS
+from planner.store.plans import Conflict, Edit, Missing
 from planner.web import links
-from planner.web.views.base import plan_view, show
+from planner.web.forms.options import OptionsForm
+from planner.web.views import forecasts
+from planner.web.views.base import plan_view, saved, show
 
-# For each kind of job: its tab, its title, and what its page needs beyond the job itself.
-PAGES = {"sync": ("sources", "Sync from Airflow")}
+
+class JobPage(NamedTuple):
+    tab: str
+    title: str
+    lead: str = ""
+    action: str = ""
+    context: Callable[[HttpRequest, models.Job], dict[str, Any]] = lambda request, job: {}
+
+
+PAGES = {
+    "sync": JobPage("sources", "Sync from Airflow"),
+    "upgrade": JobPage("overview", "Preview an upgrade", "Compare this plan under two Airflow versions.", "Compare"),
+    "forecast": JobPage(
+        "forecast",
+        "Forecast the waits",
+        "Simulate the plan's schedules against its limits.",
+        "Forecast",
+        forecasts.forecast_context,
+    ),
+    "scenario": JobPage(
+        "forecast",
+        "What if…",
+        "Lay a few changes over the plan, and compare the two on the same random draws.",
+        "Compare",
+        forecasts.scenario_context,
+    ),
+    "backfill-plan": JobPage(
+        "forecast",
+        "Plan a backfill",
+        "Find the largest max_active_runs that keeps every deadline and budget.",
+        "Plan it",
+    ),
+    "advice": JobPage(
+        "forecast",
+        "Find the change that helps",
+        "Try single changes against a goal, and rank them by gain for their size.",
+        "Search",
+    ),
+}
+
+
+@plan_view
+def start(request: HttpRequest, plan: models.Plan, kind: str) -> HttpResponse:
+    if kind not in OPTIONS:
+        raise Http404
+    form = OptionsForm(OPTIONS[kind], request.POST or None, request.GET.dict())
+    with form.catching():
+        if options := form.options():
+            return redirect(links.page("job", plan, jobs.start(plan, kind, options, request.user.get_username()).pk))
+    earlier = plan.jobs.filter(kind=kind).defer("result")[:10]
+    return show(request, plan, template="options", form=form, jobs=earlier, **PAGES[kind]._asdict())
 
 
 @plan_view
 def job(request: HttpRequest, plan: models.Plan, job_id: int) -> HttpResponse:
     jobs.fail_silent_jobs()
-    found = plan.jobs.filter(pk=job_id).first()
+    found = plan.jobs.filter(pk=job_id, parent=None).first()
     if found is None:
         raise Missing(f"That job is gone. The last {jobs.KEPT_OF_EACH_KIND} of each kind are kept.")
-    if "cancel" in request.POST:
+    if "apply" in request.POST:
+        try:
+            outcome = jobs.apply_result(
+                found, whole(request.POST["apply"]) or 0, Edit(plan, request.user.get_username())
+            )
+            return saved(request, outcome, links.page("overview", plan))
+        except (BadInput, Conflict) as error:
+            messages.error(request, f"Not applied. {error}")
+    elif "cancel" in request.POST:
         jobs.cancel(found)
     elif "again" in request.POST:
         found = jobs.start(plan, found.kind, found.arguments, request.user.get_username())
@@ -27,5 +93,8 @@ def job(request: HttpRequest, plan: models.Plan, job_id: int) -> HttpResponse:
         return (
             render(request, "parts/progress.html", {"job": found}) if found.is_active else HttpResponseClientRefresh()
         )
-    tab, title = PAGES[found.kind]
-    return show(request, plan, tab, f"jobs/{found.kind}" if found.status == "done" else "job", job=found, title=title)
+    page = PAGES[found.kind]
+    if found.status != "done":
+        return show(request, plan, page.tab, "job", job=found, title=page.title)
+    context = {"job": found, "result": found.result, "title": page.title, **page.context(request, found)}
+    return show(request, plan, page.tab, f"jobs/{found.kind}", **context)

@@ -6,7 +6,7 @@ from planner.limits.ceiling import binding
 from planner.store import models
 from planner.store.filters import DagFilter, TaskFilter
 from planner.store.plans import stored_part
-from planner.store.task_limits import chain_of
+from planner.store.task_limits import limits_of
 from planner.web import tables
 from planner.web.diffs import written
 from planner.web.views.base import plan_view, show, table_of
@@ -28,7 +28,7 @@ def task(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     key = request.GET.get("key", "")
     data = stored_part(plan, "task", key)
     row = models.Task.objects.get(plan=plan, key=key)
-    chain = chain_of(row)
+    chain, retries = limits_of(row)
     return show(
         request,
         plan,
@@ -36,6 +36,7 @@ def task(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         "task",
         task=row,
         chain=chain,
+        retries=retries,
         binding=binding(chain),
         findings=models.Finding.objects.filter(links__task=row)[:MOST_FINDINGS],
         stated=_stated(data, "task_id", "upstream"),

@@ -1,0 +1,135 @@
+"""`slotwise check`: several files, a baseline, and places in the files for a pull request."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+from planner.plan import text
+from planner.plan.parts import KINDS, SETTINGS, Parts, join, split
+from planner.plan.problems import BadInput, Location
+from planner.plan.read import read_plan, validate
+from planner.plan.schema import Plan
+from planner.rules.finding import SEVERITIES, Finding
+from planner.rules.report import finding_json
+from planner.rules.review import Review, review
+
+# The field of a task that each rule is about, so that an annotation lands on that line.
+FIELDS = {"exceeds-pool": "pool_slots", "exceeds-worker": "pool_slots", "missing-pool": "pool", "no-worker": "queue"}
+FIELDS |= {"unknown-executor": "executor", "missing-requirement": "requires", "no-triggerer": "sensor"}
+FIELDS |= {"exceeds-budget": "uses", "retry-mismatch": "retry_on", "futile-retry": "failures"}
+
+
+@dataclass
+class PlanFile:
+    name: str
+    content: bytes
+    plan: Plan
+
+
+@dataclass
+class Checked:
+    review: Review
+    files: list[PlanFile]
+    fallback_file: str
+    known: set[Finding] = field(default_factory=set)  # Those that the baseline already had.
+
+
+def check_files(files: Sequence[BinaryIO]) -> list[Checked]:
+    """Plan files of one name are parts of one plan. Any other source is laid over every plan."""
+    plans: dict[str, list[PlanFile]] = {}
+    others: list[tuple[str, bytes]] = []
+    for file in files:
+        content = file.read(text.MAX_BYTES + 1)
+        try:
+            plan = read_plan(content)
+            plans.setdefault(plan.name, []).append(PlanFile(file.name, content, plan))
+        except BadInput:
+            others.append((file.name, content))  # If it is a faulty plan, reading it as a source says so.
+    if len(plans) > 1 and (shared := plans.pop(Plan().name, None)):
+        plans = {name: shared + own for name, own in plans.items()}
+    groups = list(plans.values()) or [[]]
+    return [Checked(review(_combined(own, others)), own, own[0].name if own else files[0].name) for own in groups]
+
+
+def _combined(files: list[PlanFile], others: list[tuple[str, bytes]]) -> Plan:
+    if len(files) == 1 and not others:
+        return files[0].plan
+    parts: Parts = {SETTINGS: {"name": Plan().name}}
+    partial = {"pools", "workers"}
+    for file in files:
+        own = split(file.plan)
+        partial &= set(own[SETTINGS].get("partial", ()))
+        parts |= own | {SETTINGS: parts[SETTINGS] | own[SETTINGS]}
+    parts[SETTINGS]["partial"] = sorted(partial)
+    if not others:
+        return validate(join(parts))
+    from planner.sources.files import Upload, history_of, read_files
+    from planner.sources.merge import merge
+
+    read = read_files([Upload(name, io.BytesIO(content)) for name, content in others])
+    fragments = read.fragments(plan_version=parts[SETTINGS].get("version"))
+    return merge(parts, fragments, history_of(fragments), {}).plan
+
+
+def apply_baseline(checked: list[Checked], baseline: BinaryIO) -> None:
+    """A finding is known if the baseline has it as gravely, and for all of its tasks."""
+    earlier = _baseline_findings(baseline)
+    for one in checked:
+        for finding in one.review.findings:
+            plan = one.review.deployment.plan.name
+            old = earlier.get((plan, finding.identity)) or earlier.get((None, finding.identity))
+            if old and SEVERITIES.index(old["severity"]) <= SEVERITIES.index(finding.severity):
+                if set(old["tasks"]).issuperset(task.name for task in finding.tasks):
+                    one.known.add(finding)
+
+
+def _baseline_findings(file: BinaryIO) -> dict[tuple[str | None, str], dict[str, Any]]:
+    try:
+        content = file.read(text.MAX_BYTES + 1)
+        document = text.load(text.decode(content))
+        if document is None:  # The plan is new on this branch.
+            return {}
+        is_report = isinstance(document, dict) and "findings" in document
+        findings = document["findings"] if is_report else map(finding_json, review(read_plan(content)).findings)
+        return {
+            (f.get("plan"), f["id"]): {
+                "severity": SEVERITIES[SEVERITIES.index(f["severity"])],
+                "tasks": list(f["tasks"]),
+            }
+            for f in findings
+        }
+    except BadInput as error:
+        raise error.in_file(file.name) from None
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise BadInput.because("This is neither a plan nor the JSON output of `slotwise check`.").in_file(
+            file.name
+        ) from None
+
+
+def places(checked: Checked) -> dict[Finding, tuple[str, int]]:
+    """The file and line of each finding: its first task, or else the part that it is about."""
+    found = dict.fromkeys(checked.review.findings, (checked.fallback_file, 1))
+    for file in checked.files:
+        index = dict(_locations(file.plan))
+        located = {f: at for f in checked.review.findings if (at := _location(f, index))}
+        lines = text.find_lines(text.decode(file.content), list(located.values()))
+        found |= {finding: (file.name, line or 1) for finding, line in zip(located, lines, strict=True)}
+    return found
+
+
+def _locations(plan: Plan) -> Iterator[tuple[tuple[str, str], Location]]:
+    for kind in ("pool", "worker", "dependency"):
+        for position, part in enumerate(getattr(plan, KINDS[kind].plural) or ()):
+            yield (kind, part.name), (KINDS[kind].plural, position)
+    for position, dag in enumerate(plan.dags):
+        for place, task in enumerate(dag.tasks):
+            yield ("task", f"{dag.dag_id}/{task.task_id}"), ("dags", position, "tasks", place)
+
+
+def _location(finding: Finding, index: dict[tuple[str, str], Location]) -> Location | None:
+    about = FIELDS.get(finding.rule, "task_id")
+    stating = (task for task in finding.tasks if getattr(task.spec, about) is not None)
+    if task := next(stating, None) or next(iter(finding.tasks), None):
+        return (*index["task", task.name], about) if ("task", task.name) in index else None
+    return next((index[fix.kind, fix.key] for fix in finding.fixes if (fix.kind, fix.key) in index), None)

@@ -1,0 +1,36 @@
+"""What the commands share."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+import click
+from pydantic_core import to_json
+
+from planner.plan.problems import BadInput
+from planner.plan.read import read_plan
+from planner.plan.schema import Plan
+from planner.plan.text import MAX_BYTES
+
+
+def output_format(*others: str) -> Callable[[Any], Any]:
+    choices = click.Choice(["text", "json", *others])
+    return click.option("--format", "form", type=choices, default="text", show_default=True)
+
+
+def plan_from(file: BinaryIO) -> Plan:
+    try:
+        return read_plan(file.read(MAX_BYTES + 1))
+    except BadInput as error:
+        raise error.in_file(file.name) from None
+
+
+def print_json(value: Any) -> None:
+    click.echo(to_json(value, indent=2, ensure_ascii=True))
+
+
+def progress(share: float, message: str) -> None:
+    if sys.stderr.isatty():
+        click.echo(f"\r\x1b[K{f'{share:4.0%} {message}' if message else ''}", nl=False, err=True)
+    elif message.startswith("Compiling"):
+        click.echo(message, err=True)

@@ -1,0 +1,69 @@
+"""Lay a scenario's changes over a plan."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from planner.limits.model import ASSUMED_DURATION
+from planner.plan import edit, schema
+from planner.plan.parts import KINDS, SETTINGS, Data, Parts, describe, join, split, with_defaults
+from planner.plan.problems import BadInput, Problem
+from planner.plan.read import validate
+from planner.plan.values import Duration
+from planner.wording import near_match
+
+
+def changed(plan: schema.Plan, changes: Iterable[Data]) -> schema.Plan:
+    parts = split(plan)
+    for index, change in enumerate(changes):
+        try:
+            parts = _apply(parts, change)
+        except BadInput as error:
+            raise BadInput(
+                [Problem(p.message, ("changes", index, "value" if p.location else "name")) for p in error.problems]
+            ) from None
+    try:
+        return validate(join(parts))
+    except BadInput as error:
+        raise BadInput([Problem(f"{p.location[-1]}: {p.message}", ("changes",)) for p in error.problems]) from None
+
+
+def _apply(parts: Parts, change: Data) -> Parts:
+    kind, name, field = change["kind"], change.get("name") or "", change.get("field")
+    if kind == "load":
+        return _with_load(parts, name, change.get("value"))
+    ref = SETTINGS if kind == "settings" else (kind, name)
+    is_new = ref not in parts and (kind, field) in (("pool", "slots"), ("worker", "queues"), ("backfill", "runs"))
+    if ref not in parts and (not is_new or change.get("remove")):
+        near = near_match(name, (key for own, key in parts if own == kind))
+        raise BadInput.because(f"There is no {describe(ref)}." + (f" Did you mean {near!r}?" if near else ""))
+    if change.get("remove") and ref != SETTINGS:
+        return edit.without(parts, ref)
+    if not field or (kind in KINDS and field in (*KINDS[kind].key_fields, "tasks")) or field == "name":
+        raise BadInput.because("Name a field to set, other than the part's name.")
+    data = parts.get(ref) or {KINDS[kind].key_fields[0]: name}
+    data = data | {field: change.get("value")}
+    with_defaults(kind, data)
+    parts[ref] = data
+    return parts
+
+
+def _with_load(parts: Parts, dag_id: str, value: Any) -> Parts:
+    """More load is more instances of each task. What is left of a fraction goes into its duration."""
+    try:
+        factor = float(value)
+    except (TypeError, ValueError):
+        factor = 0
+    if not 0.01 <= factor <= 100:
+        raise BadInput.because("Load takes a factor from 0.01 to 100, such as 2.", ("value",))
+    if dag_id and ("dag", dag_id) not in parts:
+        raise BadInput.because(f"There is no DAG {dag_id!r}.")
+    for (kind, key), task in parts.items():
+        if kind == "task" and dag_id in ("", key.partition("/")[0]) and not (task.get("empty") or task.get("sensor")):
+            work = task.get("map_count", 1) * factor
+            task = task | {"map_count": max(1, int(work))}
+            if (stretch := work / task["map_count"]) != 1:
+                length = task.get("duration", ASSUMED_DURATION)
+                spread = (length["median"], length["p95"]) if isinstance(length, dict) else (length, length)
+                task["duration"] = Duration(*(round(seconds * stretch, 2) for seconds in spread)).written()
+            parts[kind, key] = task
+    return parts

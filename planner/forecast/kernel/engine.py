@@ -1,0 +1,96 @@
+"""The virtual clock."""
+
+from planner.forecast.kernel import entry, step
+from planner.forecast.kernel import world as k
+from planner.forecast.kernel.admission import account, admit_next, give_up, note_causes
+from planner.forecast.kernel.runs import close_runs, run_is_due, schedule_ready_tasks, start_runs, time_out
+from planner.forecast.kernel.structures import drop_first_event, log_attempt, wake_scheduler
+from planner.forecast.kernel.work import come_back, end_work, give_up_queued
+from planner.forecast.kernel.workers import enqueue, leave_worker, scaled_up, serve, sweep
+from planner.forecast.kernel.world import NEVER, NONE, World
+
+# A scheduler that has just filled its batch does not sleep, so its next loop comes this much sooner.
+BUSY_LOOP = 0.1
+
+
+@step
+def _scheduler_loop(w: World) -> None:
+    clock = w.clock[0]
+    clock.last_loop, clock.loop_at = clock.now, NEVER
+    start_runs(w)
+    schedule_ready_tasks(w)
+    close_runs(w)
+    admitted = 0
+    while admitted < clock.batch and clock.active_classes:
+        index = admit_next(w)
+        if index == NONE:
+            break
+        enqueue(w, index)
+        admitted += 1
+    note_causes(w)
+    if admitted == clock.batch:
+        clock.loop_at = clock.now + clock.loop_period * BUSY_LOOP
+    elif clock.ready_first != NONE:
+        wake_scheduler(clock)
+
+
+@step
+def _handle_event(w: World) -> None:
+    kind, subject = w.events[0].kind, w.events[0].subject
+    drop_first_event(w.clock[0], w.events)
+    if kind == k.END_OF_WORK:
+        group_id = leave_worker(w, w.instances[subject])
+        end_work(w, subject)
+        if group_id != NONE and w.clock[0].queued:
+            serve(w, group_id)
+    elif kind == k.RETURN:
+        come_back(w, subject)
+    elif kind == k.SCALED_UP:
+        scaled_up(w, subject)
+    else:
+        time_out(w, subject)
+
+
+@step
+def _count_the_unfinished(w: World) -> None:
+    """Work that never started counts as having waited until the end."""
+    clock = w.clock[0]
+    for at in range(clock.active_classes):
+        account(w.classes[w.active[at]], clock.now)
+    for index in range(clock.instances_used):
+        instance = w.instances[index]
+        if instance.place == k.FREE:
+            continue
+        run = w.runs[instance.run]
+        until = clock.now if run.state == k.OPEN else run.ended_at
+        if instance.queued_at == NEVER:
+            give_up(w, instance, until)
+        elif instance.started_at == NEVER:
+            give_up_queued(w, instance, clock.now)
+        if run.is_traced and (instance.place != k.RESTING or instance.is_repeat):
+            for sibling in range(instance.stands_for):
+                log_attempt(w, instance, instance.map_index + sibling, k.UNDECIDED, NEVER)
+
+
+@entry
+def simulate(w: World, horizon: float) -> None:
+    """Runs must be in order of their due time, with those that a waiter starts last."""
+    clock = w.clock[0]
+    while True:
+        event_at = w.events[0].time if clock.events else NEVER
+        due_at = w.runs[clock.next_arrival].due if clock.next_arrival < clock.arrivals else NEVER
+        now = min(event_at, due_at, clock.loop_at, clock.sweep_at)
+        if now > clock.stop:
+            clock.now = clock.stop if now != NEVER else max(clock.now, horizon)
+            break
+        clock.now = now
+        if now == event_at:
+            _handle_event(w)
+        elif now == due_at:
+            clock.next_arrival += 1
+            run_is_due(w, clock.next_arrival - 1)
+        elif now == clock.loop_at:
+            _scheduler_loop(w)
+        else:
+            sweep(w)
+    _count_the_unfinished(w)

@@ -1,0 +1,52 @@
+"""Forecast a plan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from planner.forecast.arrivals import Window
+from planner.forecast.model import Model
+from planner.forecast.observed import Observed
+from planner.forecast.options import coming_midnight
+from planner.forecast.replications import Progress, replications, silent
+from planner.forecast.summary import summarise
+from planner.forecast.totals import Totals
+from planner.plan.schema import Plan
+from planner.rules.review import review
+
+
+@dataclass
+class Forecast:
+    totals: Totals
+    result: dict[str, Any]
+
+
+@dataclass
+class Simulator:
+    """Forecasts plans over one stretch of time, and on the same random draws."""
+
+    start: float
+    days: float
+    replications: int
+    seed: int
+    observed: Observed = field(default_factory=Observed)
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], observed: Observed) -> "Simulator":
+        start = datetime.fromisoformat(options["start"] or coming_midnight()).timestamp()
+        return cls(start, options.get("days", 1), options["replications"], options["seed"], observed)
+
+    def model(self, plan: Plan) -> Model:
+        return Model(review(plan), Window(self.start, self.days * 86400, self.observed))
+
+    def forecast(self, plan: Plan, progress: Progress = silent) -> Forecast:
+        totals = Totals(self.model(plan))
+        for world in replications(totals.model, self.seed, self.replications, progress):
+            totals.add(world)
+        return Forecast(totals, summarise(totals, self.seed))
+
+
+def part_of(progress: Progress, done: float, size: float, title: str) -> Progress:
+    """Progress for one step of a longer job."""
+    return lambda share, message: progress(done + size * share, message if message.startswith("Compiling") else title)

@@ -1,0 +1,187 @@
+"""A forecast's totals as the JSON that every entrance gives."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from planner.forecast.assumptions import assumptions
+from planner.forecast.kernel import world as k
+from planner.forecast.model import Model
+from planner.forecast.totals import RANGE, Totals, quantiles
+from planner.wording import count, resource_name, shown, span
+
+Json = dict[str, Any]
+RUN_KINDS = ("scheduled", "manual", "backfill", "triggered")
+MOST_RUNS_LISTED = 2000
+
+
+def at(model: Model, seconds: float) -> str | None:
+    return None if seconds == np.inf else datetime.fromtimestamp(model.window.start + seconds, UTC).isoformat()
+
+
+def run_id(model: Model, index: int) -> str:
+    run = model.arrivals.runs[index]
+    moment = at(model, run.logical if run.kind == k.BACKFILL and run.logical > -model.window.start else run.due)
+    return f"{RUN_KINDS[run.kind]}__{moment}__{index}"
+
+
+def summarise(totals: Totals, seed: int) -> Json:
+    model = totals.model
+    result: Json = {
+        "start": at(model, 0),
+        "days": model.window.seconds / 86400,
+        "replications": totals.count,
+        "seed": seed,
+        "attempts": totals.attempts,
+        "never_started": int(totals.sums["unserved"].sum()),
+        "requeues": totals.requeues,
+        "waits": _waits(totals),
+        "dags": _dags(totals),
+        "backfills": _backfills(totals),
+        "dependencies": [
+            {"name": spec.name, "peak_connections": int(peak), "budget": spec.max_concurrency}
+            for spec, peak in zip(model.deployment.plan.dependencies, totals.peaks["dependencies"], strict=True)
+        ],
+        "deadlocks": [{"cause": cause, "chance": n / totals.count} for cause, n in sorted(totals.deadlocks.items())],
+        "assumptions": assumptions(model),
+    }
+    return {"summary": _headline(result)} | result
+
+
+def _range(values: Any) -> list[float]:
+    return np.quantile(values, RANGE).round(2).tolist()
+
+
+def _waits(totals: Totals) -> list[Json]:
+    model, sums = totals.model, totals.sums
+    medians, p95s, owed = quantiles(sums["bins"], 0.5), quantiles(sums["bins"], 0.95), _owed(totals)
+    observed = {(wait["state"], wait["resource"]): wait for wait in model.window.observed.waits}
+    means_by_replication, p95s_by_replication = np.array(totals.means).T, np.array(totals.p95s).T
+    waits = []
+    for index, (state, resource) in enumerate(model.resources):
+        if attempts := sums["count"][index]:
+            seen = observed.get((state, resource))
+            waits.append(
+                {
+                    "state": state,
+                    "resource": resource,
+                    "attempts": int(attempts),
+                    "never_started": int(sums["unserved"][index]),
+                    "mean_s": round(sums["total"][index] / attempts, 3),
+                    "p50_s": round(medians[index], 3),
+                    "p95_s": round(p95s[index], 3),
+                    "max_s": round(totals.peaks["wait"][index], 3),
+                    "mean_range_s": _range(means_by_replication[index]),
+                    "p95_range_s": _range(p95s_by_replication[index]),
+                    "owed_to": _shares(owed[index] if state == "scheduled" else _owed_in_queue(totals, index)),
+                    "observed": seen and {"mean_s": seen["mean"], "p95_s": seen["p95"], "attempts": seen["samples"]},
+                }
+            )
+    return sorted(waits, key=lambda wait: -wait["p95_s"])
+
+
+def _owed(totals: Totals) -> dict[int, dict[str, float]]:
+    model, sums = totals.model, totals.sums
+    owed: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    pool_of = model.tables["classes"]["pool"].tolist()
+    for index, pool in enumerate(pool_of):
+        owed[pool][str(model.pools[pool])] += sums["owed_to_pool"][index]
+        owed[pool][str(model.deployment.parallelism)] += sums["owed_to_parallelism"][index]
+        owed[pool]["the scheduler's loop"] += sums["owed_to_scheduler"][index]
+    for index in np.flatnonzero(sums["owed_to_dag"] + sums["owed_to_cap"]).tolist():
+        task, own = model.deployment.tasks[index], owed[pool_of[model.tables["tasks"]["klass"][index]]]
+        own[task.dag.active_tasks.title] += sums["owed_to_dag"][index]
+        if task.caps:
+            own[min(task.caps, key=lambda cap: cap.capacity).title] += sums["owed_to_cap"][index]
+    return owed
+
+
+def _owed_in_queue(totals: Totals, index: int) -> dict[str, float]:
+    routes, total = totals.model.tables["routes"], totals.sums["total"][index]
+    starting = min(routes["start_delay"][routes["resource"] == index].max() * totals.sums["count"][index], total)
+    return {f"workers on queue {shown(totals.model.resources[index][1])}": total - starting, "task start-up": starting}
+
+
+def _shares(owed: dict[str, float]) -> list[Json]:
+    total = sum(owed.values())
+    largest = sorted(owed.items(), key=lambda item: -item[1])[:4]
+    return [
+        {"limit": limit, "share": round(seconds / total, 3)} for limit, seconds in largest if seconds > 0.02 * total
+    ]
+
+
+def _dags(totals: Totals) -> list[Json]:
+    runs, dags = totals.model.arrivals.runs, totals.model.deployment.dags
+    ordinary = runs["kind"] != k.BACKFILL
+    sums = {name: totals.by_dag(name, ordinary).tolist() for name in ("ended", "length", "judged", "missed")}
+    outcomes = {
+        name: totals.by_dag(name).tolist()
+        for name in ("happened", "failed", "skipped", "timed_out", "never_started", "unfinished")
+    }
+    longest = np.zeros(len(dags))
+    np.maximum.at(longest, runs["dag"], totals.peaks["length"] * ordinary)
+    rows = [
+        {
+            "dag_id": dag.spec.dag_id,
+            **{
+                "runs" if name == "happened" else name: round(own[n] / totals.count, 2)
+                for name, own in outcomes.items()
+            },
+            "mean_s": round(sums["length"][n] / sums["ended"][n], 2) if sums["ended"][n] else None,
+            "max_s": round(longest[n], 2) if sums["ended"][n] else None,
+            "deadline_s": dag.spec.deadline,
+            "miss_chance": round(sums["missed"][n] / sums["judged"][n], 4) if sums["judged"][n] else None,
+        }
+        for n, dag in enumerate(dags)
+        if outcomes["happened"][n]
+    ]
+    return sorted(
+        rows, key=lambda r: (r["miss_chance"] is None, -(r["miss_chance"] or 0), -r["unfinished"], -(r["mean_s"] or 0))
+    )
+
+
+def _backfills(totals: Totals) -> list[Json]:
+    found = []
+    for dag in totals.backfill_ends[0]:
+        ends = np.quantile([ends[dag] for ends in totals.backfill_ends], (RANGE[0], 0.5, RANGE[1]), method="higher")
+        earliest, middle, latest = (at(totals.model, end) for end in ends)
+        found.append(
+            {"dag_id": totals.model.deployment.dags[dag].spec.dag_id, "ends": middle, "ends_range": [earliest, latest]}
+        )
+    return found
+
+
+def runs_json(totals: Totals) -> list[Json]:
+    """The first runs. A run's length counts from when it is due, over the replications in which it ends."""
+    model, sums, listed = totals.model, totals.sums, []
+    for index in np.flatnonzero(sums["happened"])[:MOST_RUNS_LISTED]:
+        run, ended = model.arrivals.runs[index], sums["ended"][index]
+        lengths = [-totals.peaks["shortest"][index], totals.peaks["length"][index]]
+        listed.append(
+            {
+                "dag_id": model.deployment.dags[run.dag].spec.dag_id,
+                "run_id": run_id(model, index),
+                "due": at(model, run.due),
+                "ends": at(model, run.due + sums["length"][index] / ended) if ended else None,
+                "length_range_s": np.round(lengths, 2).tolist() if ended else None,
+            }
+        )
+    return listed
+
+
+def _headline(result: Json) -> str:
+    if result["deadlocks"]:
+        return "The deployment can deadlock"
+    stuck = [dag for dag in result["dags"] if dag["unfinished"] or dag["never_started"]]
+    late = [dag for dag in result["dags"] if (dag["miss_chance"] or 0) > 0.05]
+    said = [f"{count(len(stuck), 'DAG')} cannot finish all runs"] if stuck else []
+    said += [f"{count(len(late), 'deadline')} can be missed"] if late else []
+    if worst := next((wait for wait in result["waits"] if not wait["never_started"]), None):
+        said.append(
+            f"{'otherwise tasks' if result['never_started'] else 'tasks'} wait longest for "
+            f"{resource_name(worst['state'], worst['resource'])}, {span(worst['p95_s'])} at p95"
+        )
+    text = "; ".join(said) or ("no task starts" if result["attempts"] else "no run is due in this time")
+    return text[0].upper() + text[1:]

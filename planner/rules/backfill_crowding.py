@@ -1,0 +1,74 @@
+from collections.abc import Iterator
+from math import ceil
+
+from planner.limits.load import Load, grouped, lane_of, pool_slots
+from planner.limits.model import DagNode, TaskNode
+from planner.plan.schedule import cadence
+from planner.rules.context import Context
+from planner.rules.finding import Finding, Fix, fix_tasks, who
+from planner.wording import count, shown
+
+RULE = "backfill-crowding"
+Taken = tuple[str, str, float, list[TaskNode]]  # The limit's title, resource and capacity, and who needs it.
+
+
+def check(context: Context) -> Iterator[Finding]:
+    for dag in context.deployment.dags:
+        own = [task for task in dag.tasks if task.lane and task not in context.load.absent] if dag.backfill else []
+        if not own or dag.spec.paused:
+            continue
+        runs = _open_runs(dag, context)
+        load = Load(context.deployment, context.load.absent, runs={dag: runs}.__getitem__, tasks=own)
+        for title, resource, capacity, users in _filled(dag, load, context):
+            highest = max(context.priorities[task] for task in own)
+            # At equal priority the older logical date wins, and that is the backfill's.
+            if victims := [task for task in users if task.dag.spec.schedule and context.priorities[task] <= highest]:
+                yield Finding(
+                    rule=RULE,
+                    severity="warning",
+                    verdict="at-risk",
+                    resource=resource,
+                    subject=f"{title}, backfill of {shown(dag.spec.dag_id)}",
+                    tasks=victims,
+                    message=f"With {count(runs, 'run')} open, the backfill of {shown(dag.spec.dag_id)} "
+                    f"can fill {title} "
+                    f"({capacity:,.0f}), which {who(victims, 'needs', 'need')} on schedule.",
+                    consequence="At equal priority Airflow admits older logical dates first, so today's work waits "
+                    "for the backfill.",
+                    fixes=[
+                        Fix("Lower the backfill's max_active_runs.", "backfill", dag.spec.dag_id),
+                        fix_tasks(f"Raise the scheduled work's effective priority above {highest:,}.", victims),
+                    ],
+                )
+
+
+def _open_runs(dag: DagNode, context: Context) -> int:
+    assert dag.backfill
+    if context.deployment.behaviour.backfills_have_own_cap:
+        return dag.backfill_runs
+    return min(dag.max_active_runs, dag.backfill.runs or dag.max_active_runs)
+
+
+def _filled(dag: DagNode, load: Load, context: Context) -> Iterator[Taken]:
+    parallelism = load.deployment.parallelism
+    for pool, own in grouped(load.tasks, lambda task: lane_of(task).pool).items():
+        held = min(
+            load.peak([t for t in own if t.keeps(pool)], pool_slots), parallelism.capacity * max(map(pool_slots, own))
+        )
+        yield (
+            str(pool),
+            pool.resource,
+            pool.capacity,
+            [t for t in context.by_pool[pool] if t.spec.pool_slots > pool.capacity - held],
+        )
+    running = [task for task in load.tasks if not task.frees_slots]
+    # Airflow 2 runs a backfill in a process with a parallelism of its own.
+    if load.deployment.behaviour.backfills_have_own_cap and load.peak(running) >= parallelism.capacity:
+        yield str(parallelism), parallelism.resource, parallelism.capacity, context.load.tasks
+    for route, own in grouped(running, lambda task: lane_of(task).route).items():
+        if route.groups and route.complete and parallelism.capacity > route.slots <= load.peak(own):
+            yield f"the workers on {route}", route.queue, route.slots, context.by_route[route]
+    ticks, runs = cadence(dag.spec.schedule), dag.backfill and dag.backfill.runs
+    if ticks and runs and not load.deployment.behaviour.backfills_have_own_cap and runs >= dag.max_active_runs > 0:
+        if ceil(runs / dag.max_active_runs) * load.run_length(dag) > ticks.mean_gap:
+            yield "max_active_runs", dag.spec.dag_id, dag.max_active_runs, load.tasks

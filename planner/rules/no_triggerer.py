@@ -1,0 +1,25 @@
+from collections.abc import Iterator
+
+from planner.rules.context import Context
+from planner.rules.finding import Fate, Finding, Fix, fix_tasks, split_paused, who
+
+RULE = "no-triggerer"
+
+
+def check(context: Context) -> Iterator[Finding]:
+    deployment = context.deployment
+    if deployment.plan.airflow.triggerers:
+        return
+    for tasks in split_paused(task for task in deployment.tasks if task.lane and task.spec.sensor == "deferred"):
+        yield Finding(
+            rule=RULE,
+            severity="error",
+            verdict="blocked",
+            fate=Fate.NEVER_ENDS,
+            resource="triggerer",
+            subject="triggerers",
+            tasks=tasks,
+            message=f"{who(tasks, 'defers', 'defer')}, and there is no triggerer.",
+            consequence="The task starts, goes to deferred and is never woken.",
+            fixes=[Fix("Run a triggerer.", "settings"), fix_tasks("Wait in reschedule mode instead.", tasks)],
+        )
