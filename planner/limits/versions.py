@@ -47,7 +47,7 @@ class Behaviour:
 
     @property
     def examines_backfills_last(self) -> bool:
-        return self.line >= (3, 0)
+        return (3, 0) <= self.line < (3, 4)
 
     @property
     def has_legacy_executors(self) -> bool:

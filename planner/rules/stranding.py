@@ -30,6 +30,8 @@ NEEDS_ONE = {
     "all_done_min_one_success": frozenset[Fate](),
     "none_failed_min_one_success": frozenset[Fate](),
 }
+# Parents that succeed do not meet these.
+UNMET_BY_SUCCESS = frozenset(["one_failed", "all_failed", "all_skipped"])
 # Without a bound, many faults joining ahead of many tasks would list every task under every fault.
 MOST_CAUSES = 5
 
@@ -40,10 +42,11 @@ class Stranding:
     faults: dict[TaskNode, list[Finding]] = field(default_factory=lambda: defaultdict(list))
     inherited: dict[TaskNode, list[Finding]] = field(default_factory=dict)
     waiting: dict[TaskNode, list[Finding]] = field(default_factory=dict)  # Those stranded through waits_for.
+    bypassed: set[TaskNode] = field(default_factory=set)  # Faulty, but their trigger rule keeps them from the fault.
 
     def is_reached(self, task: TaskNode) -> bool:
         """Whether a run gets as far as scheduling this task."""
-        return task not in self.inherited and self.fates.get(task) is not Fate.NO_RUN
+        return task not in self.inherited and task not in self.bypassed and self.fates.get(task) is not Fate.NO_RUN
 
 
 def strand(findings: list[Finding], awaited: Mapping[TaskNode, list[TaskNode]]) -> Stranding:
@@ -63,6 +66,7 @@ def strand(findings: list[Finding], awaited: Mapping[TaskNode, list[TaskNode]]) 
         for task in dag.tasks:
             if task.parents and fates.get(task) is not Fate.NO_RUN:
                 _inherit(task, stranding)
+                _bypass(task, stranding)
         for waiter in waiters[dag]:
             if waiter not in fates and (obstacles := _never_succeeding(awaited[waiter], fates)):
                 fates[waiter] = NEVER
@@ -93,6 +97,18 @@ def _inherit(task: TaskNode, stranding: Stranding) -> None:
     if obstacles:
         fates[task] = _fate(rule, seen, some_can_run)
         stranding.inherited[task] = _causes(obstacles, stranding)
+
+
+def _bypass(task: TaskNode, stranding: Stranding) -> None:
+    """A faulty task never meets its fault if its trigger rule is unmet when the parents that can run succeed."""
+    fates, rule = stranding.fates, task.spec.trigger_rule
+    if rule not in UNMET_BY_SUCCESS or task not in stranding.faults or task in stranding.inherited:
+        return
+    seen = {fates[parent] for parent in task.parents if parent in fates}
+    some_can_run = any(parent not in fates for parent in task.parents)
+    if some_can_run and (rule != "one_failed" or seen.isdisjoint(FAILURES)):
+        fates[task] = _fate(rule, seen, some_can_run)
+        stranding.bypassed.add(task)
 
 
 def _causes(obstacles: list[TaskNode], stranding: Stranding) -> list[Finding]:

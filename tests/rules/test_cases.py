@@ -40,3 +40,10 @@ def test_exactly_the_tasks_that_never_ran_on_real_airflow_are_blocked(major):
 @pytest.mark.parametrize(("major", "runs_at_once"), [(2, 1), (3, 4)])
 def test_a_backfill_adds_runs_only_in_airflow_3(major, runs_at_once):
     assert ceiling(recorded(major)[0], "daily_history/load")[0] == runs_at_once
+
+
+@pytest.mark.parametrize(("version", "hidden"), [("3.0", True), ("3.3", True), ("3.4", False)])
+def test_only_some_versions_examine_backfills_last(version, hidden):
+    plan = read_plan((DATA / "cases" / "backfill-never-examined.yaml").read_bytes())
+    plan.airflow.version = version
+    assert bool(flagged(review(plan), "scheduler-crowding")) == hidden

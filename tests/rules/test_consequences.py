@@ -37,6 +37,62 @@ def test_trigger_rules(rule, parents, runs):
     assert (verdicts(result)["d/child"] != "blocked") == runs
 
 
+@pytest.mark.parametrize("rule", ["one_failed", "all_failed", "all_skipped"])
+def test_a_faulty_task_that_its_trigger_rule_skips_holds_nothing_up(rule):
+    handler = task("b", "a", trigger_rule=rule, pool="nope")
+    result = reviewed(dag("d", task("a"), handler, task("c", "b", trigger_rule="all_done"), task("e", "b")))
+    assert verdicts(result) == {"d/a": "ok", "d/b": "blocked", "d/c": "ok", "d/e": "blocked"}
+    assert "are skipped" in only(result, "blocked-upstream").consequence
+
+
+def test_a_skipped_task_with_no_worker_holds_no_slots():
+    assert not held(dag("d", task("a"), task("b", "a", trigger_rule="one_failed", queue="x", pool="p", pool_slots=4)))
+
+
+def test_a_faulty_handler_of_a_sure_failure_is_reached():
+    handler = task("b", "a", "fails", trigger_rule="one_failed", pool="nope")
+    result = reviewed(dag("d", task("a"), task("fails", queue="x"), handler, task("c", "b", trigger_rule="all_done")))
+    assert verdicts(result)["d/c"] == "blocked"
+
+
+def test_a_child_that_runs_only_if_a_failure_ends_a_stuck_task_is_blocked():
+    result = reviewed(dag("d", task("a"), task("b", "a", pool="nope"), task("c", "a", "b", trigger_rule="all_done")))
+    assert verdicts(result)["d/c"] == "blocked"
+
+
+def stuck(*upstream, **fields):
+    return task("s", *upstream, **{"pool": "nope", "map_count": 2, "priority_weight": 9} | fields)
+
+
+def narrow(*tasks):
+    return dag("d", *tasks, max_active_tasks=2, max_active_runs=1, dagrun_timeout="1h")
+
+
+def test_hidden_tasks_and_those_that_wait_on_them_are_at_risk():
+    result = reviewed(narrow(stuck(), task("t"), task("u", "t", empty=True)), dag("e", task("w", waits_for="d/t")))
+    assert flagged(result, "hidden-by-stuck-task") == ["d/t", "d/u", "e/w"]
+    assert verdicts(result) == {"d/s": "blocked", "d/t": "at-risk", "d/u": "at-risk", "e/w": "at-risk"}
+
+
+@pytest.mark.parametrize(
+    ("tasks", "settings", "hidden"),
+    [
+        ([stuck(), task("t")], {"version": "3.2"}, ["d/t"]),
+        ([stuck(), task("t")], {"version": "3.1"}, []),
+        ([stuck(), task("t")], {"max_tis_per_query": 2}, []),
+        ([stuck(), task("t")], {"pools": {"nope": 0}}, []),
+        ([stuck(pool_slots=2), task("t")], {"pools": {"nope": 1}}, ["d/t"]),
+        ([stuck(), task("t", priority_weight=10)], {}, []),
+        ([stuck(), task("t", empty=True)], {}, []),
+        ([task("a"), stuck("a"), task("t", "a"), task("early")], {}, ["d/t"]),
+        ([task("a"), stuck("a", trigger_rule="one_failed"), task("t", "a")], {}, []),
+        ([task("a"), stuck("a"), task("t", "a", trigger_rule="one_failed")], {}, []),
+    ],
+)
+def test_stuck_instances_hide_only_what_they_are_ranked_ahead_of(tasks, settings, hidden):
+    assert flagged(reviewed(narrow(*tasks), **settings), "hidden-by-stuck-task") == hidden
+
+
 def test_a_stranded_task_points_to_the_root_cause_and_takes_its_severity():
     result = reviewed(dag("d", task("a", pool="shut"), task("b", "a"), task("c", "b")), pools={"shut": 0})
     finding = only(result, "blocked-upstream")

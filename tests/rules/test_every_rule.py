@@ -91,6 +91,12 @@ CASES = [
         (*FIRST, "pool_slots"),
         3,
     ),
+    (
+        "hidden-by-stuck-task",
+        document(dag("d", task("t", pool="x", priority_weight=2), task("u"), max_active_tasks=1, **DAILY)),
+        ("dags", 0, "max_active_tasks"),
+        2,
+    ),
     ("wait-deadlock", document(sensors(4, pool="p"), dag("e", task("t", pool="p")), pools=P), (*FIRST, "map_count"), 3),
     ("wait-deadlock", document(sensors(32), dag("e", task("t"))), (*FIRST, "sensor"), "reschedule"),
     (

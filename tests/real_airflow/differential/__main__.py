@@ -6,7 +6,9 @@ from pathlib import Path
 
 import click
 
-from tests.real_airflow.differential.compare import VERSIONS, Peaks, ask_airflow, disagreements
+from planner.plan.read import validate
+from planner.rules.review import review
+from tests.real_airflow.differential.compare import VERSIONS, Answer, ask_airflow, disagreements, hidden
 from tests.real_airflow.differential.generate import deployment
 
 
@@ -20,9 +22,12 @@ def main(versions: tuple[str, ...], count: int, keep: Path | None) -> None:
         plans = [deployment(version, seed) for seed in range(count)]
         answers = _kept_answers(version, plans, keep) if keep else ask_airflow(version, plans)
         found = disagreements(plans, answers)
-        peaks = [peak for answer in answers for peak in answer.values()]
+        peaks = [peak for answer in answers for peak in answer["peaks"].values()]
+        by_definition = sum(len(answer["by_definition"]) for answer in answers)
+        unseen = sum(len(hidden(review(validate(plan)))) for plan in plans)
         click.echo(
-            f"Airflow {version}: {count:,} deployments, {len(peaks):,} tasks, {peaks.count(0):,} never admitted; "
+            f"Airflow {version}: {count:,} deployments, {len(peaks):,} tasks, {peaks.count(0):,} never admitted "
+            f"({by_definition} by definition, {unseen} predicted hidden); "
             f"disagreements: {len(found)} tasks in {len({each.seed for each in found})} deployments"
         )
         for each in found:
@@ -31,7 +36,7 @@ def main(versions: tuple[str, ...], count: int, keep: Path | None) -> None:
     sys.exit(not agreed)
 
 
-def _kept_answers(version: str, plans: list[dict], folder: Path) -> list[Peaks]:
+def _kept_answers(version: str, plans: list[dict], folder: Path) -> list[Answer]:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{version}.json"
     known = json.loads(path.read_text()) if path.exists() else {}

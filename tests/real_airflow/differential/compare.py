@@ -5,10 +5,11 @@ import os
 import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from planner.plan.read import validate
-from planner.rules.review import review
+from planner.rules import hidden_by_stuck_task
+from planner.rules.review import Review, review
 from tests.real_airflow.environments import NEWEST, airflow_python
 
 VERSIONS = ("2.11.2", "3.1.8", NEWEST)
@@ -22,7 +23,10 @@ SETTINGS = {
     "PYTHONWARNINGS": "ignore",
 }
 
-Peaks = dict[str, int]
+
+class Answer(TypedDict):
+    peaks: dict[str, int]
+    by_definition: list[str]  # Tasks with a peak of 0 that a parent's failure or skip would free of a stuck task.
 
 
 class Disagreement(NamedTuple):
@@ -40,7 +44,7 @@ class Disagreement(NamedTuple):
         )
 
 
-def ask_airflow(version: str, plans: list[dict]) -> list[Peaks]:
+def ask_airflow(version: str, plans: list[dict]) -> list[Answer]:
     """For each plan, the most instances of each task that Airflow admits at once."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
     with TemporaryDirectory() as home:
@@ -51,14 +55,22 @@ def ask_airflow(version: str, plans: list[dict]) -> list[Peaks]:
         return [json.loads(line) for line in answers.read_text().splitlines()]
 
 
-def disagreements(plans: list[dict], answers: list[Peaks]) -> list[Disagreement]:
+def hidden(result: Review) -> set[str]:
+    """Tasks that are not blocked, yet are predicted never to be admitted while their DAG is alone."""
+    findings = [finding for finding in result.findings if finding.rule == hidden_by_stuck_task.RULE]
+    return {task.name for finding in findings for task in finding.tasks}
+
+
+def disagreements(plans: list[dict], answers: list[Answer]) -> list[Disagreement]:
     """A plan's place in the list is its seed."""
     found = []
-    for seed, (plan, peaks) in enumerate(zip(plans, answers, strict=True)):
-        verdicts = {verdict.task: verdict for verdict in review(validate(plan)).verdicts}
-        assert verdicts.keys() == peaks.keys()
-        for task, peak in peaks.items():
+    for seed, (plan, answer) in enumerate(zip(plans, answers, strict=True)):
+        result = review(validate(plan))
+        verdicts, unseen = {verdict.task: verdict for verdict in result.verdicts}, hidden(result)
+        assert verdicts.keys() == answer["peaks"].keys()
+        for task, peak in answer["peaks"].items():
             said = verdicts[task]
-            if (said.verdict == "blocked", said.max_concurrent) != (peak == 0, peak):
-                found.append(Disagreement(seed, task, peak, said.verdict, said.max_concurrent, said.binding_limit))
+            verdict, most = ("hidden", 0) if task in unseen else (said.verdict, said.max_concurrent)
+            if (verdict in ("blocked", "hidden"), most) != (peak == 0, peak):
+                found.append(Disagreement(seed, task, peak, verdict, most, said.binding_limit))
     return found
