@@ -34,6 +34,11 @@ def resource_name(state: str, resource: str) -> str:
     return f"{'pool' if state == 'scheduled' else 'queue'} {shown(resource)}"
 
 
+def spreadsheet_text(cell: object) -> object:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
 def span(seconds: float, units: int = 2) -> str:
     """A duration such as `1h30m`, cut to its largest units. With all four it reads back exactly."""
     if units < len(UNITS):

@@ -1,10 +1,14 @@
+import uuid
+
 import pytest
 from django.test import Client
+from huey.contrib.djhuey import HUEY
 from hypothesis import settings
 
 from planner.plan.read import read_plan
 from planner.store.accounts import new_token
 from planner.store.plans import import_plan
+from tests import postgres
 from tests.helpers import FIVE_SLOTS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -43,3 +47,22 @@ def api(owner):
 @pytest.fixture
 def plan(db):
     return import_plan(read_plan(FIVE_SLOTS), "colleague").plan
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with postgres.server() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    return postgres.new_database(postgres_server, f"db_{uuid.uuid4().hex}")
+
+
+@pytest.fixture
+def jobs_at_once(transactional_db):
+    """Jobs run as soon as they are queued, in the thread that queued them."""
+    HUEY.immediate = True
+    yield
+    HUEY.immediate = False

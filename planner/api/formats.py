@@ -5,6 +5,7 @@ from typing import IO, Any
 
 from pydantic_core import to_json
 from rest_framework import negotiation, pagination, parsers, renderers
+from rest_framework.exceptions import NotAcceptable
 from rest_framework.request import Request
 
 from planner.plan import text
@@ -31,6 +32,14 @@ class AnyBodyNegotiation(negotiation.DefaultContentNegotiation):
         # `curl --data-binary` labels every body as a form, so the label is not worth refusing over.
         available = list(parsers)
         return super().select_parser(request, available) or available[0]
+
+    def select_renderer(self, request: Request, renderers: Iterable[Any], format_suffix: str | None = None) -> Any:
+        # Endpoints that give a file answer in its own type, whatever is asked for.
+        available = list(renderers)
+        try:
+            return super().select_renderer(request, available, format_suffix)
+        except NotAcceptable:
+            return available[0], available[0].media_type
 
 
 def body_text(request: Request) -> str:

@@ -77,6 +77,11 @@ SCHEMAS = {
         samples=WHOLE,
         assumed_durations=FLAG,
         capacity_problem=FLAG,
+        few_samples=FLAG,
+        overridden=FLAG,
+        no_progress_after_s=maybe(NUMBER),
+        timezone=TEXT,
+        windows=many({"type": "object"}),
     ),
     "Report": record(
         **SUMMARY,
@@ -132,7 +137,9 @@ def documented(
     **extra: Any,
 ) -> Any:
     extra.setdefault("request", body and dict.fromkeys(("application/json", "application/yaml"), body))
-    return extend_schema(operation_id=name, responses=dict.fromkeys(statuses, answer) | {"4XX": ref("Errors")}, **extra)
+    files = {(200, media): {"type": "object"} if media.endswith("json") else TEXT for media in extra.pop("files", ())}
+    responses: dict[Any, Any] = dict.fromkeys(() if files else statuses, answer)
+    return extend_schema(operation_id=name, responses=responses | files | {"4XX": ref("Errors")}, **extra)
 
 
 def changes_plan(name: str, answer: Schema, **extra: Any) -> Any:

@@ -4,15 +4,23 @@ from dataclasses import asdict
 from math import inf
 from typing import Any
 
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from drf_spectacular.utils import OpenApiParameter
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from planner.alerts.export import FORMATS
 from planner.api.base import Endpoint
 from planner.api.openapi import TEXT, documented, many, record, ref
 from planner.rules.report import docs_link
 from planner.store import models
+from planner.store.alerts import exported
+from planner.store.connections import connection_of
 from planner.store.filters import AlertFilter, FindingFilter, TaskFilter
-from planner.store.plans import stored_part
+from planner.store.plans import Missing, stored_part
+from planner.store.polling import metrics
 from planner.store.task_limits import limits_of
 
 
@@ -78,3 +86,42 @@ class DependencyPeaks(Endpoint):
         """Each dependency's peak connections and request rate, and the DAGs that make them up."""
         found = models.DependencyUse.objects.filter(plan=self.plan).order_by("key")
         return self.paged(found, lambda use: {"name": use.key, "overloaded": use.over, **use.facts})
+
+
+class AlertExport(Endpoint):
+    @documented(
+        "export_alerts",
+        None,
+        parameters=[OpenApiParameter("form", str, "path", enum=list(FORMATS))],
+        files=[media for media, _ in FORMATS.values()],
+    )
+    def get(self, request: Request, plan_id: int, form: str) -> HttpResponse:
+        if form not in FORMATS:
+            raise Missing(f"Alerts are exported as {', '.join(FORMATS)}.")
+        waiting_url = request.build_absolute_uri(reverse("waiting", args=[plan_id]))
+        return HttpResponse(exported(self.plan, form, waiting_url), f"{FORMATS[form][0]}; charset=utf-8")
+
+
+class Metrics(Endpoint):
+    @documented("get_metrics", None, files=["text/plain"])
+    def get(self, request: Request, plan_id: int) -> HttpResponse:
+        """The gauges of waiting attempts, for Prometheus to scrape."""
+        return HttpResponse(
+            metrics(get_object_or_404(models.Plan, pk=plan_id)), "text/plain; version=0.0.4; charset=utf-8"
+        )
+
+
+class WaitingNow(Endpoint):
+    queryset = models.Waiting.objects.order_by("since", "key")
+    filterset_class = AlertFilter
+
+    @documented(
+        "list_waiting", many(record(dag_id=TEXT, run_id=TEXT, task_id=TEXT, state=TEXT, resource=TEXT)), filters=True
+    )
+    def get(self, request: Request, plan_id: int) -> Response:
+        """The attempts that were waiting at the last poll, the oldest first. Before the first poll this is 404."""
+        if not (polled_at := connection_of(self.plan).polled_at):
+            raise Missing("Airflow has not been polled yet, so what is waiting is not known.")
+        fields = ("dag_id", "run_id", "task_id", "map_index", "try_number", "state", "resource", "since")
+        rows: Any = self.get_queryset().filter(plan=self.plan).values(*fields)
+        return self.paged(rows, lambda row: row | {"age_s": polled_at - row["since"], "polled_at": polled_at})

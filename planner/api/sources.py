@@ -16,11 +16,11 @@ from planner.api.plans import Importing
 from planner.plan.problems import BadInput
 from planner.sources.files import Upload, read_files
 from planner.sources.pools import for_airflow
-from planner.store import connections, history, models, sources
+from planner.store import connections, history, models, sources, timers
 from planner.store.options import ConnectionOptions, Retention
 
 FILES = {"type": "object", "properties": {"files": many({"type": "string", "format": "binary"})}}
-CONNECTION = record(url=TEXT, has_credentials=FLAG, sync_every=WHOLE, error=TEXT)
+CONNECTION = record(url=TEXT, has_credentials=FLAG, sync_every=WHOLE, poll=FLAG, error=TEXT)
 HISTORY = record(attempts=WHOLE, keep_days=WHOLE)
 WAIT_FIELDS = {"mean": "mean_s", "p50": "p50_s", "p95": "p95_s", "longest": "max_s"}
 WAIT = record(state=TEXT, resource=TEXT, samples=WHOLE, unserved=WHOLE, **dict.fromkeys(WAIT_FIELDS.values(), NUMBER))
@@ -87,7 +87,9 @@ class Connection(AdminEndpoint):
     @documented("set_connection", CONNECTION, body=schema_of(ConnectionOptions))
     def put(self, request: Request, plan_id: int) -> Response:
         """Credentials that are left out are kept, unless the URL changes. They are never given back."""
-        return Response(connection_json(connections.set_connection(self.plan, **body_of(request, ConnectionOptions))))
+        connection = connections.set_connection(self.plan, **body_of(request, ConnectionOptions))
+        timers.poll_now(connection)
+        return Response(connection_json(connection))
 
     @documented("delete_connection", None, statuses=(204,))
     def delete(self, request: Request, plan_id: int) -> Response:

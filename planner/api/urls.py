@@ -4,7 +4,7 @@ from django.urls import include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from planner.api import jobs, plans, results, sources
+from planner.api import jobs, plans, results, sources, triage
 from planner.api.errors import refusal
 from planner.api.parts import part_urls
 from planner.plan.problems import Problem
@@ -39,6 +39,12 @@ within_plan = [
     *jobs.start_urls(),
     path("jobs/<int:job_id>/apply/", jobs.Apply.as_view()),
     path("jobs/<int:job_id>/dags/", jobs.DagForecasts.as_view()),
+    path("alerts/<form>/", results.AlertExport.as_view()),
+    path("metrics/", results.Metrics.as_view()),
+    path("waiting/", results.WaitingNow.as_view()),
+    path("cases/", triage.Cases.as_view()),
+    path("cases/<int:case_id>/", triage.OneCase.as_view()),
+    path("cases/<int:case_id>/markdown/", triage.CaseMarkdown.as_view()),
     *part_urls(),
 ]
 

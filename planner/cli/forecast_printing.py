@@ -1,27 +1,11 @@
 """The results of simulations as text."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import click
 
-from planner.cli.printing import paragraph, say
+from planner.cli.printing import paragraph, say, table
 from planner.wording import resource_name, span
-
-MOST_ROWS = 15
-
-
-def table(headings: str, rows: Iterable[Iterable[Any]]) -> None:
-    listed = [["—" if cell is None else str(cell) for cell in row] for row in rows]
-    if not listed:
-        return
-    lines = [headings.split("|"), *listed[:MOST_ROWS]]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    say()
-    for line in lines:
-        say(click.style("  ".join(map(str.ljust, line, widths)).rstrip(), bold=line is lines[0]))
-    if len(listed) > MOST_ROWS:
-        say(f"… and {len(listed) - MOST_ROWS:,} more in --format json")
 
 
 def _time(row: dict[str, Any] | None, key: str) -> str | None:

@@ -38,9 +38,9 @@ def _prepare(
 ) -> tuple[Plan, dict[str, Any], "Simulator"]:
     options, plan, attempts = fill_defaults(kind, stated), plan_from(file), None
     if history:
-        from planner.cli.importing import with_history
+        from planner.cli.importing import learnt_from, read_history
 
-        plan, attempts = with_history(plan, history)
+        plan = learnt_from(attempts := read_history(history), plan)
     from planner.forecast.observed import observe
     from planner.forecast.simulation import Simulator
 

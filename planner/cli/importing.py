@@ -3,7 +3,8 @@
 import io
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import click
@@ -15,7 +16,7 @@ from planner.plan.parts import KINDS, OWN_SETTINGS, SETTINGS, split, with_defaul
 from planner.plan.problems import BadInput
 from planner.plan.schema import Plan
 from planner.plan.write import to_document
-from planner.sources.airflow.client import AirflowError, Credentials, connect
+from planner.sources.airflow.client import AirflowError, Client, Credentials, connect
 from planner.sources.airflow.deployment import read_deployment
 from planner.sources.files import Upload, history_of, read_files
 from planner.sources.fragment import Fragment, open_questions
@@ -42,19 +43,23 @@ def merged_plan(
     return merged
 
 
-def _read_live(url: str, history_days: int, pools: list[str]) -> Fragment:
+@contextmanager
+def live_airflow(url: str) -> Iterator[Client]:
     credentials = Credentials(
         *(os.environ.get(f"AIRFLOW_{name}", "") for name in ("API_TOKEN", "USERNAME", "PASSWORD"))
     )
     try:
         with connect(url, credentials) as client:
-            return read_deployment(
-                client, time.time() - history_days * 86400 if history_days else None, progress, pools
-            )
+            yield client
     except AirflowError as error:
         raise BadInput.because(str(error)) from None
     finally:
         progress(1, "")
+
+
+def _read_live(url: str, history_days: int, pools: list[str]) -> Fragment:
+    with live_airflow(url) as client:
+        return read_deployment(client, time.time() - history_days * 86400 if history_days else None, progress, pools)
 
 
 def read_history(file: BinaryIO) -> pl.DataFrame:
@@ -64,10 +69,9 @@ def read_history(file: BinaryIO) -> pl.DataFrame:
     return history
 
 
-def with_history(plan: Plan, file: BinaryIO) -> tuple[Plan, pl.DataFrame]:
-    """The plan with its blanks filled in from a history file, and that history."""
-    history = read_history(file)
-    return merge(split(plan), [], history, {}).plan, history
+def learnt_from(history: pl.DataFrame, plan: Plan) -> Plan:
+    """The plan with its blank durations, widths and failure rates filled in."""
+    return merge(split(plan), [], history, {}).plan if plan.dags else plan
 
 
 def print_remarks(merged: Merged) -> None:

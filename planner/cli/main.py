@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import click
 
-from planner.cli import forecasting
+from planner.cli import alerting, forecasting, triaging
 from planner.cli.common import output_format, plan_from, print_json
 from planner.plan.problems import BadInput
 from planner.plan.read import fill_defaults
@@ -68,24 +68,6 @@ def upgrade(plan: BinaryIO, form: str, **versions: str | None) -> None:
     chosen = fill_defaults(UpgradeOptions, versions)
     comparison = compare_versions(plan_from(plan), chosen["to_version"], chosen["from_version"])
     (print_json if form == "json" else print_upgrade)(comparison)
-
-
-@slotwise.command()
-@click.argument("plan", type=click.File("rb"))
-@output_format()
-def alerts(plan: BinaryIO, form: str) -> None:
-    """Suggest queue-age thresholds for each pool and queue in PLAN."""
-    from planner.alerts.thresholds import suggest
-    from planner.cli.printing import print_alerts
-    from planner.limits.usage import usage
-    from planner.rules.review import review
-
-    load = review(plan_from(plan)).load
-    suggestions = suggest(load, usage(load))
-    if form == "json":
-        print_json(suggestions.as_json() | {"notes": load.deployment.notes})
-    else:
-        print_alerts(suggestions, load.deployment.notes)
 
 
 @slotwise.command("import")
@@ -170,7 +152,14 @@ def manage(arguments: tuple[str, ...]) -> None:
     run_django_command(arguments)
 
 
-for command in (forecasting.forecast, forecasting.what_if, forecasting.backfill, forecasting.advise):
+for command in (
+    alerting.alerts,
+    triaging.triage,
+    forecasting.forecast,
+    forecasting.what_if,
+    forecasting.backfill,
+    forecasting.advise,
+):
     slotwise.add_command(command)
 
 

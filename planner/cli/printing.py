@@ -3,16 +3,19 @@
 import os
 import shutil
 import textwrap
+from collections.abc import Iterable
 from typing import Any
 
 import click
 
-from planner.alerts.thresholds import Suggestions
+from planner.alerts.model import Levels, Suggestions
 from planner.rules.finding import Finding
 from planner.rules.report import docs_link, headline
 from planner.rules.review import Review
+from planner.triage.ticket import NO_MORE_WORKERS
 from planner.wording import count, listing, resource_name, shown, span
 
+MOST_ROWS = 15
 COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
 
 
@@ -32,6 +35,19 @@ def paragraph(text: str, indent: int = 2, first: str = "", dim: bool = False) ->
         break_on_hyphens=False,
     )
     say(click.style(lines, dim=dim))
+
+
+def table(headings: str, rows: Iterable[Iterable[Any]]) -> None:
+    listed = [["—" if cell is None else str(cell) for cell in row] for row in rows]
+    if not listed:
+        return
+    lines = [headings.split("|"), *listed[:MOST_ROWS]]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    say()
+    for line in lines:
+        say(click.style("  ".join(map(str.ljust, line, widths)).rstrip(), bold=line is lines[0]))
+    if len(listed) > MOST_ROWS:
+        say(f"… and {len(listed) - MOST_ROWS:,} more in --format json")
 
 
 def print_review(review: Review, known: set[Finding], titled: bool) -> None:
@@ -67,6 +83,20 @@ def _print_finding(finding: Finding) -> None:
     say()
 
 
+def print_diagnosis(diagnosis: dict[str, Any]) -> None:
+    say(f"{click.style(diagnosis['summary'] + '.', bold=True)} ({diagnosis['boundary']})")
+    for line in diagnosis["because"]:
+        paragraph(line)
+    for line in diagnosis["ruled_out"]:
+        paragraph(line, 2, "Ruled out: ", dim=True)
+    say()
+    paragraph(diagnosis["next_step"] + f" {NO_MORE_WORKERS}" * (diagnosis["more_workers_help"] is False), 0, "Next: ")
+    say(f"  {diagnosis['command']}\n" if diagnosis["command"] else "")
+    say("Confirm before any clear or re-run:")
+    for line in diagnosis["before_clearing"]:
+        paragraph(line, 2, "- ")
+
+
 def print_upgrade(comparison: dict[str, Any]) -> None:
     say(click.style(comparison["summary"] + ".", bold=True))
     for line in comparison["notes"] + comparison["behaviour"]:
@@ -87,12 +117,12 @@ def print_upgrade(comparison: dict[str, Any]) -> None:
             paragraph(f"{finding['rule']}: {finding['message']}", 0, f"{word}: ")
 
 
-def print_alerts(suggestions: Suggestions, notes: list[str]) -> None:
+def print_alerts(suggestions: Suggestions, notes: list[str], replayed: dict[str, Any]) -> None:
     for alert in suggestions.alerts:
-        warn = click.style(f"warn {span(alert.warn_after_s)}", fg="yellow")
-        page = click.style(f"page {span(alert.page_after_s)}", fg="red")
         problem = click.style("  capacity problem", fg="red", bold=True) if alert.capacity_problem else ""
-        say(f"{_resource(alert.state, alert.resource)}  {warn}  {page}  basis: {alert.basis}{problem}")
+        say(f"{_resource(alert.state, alert.resource)}  {_levels(alert)}  basis: {alert.basis}{problem}")
+        for window in alert.windows:
+            say(f"  {window} {alert.timezone}  {_levels(window)}")
         paragraph(alert.reason, dim=True)
         say()
     for unwatched in suggestions.unwatched:
@@ -101,6 +131,25 @@ def print_alerts(suggestions: Suggestions, notes: list[str]) -> None:
         say()
     for note in notes:
         paragraph(note, 0, "Note: ")
+    if replayed:
+        say(click.style(replayed["summary"] + ".", bold=True))
+        delays = ("outage_s", "slow_down_s")
+        rows = (
+            (own["rules"], own["pages"], *(own[key] and span(own[key]) for key in delays))
+            for own in replayed["comparison"]
+        )
+        table("Rules|Pages|Time to page in an outage|In a slow-down", rows)
+        pages = (f for f in replayed["firings"] if f["severity"] == "page")
+        table(
+            "Page for|Rule|From|To",
+            ((resource_name(f["state"], f["resource"]), f["rule"], f["start"], f["end"]) for f in pages),
+        )
+
+
+def _levels(levels: Levels) -> str:
+    stall = f", or {span(levels.no_progress_after_s)} with no start" if levels.no_progress_after_s else ""
+    warn, page = f"warn {span(levels.warn_after_s)}", f"page {span(levels.page_after_s)}{stall}"
+    return f"{click.style(warn, fg='yellow')}  {click.style(page, fg='red')}"
 
 
 def _resource(state: str, name: str) -> str:

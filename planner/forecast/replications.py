@@ -61,7 +61,9 @@ def replications(model: Model, seed: int, count: int, progress: Progress) -> Ite
         raise BadInput.because(
             f"This is more than the limit of {MOST_WORK:,} attempts. Use fewer replications or days."
         )
-    progress(0, "Simulating" if any(CACHE.glob("*/*.nbc")) else "Compiling the simulation, which takes up to a minute, once")
+    progress(
+        0, "Simulating" if any(CACHE.glob("*/*.nbc")) else "Compiling the simulation, which takes up to a minute, once"
+    )
     cores = min(os.cpu_count() or 1, 8) if model.instances > 2000 else 1
     with ThreadPoolExecutor(cores) as threads:
         running = [threads.submit(replicate, model, seed, number) for number in range(min(cores, count))]

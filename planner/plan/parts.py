@@ -12,7 +12,7 @@ Ref = tuple[str, str]
 Parts = dict[Ref, Data]
 SETTINGS: Ref = ("settings", "")
 # The settings part holds these keys of the plan, and everything under `airflow`.
-OWN_SETTINGS = ("name", "partial")
+OWN_SETTINGS = ("name", "partial", "false_pages_per_week")
 
 
 class Kind(NamedTuple):
@@ -36,6 +36,8 @@ KINDS = {
         Kind("backfill", "backfills", "backfill", schema.Backfill, ("dag_id",)),
         Kind("dependency", "dependencies", "dependency", schema.Dependency, ("name",)),
         Kind("waiver", "waivers", "waiver", schema.Waiver, ("rule", "resource")),
+        Kind("alert_override", "alert_overrides", "alert override", schema.AlertOverride, ("state", "resource")),
+        Kind("incident", "incidents", "incident", schema.Incident, ("name",)),
     )
 }
 TOP_LEVEL = [kind for kind in KINDS.values() if kind.name != "task"]
@@ -56,7 +58,7 @@ def with_defaults(kind: str, data: Data) -> Data:
 
 def split(plan: schema.Plan) -> Parts:
     document = to_document(plan)
-    settings = {"name": plan.name, **document.get("airflow", {})}
+    settings = {key: document[key] for key in OWN_SETTINGS if key in document} | document.get("airflow", {})
     if partial := [key for key in MAYBE_PARTIAL if not plan.is_complete(key)]:
         settings["partial"] = partial
     parts = {SETTINGS: settings}

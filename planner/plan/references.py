@@ -25,9 +25,10 @@ def count_tasks(document: dict[str, Any]) -> int:
 
 def reference_problems(document: dict[str, Any]) -> list[Problem]:
     problems: list[Problem] = []
-    for key in ("pools", "workers", "dependencies"):
+    for key in ("pools", "workers", "dependencies", "incidents"):
         _by_name(document, key, "name", (), problems)
     _check_unique(document, "waivers", ("rule", "resource"), problems)
+    _check_unique(document, "alert_overrides", ("state", "resource"), problems)
     dags = _by_name(document, "dags", "dag_id", (), problems)
     for index, dag in _mappings(document, "dags"):
         tasks = _by_name(dag, "tasks", "task_id", ("dags", index), problems)

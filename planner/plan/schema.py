@@ -5,7 +5,7 @@ Descriptions appear in the forms and in the OpenAPI schema.
 """
 
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import MISSING, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
@@ -37,6 +37,7 @@ DEFAULT_POOL_SLOTS = 128
 UNLIMITED = -1
 
 Positive = Annotated[Seconds, Field(gt=0)]
+Reason = Annotated[str, Field(max_length=1000, pattern=NAME_PATTERN)]
 TriggerRule = Literal[
     "all_success",
     "all_failed",
@@ -253,8 +254,32 @@ class Backfill(Part):
 class Waiver(Part):
     rule: Annotated[Id, Field(description="The rule's id, such as closed-limit.")]
     resource: Name | None = about("The finding's resource. Unstated, every finding of the rule is waived.")
-    reason: Annotated[str, Field(max_length=1000, pattern=NAME_PATTERN)] | None = about("Why it is acceptable.")
+    reason: Reason | None = about("Why it is acceptable.")
     until: date | None = about("The last day on which it holds, in UTC.")
+
+
+@dataclass(slots=True, kw_only=True)
+class AlertOverride(Part):
+    state: Annotated[Literal["scheduled", "queued"], Field(description="scheduled for a pool, queued for a queue.")]
+    resource: Name
+    page_after: Annotated[Positive, Field(description="It holds at all times, in place of any busy windows.")]
+    warn_after: Positive | None = about("Unstated, 0.8 of the time to page.")
+    no_progress_after: Positive | None = about("Page if work waits and nothing starts for this long.")
+    reason: Reason | None = about("Why it differs from the suggestion.")
+
+
+@dataclass(slots=True, kw_only=True)
+class Incident(Part):
+    name: Name
+    start: Annotated[Moment, Field(description="In UTC unless it names a zone.")]
+    end: Annotated[Moment, Field(description="When the backlog had cleared.")]
+
+    @field_validator("end")
+    @classmethod
+    def after_start(cls, end: datetime, info: ValidationInfo) -> datetime:
+        if end < info.data.get("start", end):
+            raise ValueError("This is before the start.")
+        return end
 
 
 @dataclass(slots=True, kw_only=True)
@@ -264,6 +289,9 @@ class Plan(Part):
     partial: Annotated[list[Literal["pools", "workers"]], BeforeValidator(split_and_trim)] = about(
         "Lists that may be incomplete. What is not in them is unknown, not missing.", []
     )
+    false_pages_per_week: Annotated[float, Field(ge=0.001, le=1000)] = about(
+        "The budget for all queue-age alerts together.", 1
+    )
     airflow: Airflow = field(default_factory=Airflow)
     pools: list[Pool] | None = None
     workers: list[WorkerGroup] | None = None
@@ -271,6 +299,8 @@ class Plan(Part):
     dags: list[Dag] = field(default_factory=list)
     backfills: list[Backfill] = field(default_factory=list)
     waivers: list[Waiver] = field(default_factory=list)
+    alert_overrides: list[AlertOverride] = field(default_factory=list)
+    incidents: list[Incident] = field(default_factory=list)
 
     def is_complete(self, listed: Literal["pools", "workers"]) -> bool:
         return getattr(self, listed) is not None and listed not in self.partial

@@ -47,6 +47,7 @@ def set_connection(
     connection = models.Connection.objects.filter(plan=plan).first() or models.Connection(plan=plan)
     if url != connection.url:
         connection.url, connection.credentials, connection.history_until, connection.error = url, "", None, ""
+        connection.polled_at, connection.poll_error = None, ""
     if credentials != Credentials():
         connection.credentials = _cipher().encrypt(json.dumps([url, asdict(credentials)]).encode()).decode()
     for name, value in options.items():
@@ -56,7 +57,7 @@ def set_connection(
 
 
 def public(connection: models.Connection) -> dict[str, Any]:
-    return {field: getattr(connection, field) for field in ("url", "sync_every")}
+    return {field: getattr(connection, field) for field in ("url", "sync_every", "poll")}
 
 
 def opened(connection: models.Connection) -> AbstractContextManager[Client]:

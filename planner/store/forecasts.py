@@ -4,8 +4,8 @@ import time
 from typing import Any
 
 import numpy as np
-from django.db import transaction
 
+from planner.alerts.from_forecast import fit_to_forecast
 from planner.forecast import scenario
 from planner.forecast.advice import Adviser
 from planner.forecast.backfill import plan_backfill
@@ -18,6 +18,7 @@ from planner.forecast.traces import timelines
 from planner.plan import schema
 from planner.plan.problems import BadInput
 from planner.store import history, jobs, models, plans, rows
+from planner.store.alerts import fit_rows
 
 Json = dict[str, Any]
 MOST_ROWS, MOST_HEAT_ROWS = 200, 20
@@ -32,8 +33,14 @@ def forecast(job: models.Job, progress: Progress) -> Json:
     found = simulator.forecast(plan, progress)
     lines, result = timelines(found.totals, simulator.seed), found.result
     details = [(job.pk, dag["dag_id"], dag | {"timeline": lines.get(dag["dag_id"])}) for dag in result["dags"]]
-    with transaction.atomic():
+    progress(1, "Learning alert thresholds from it")
+    fits = fit_rows(fit_to_forecast(plan, simulator))
+    with plans.locked(job.plan):
         rows.insert(models.DagForecast, ["job_id", "key", "data"], details)
+        rows.sync(models.ForecastFit, job.plan, fits)
+        job.plan.forecast_fit_revision = job.revision
+        job.plan.save(update_fields=["forecast_fit_revision"])
+        plans.review_again(job.plan)
     cut = {key: result[key][:MOST_ROWS] for key in ("dags", "waits")}
     return result | cut | {"use_by_hour": _heat(found.totals), "runs": runs_json(found.totals)[:MOST_ROWS]}
 

@@ -21,14 +21,15 @@ from planner.plan.problems import BadInput
 from planner.plan.read import validate
 from planner.sources.airflow.client import AirflowError
 from planner.store.models import Job, Plan
-from planner.store.plans import Conflict, Edit, Missing, Outcome, code_stamp, locked
-from planner.store.rows import stamp
+from planner.store.plans import Conflict, Edit, Missing, Outcome, locked
+from planner.store.rows import code_stamp, stamp
 
 log = logging.getLogger(__name__)
 # Named, not imported, because some of them load a compiler.
 RUNNERS = {
     "sync": "connections.sync",
-    "upgrade": "upgrade.preview",
+    "upgrade": "previews.upgrade",
+    "replay": "previews.replay",
     "forecast": "forecasts.forecast",
     "scenario": "forecasts.what_if",
     "backfill-plan": "forecasts.backfill",

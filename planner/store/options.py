@@ -19,6 +19,7 @@ class ConnectionOptions(Part):
     username: Annotated[str, Field(max_length=500)] = ""
     password: Secret = ""
     sync_every: Annotated[int, Field(ge=0, le=10_080)] = about("Minutes between syncs. 0 is on demand only.", 0)
+    poll: bool = about("Read the waiting attempts every 30 seconds, for the Waiting page and Prometheus.", True)
 
 
 @dataclass(kw_only=True)
@@ -32,10 +33,16 @@ class UpgradeOptions(Part):
     to_version: Version | None = about("Unstated, the newest.")
 
 
+@dataclass(kw_only=True)
+class ReplayOptions(Part):
+    days: Annotated[float, Field(gt=0, le=365)] = about("The last days of history to replay, up to half of it.", 7)
+
+
 OPTIONS: dict[str, type] = {
     "upgrade": UpgradeOptions,
     "forecast": ForecastOptions,
     "scenario": ScenarioOptions,
     "backfill-plan": BackfillOptions,
     "advice": AdviceOptions,
+    "replay": ReplayOptions,
 }

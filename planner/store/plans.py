@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -13,7 +11,6 @@ from django.db.models.functions import Cast
 from django.utils import timezone
 from pydantic_core import from_json
 
-import planner
 from planner.plan import edit, schema
 from planner.plan.parts import SETTINGS, Change, Data, Parts, Ref, describe, diff, join, split
 from planner.plan.problems import BadInput
@@ -99,17 +96,11 @@ def locked(plan: models.Plan, unless: bool = False) -> Iterator[None]:
         yield
 
 
-@cache
-def code_stamp() -> int:
-    files = sorted(Path(planner.__file__).parent.rglob("*.py"))
-    return rows.stamp([file.read_text("utf-8") for file in files])
-
-
 def _reviewer(plan: models.Plan) -> str:
     """Findings hold until the code changes or a waiver ends."""
     today = timezone.now().date().isoformat()
     ends = models.Waiver.objects.filter(plan=plan).values_list("data", flat=True)
-    return f"{code_stamp()}, {sum(waiver.get('until', today) < today for waiver in ends)} ended"
+    return f"{rows.code_stamp()}, {sum(waiver.get('until', today) < today for waiver in ends)} ended"
 
 
 def freshen(plan: models.Plan) -> models.Plan:
@@ -120,6 +111,13 @@ def freshen(plan: models.Plan) -> models.Plan:
                 parts = stored_parts(plan)
                 _save(plan, parts, review(validate(join(parts))))
     return plan
+
+
+def review_again(plan: models.Plan) -> None:
+    """For when something other than the plan has changed what its results should be."""
+    models.Plan.objects.filter(pk=plan.pk).update(reviewed_with="")
+    plan.reviewed_with = ""
+    freshen(plan)
 
 
 def _save(plan: models.Plan, parts: Parts, result: Review) -> None:

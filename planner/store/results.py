@@ -1,13 +1,11 @@
 """Write a plan's parts, and what its review found, to their tables."""
 
 from collections import Counter
-from dataclasses import asdict
 from heapq import nlargest, nsmallest
 from math import inf
 from operator import attrgetter
 from typing import Any
 
-from planner.alerts.thresholds import suggest
 from planner.limits.dependencies import DependencyUsage, dependency_usage
 from planner.limits.load import grouped
 from planner.limits.model import Dispatch, Route
@@ -17,6 +15,7 @@ from planner.rules.finding import VERDICTS, Finding
 from planner.rules.report import waiver_json
 from planner.rules.review import Review
 from planner.store import models, rows
+from planner.store.alerts import store_alerts
 from planner.store.rows import Row
 from planner.wording import listing
 
@@ -33,7 +32,7 @@ def store_review(plan: models.Plan, parts: Parts, review: Review) -> None:
     rows.sync(models.PoolUse, plan, _pool_rows(review, use))
     rows.sync(models.QueueUse, plan, _queue_rows(review, use))
     rows.sync(models.DependencyUse, plan, _dependency_rows(review))
-    rows.sync(models.Alert, plan, _alert_rows(review, use))
+    store_alerts(plan, review, use)
     plan.verdicts, plan.notes = review.tally(), review.deployment.notes
 
 
@@ -218,17 +217,4 @@ def _dependency_facts(use: DependencyUsage, at_full_load: DependencyUsage, revie
         "safe_instances": use.spec.rate_limit and use.safe_instances,
         "dags": dags,
         "more_dags": len(users) - len(dags),
-    }
-
-
-def _alert_rows(review: Review, use: Usage) -> dict[str, Row]:
-    suggestions = suggest(review.load, use)
-    details = [*map(asdict, suggestions.alerts), *map(asdict, suggestions.unwatched)]
-    return {
-        f"{detail['state']}/{detail['resource']}": {
-            **{column: detail.get(column) for column in ("state", "resource", "warn_after_s", "page_after_s")},
-            "capacity_problem": detail.get("capacity_problem", False),
-            "detail": detail,
-        }
-        for detail in details
     }

@@ -1,12 +1,15 @@
 """Bulk writes. Plain `executemany` is several times faster than building a model for each row."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from hashlib import blake2b
+from pathlib import Path
 from typing import Any
 
 from django.db import connection, models
 from pydantic_core import to_json
 
+import planner
 from planner.store.models import Plan, PlanRow
 
 Row = dict[str, Any]
@@ -14,6 +17,12 @@ Row = dict[str, Any]
 
 def stamp(value: Any) -> int:
     return int.from_bytes(blake2b(to_json(value), digest_size=8).digest(), signed=True)
+
+
+@cache
+def code_stamp() -> int:
+    files = sorted(Path(planner.__file__).parent.rglob("*.py"))
+    return stamp([file.read_text("utf-8") for file in files])
 
 
 def insert(model: type[models.Model], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

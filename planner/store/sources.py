@@ -7,13 +7,15 @@ import polars as pl
 from django.utils import timezone
 
 from planner.history import attempts
+from planner.limits.usage import usage
 from planner.plan import schema
 from planner.plan.parts import KINDS, SETTINGS, Parts, split
 from planner.sources.files import history_of
 from planner.sources.fragment import Fragment, open_questions
 from planner.sources.merge import blank, merge
 from planner.store import history, models
-from planner.store.plans import WHOLE_PLAN, Edit, Outcome, locked, note_whole_import
+from planner.store.alerts import store_alerts
+from planner.store.plans import WHOLE_PLAN, Edit, Outcome, locked, note_whole_import, review_again
 from planner.wording import count, listing
 
 
@@ -66,6 +68,9 @@ def import_sources(edit: Edit, fragments: list[Fragment], whole: schema.Plan | N
                 _record(plan, fragment, whole_history=update is not None)
             if update and frame is not None:
                 update.save(plan, frame)
+                frame = None
+                store_alerts(plan, outcome.review, usage(outcome.review.load))
+                plan.save()
     return Imported(outcome, fragments)
 
 
@@ -131,6 +136,7 @@ def expire_history(plan: models.Plan) -> None:
         update = history.Update(plan, attempts.none())
         if update.changed:
             update.save(plan, update.frame())
+            review_again(plan)
 
 
 def keep_history_for(plan: models.Plan, days: int) -> None:

@@ -2,17 +2,32 @@
 
 from datetime import timedelta
 
+from django.db import transaction
 from django.utils import timezone
 from huey import crontab
-from huey.contrib.djhuey import db_periodic_task
+from huey.contrib.djhuey import db_periodic_task, db_task
 
-from planner.store import jobs, models, sources
+from planner.alerts.ages import STEP
+from planner.store import jobs, models, polling, sources
+
+
+@db_task(expires=2 * STEP, priority=10)
+def poll(connection_id: int) -> None:
+    if connection := models.Connection.objects.filter(pk=connection_id, poll=True).first():
+        polling.poll(connection)
+
+
+def poll_now(connection: models.Connection) -> None:
+    transaction.on_commit(lambda: poll(connection.pk))
 
 
 @db_periodic_task(crontab(minute="*"), expires=60, priority=10)
 def every_minute() -> None:
     jobs.fail_silent_jobs()
     jobs.requeue_lost_jobs()
+    for pk in models.Connection.objects.filter(poll=True).values_list("pk", flat=True):
+        poll(pk)
+        poll.schedule([pk], delay=STEP)
     now = timezone.now()
     for connection in models.Connection.objects.filter(sync_every__gt=0):
         last = connection.sync_started_at

@@ -10,7 +10,7 @@ from huey.contrib.djhuey import HUEY
 from planner.plan.schema import Plan
 from planner.store import timers  # noqa: F401  Importing it registers the timers.
 
-THREADS = 4
+THREADS = 6
 
 
 def work(until_input_ends: bool = False) -> None:

@@ -4,6 +4,10 @@ from datetime import UTC, datetime
 from html import escape
 from typing import Any
 
+import numpy as np
+
+from planner.alerts.ages import levels_at
+from planner.alerts.model import Alert
 from planner.store import models
 from planner.wording import resource_name
 
@@ -52,7 +56,9 @@ def observed_waits(waits: models.ObservedWait) -> Figure:
     )
 
 
-def _bars(description: str, names: list[str], traces: list[dict[str, Any]], x_title: str, row_height: int = 34, **layout: Any) -> Figure:
+def _bars(
+    description: str, names: list[str], traces: list[dict[str, Any]], x_title: str, row_height: int = 34, **layout: Any
+) -> Figure:
     """Horizontal bars, the first name at the top."""
     rows = list(range(len(names)))
     return figure(
@@ -154,4 +160,60 @@ def timeline(run: dict[str, Any]) -> Figure:
         f"{unit} after it is due",
         barmode="overlay",
         row_height=22,
+    )
+
+
+def ages(alert: Alert, series: list[list[float]]) -> Figure:
+    times, readings = series
+    steps = np.arange(times[0] // 900 * 900, times[-1] + 900, 900)
+    levels = levels_at(alert, steps)[:2]
+    turns = np.union1d(np.flatnonzero(np.diff(levels).any(axis=0)) + 1, [0, len(steps) - 1])
+    top = 1.3 * float(levels.max())
+    unit, size = unit_for(top)
+    traces: list[dict[str, Any]] = [
+        {
+            "name": "oldest wait",
+            "x": list(map(moment, times)),
+            "y": [age / size for age in readings],
+            "fill": "tozeroy",
+            "line": {"width": 1, "shape": "hv"},
+        }
+    ]
+    for name, tone, own in zip(("warn", "page"), ("warn", "bad"), levels, strict=True):
+        traces.append(
+            {
+                "name": name,
+                "tone": tone,
+                "x": list(map(moment, steps[turns])),
+                "y": (own[turns] / size).tolist(),
+                "line": {"shape": "hv", "width": 1.5},
+            }
+        )
+    y_axis = {"title": {"text": f"age, {unit}"}, "range": [0, top / size]}
+    return figure(
+        "Age of the oldest wait, against the thresholds", [t | {"mode": "lines"} for t in traces], yaxis=y_axis
+    )
+
+
+def pages(result: dict[str, Any]) -> Figure:
+    rows = result["comparison"]
+    traces = [
+        {
+            "mode": "markers",
+            "name": row["rules"],
+            "x": [start[:19] for start in row["paged_at"]],
+            "y": [n] * len(row["paged_at"]),
+            "tone": "edge" if n else "accent",
+        }
+        for n, row in enumerate(rows)
+    ]
+    x_axis = {"type": "date", "range": [end[:19] for end in result["replayed"]], "title": {"text": "UTC"}}
+    y_axis = {
+        "range": [len(rows) - 0.5, -0.5],
+        "tickvals": list(range(len(rows))),
+        "ticktext": [row["rules"] for row in rows],
+        "zeroline": False,
+    }
+    return figure(
+        "When each set of rules would have paged", traces, xaxis=x_axis, yaxis=y_axis, showlegend=False, height=230
     )

@@ -18,6 +18,8 @@ HOMES = {
     "backfill": "backfills",
     "dependency": "dependencies",
     "waiver": "waivers",
+    "alert_override": "alerts",
+    "incident": "alerts",
 }
 
 

@@ -5,10 +5,11 @@ from typing import Any
 from django.utils.html import format_html, format_html_join
 from django_tables2 import Column, Table
 
+from planner.alerts.model import Window
 from planner.plan.parts import with_defaults
 from planner.store import models
 from planner.web import links
-from planner.web.tags import badge, gauge, number, resource_kind, spaces
+from planner.web.tags import alert_flags, badge, gauge, number, resource_kind, spaces
 from planner.wording import count, span
 
 ONE_LINE = {"td": {"class": "one-line"}}
@@ -233,6 +234,7 @@ class Alerts(PlanTable):
     state = Column("Age in", order_by=("-capacity_problem", "-state", "resource"))
     warn_after_s = numeric("Warn")
     page_after_s = numeric("Page")
+    no_progress = numeric("No start", orderable=False)
     basis = computed("Basis")
     reason = computed("Reasoning", attrs={"td": {"class": "prose"}})
 
@@ -242,23 +244,27 @@ class Alerts(PlanTable):
 
     def render_resource(self, record: models.Alert) -> str:
         kind = resource_kind(record.state)
-        return format_html(
-            "{} {}", kind, link(links.page("tasks", self.plan, **{kind: record.resource}), record.resource)
+        url = (
+            links.page("alert", self.plan, key=record.key)
+            if record.page_after_s
+            else links.page("overview", self.plan, **{kind: record.resource})
         )
+        return format_html("{} {}", kind, link(url, record.resource))
 
     def render_warn_after_s(self, value: float | None) -> str:
         return "—" if value is None else span(value)
 
     render_page_after_s = render_warn_after_s
 
+    def render_no_progress(self, record: models.Alert) -> str:
+        return self.render_warn_after_s(record.detail.get("no_progress_after_s"))
+
     def render_basis(self, record: models.Alert) -> str:
         return record.detail.get("basis", "—")
 
     def render_reason(self, record: models.Alert) -> str:
-        flags = [badge("capacity problem")] if record.capacity_problem else []
-        if record.detail.get("assumed_durations"):
-            flags.append(badge("assumed durations"))
-        return format_html("{} {}", format_html_join(" ", "{}", zip(flags)), record.detail["reason"])
+        windows = [f"{Window(**own)}: page at {span(own['page_after_s'])}" for own in record.detail.get("windows", ())]
+        return format_html("{} {} {}", alert_flags(record.detail), names(windows), record.detail["reason"])
 
 
 class ObservedWaits(PlanTable):

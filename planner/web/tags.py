@@ -34,6 +34,7 @@ TABS = (
     "Backfills",
     "Forecast",
     "Alerts",
+    "Waiting",
     "History",
     "Sources",
     "Revisions",
@@ -41,8 +42,8 @@ TABS = (
 STALE_AFTER = timedelta(days=7)
 MOST_CHANGES_SHOWN = 100
 TONES = {
-    "bad": ("error", "blocked", "unserved", "missing", "capacity problem", "failed", "never start"),
-    "warn": ("warning", "at-risk", "closed", "stale", "hit", "overloaded"),
+    "bad": ("error", "blocked", "unserved", "missing", "capacity problem", "failed", "never start", "page"),
+    "warn": ("warning", "at-risk", "closed", "stale", "hit", "overloaded", "warn"),
     "doubt": ("unknown",),
     "good": ("ok", "served", "done", "met"),
 }
@@ -76,6 +77,13 @@ def gauge(demand: float, capacity: float) -> str:
         '<rect class="used" width="{}" height="8"/></svg>',
         *(f"{width * scale:.1f}" for width in (demand, capacity, min(demand, capacity))),
     )
+
+
+@register.filter
+def alert_flags(alert: Any) -> SafeString:
+    facts = alert if isinstance(alert, dict) else vars(alert)
+    flags = ("capacity_problem", "overridden", "few_samples", "assumed_durations")
+    return format_html_join(" ", "{}", ((badge(flag.replace("_", " ")),) for flag in flags if facts.get(flag)))
 
 
 @register.filter

@@ -3,6 +3,7 @@ from django.urls import include, path, reverse_lazy
 
 from planner.web.views import (
     accounts,
+    alerts,
     capacity,
     editing,
     findings,
@@ -13,6 +14,7 @@ from planner.web.views import (
     revisions,
     sources,
     tasks,
+    triage,
 )
 
 within_plan = [
@@ -29,7 +31,13 @@ within_plan = [
     path("waivers/", findings.waivers, name="waivers"),
     path("start/<kind>/", jobs.start, name="start"),
     path("forecast/", forecasts.latest, name="forecast"),
-    path("alerts/", capacity.alerts, name="alerts"),
+    path("alerts/", alerts.alerts, name="alerts"),
+    path("alert/", alerts.alert, name="alert"),
+    path("alerts/<form>/", alerts.export, name="export-alerts"),
+    path("waiting/", alerts.waiting, name="waiting"),
+    path("triage/", triage.new_case, name="triage"),
+    path("cases/<int:case_id>/", triage.case, name="case"),
+    path("cases/<int:case_id>.md", triage.markdown, name="case-markdown"),
     path("sources/", sources.source_list, name="sources"),
     path("connection/", sources.connection, name="connection"),
     path("sync/", sources.sync, name="sync"),

@@ -15,7 +15,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 def test_the_curl_examples_work(tmp_path):
     script = "\n".join(re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL))
     slotwise, env = [sys.executable, "-m", "planner"], environment(tmp_path / "data")
-    with running([*slotwise, "serve", "--port", "0"], r"http://[\d.:]+", env=env) as site:
+    with running([*slotwise, "serve", "--port", "0"], r"http://[\d.:]+", env=env) as server:
+        site = server.match
         token = subprocess.check_output([*slotwise, "token", "owner", "--create"], env=env, text=True).strip()
         command = ["bash", "-e", "-o", "pipefail", "-c", script]
         done = subprocess.run(command, env=env | {"TOKEN": token, "SLOTWISE": site}, cwd=tmp_path, capture_output=True)

@@ -1,14 +1,12 @@
 import shutil
 import subprocess
-import sys
 from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.servers import environment, running
+from tests.servers import SLOTWISE, environment, running
 
-SLOTWISE = [sys.executable, "-m", "planner"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
@@ -16,7 +14,8 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 def site(tmp_path):
     """A real server with the demo loaded and no account yet."""
     env = environment(tmp_path / "data")
-    with running([*SLOTWISE, "serve", "--demo", "--port", "0"], r"http://\S+/setup/\S+", env=env) as link:
+    with running([*SLOTWISE, "serve", "--demo", "--port", "0"], r"http://\S+/setup/\S+", env=env) as server:
+        link = server.match
         yield SimpleNamespace(
             url=link.partition("/setup/")[0],
             setup_link=link,

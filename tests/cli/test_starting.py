@@ -21,7 +21,8 @@ def get(url, token=""):
 
 def try_as_a_new_user(slotwise, folder):
     options = {"env": environment(folder / "data"), "cwd": folder}
-    with running([*slotwise, "serve", "--demo", "--port", "0"], SETUP_LINK, **options) as link:
+    with running([*slotwise, "serve", "--demo", "--port", "0"], SETUP_LINK, **options) as server:
+        link = server.match
         site = link.partition("/setup/")[0]
         assert json.loads(get(f"{site}/healthz")) == {"status": "ok"}
         assets = re.findall(r'(?:href|src)="(/static/[^"]+)"', get(link))
@@ -42,8 +43,8 @@ def test_serve_sets_everything_up(tmp_path):
 def test_runserver_prints_the_setup_link(tmp_path):
     manage, env = [sys.executable, ROOT / "manage.py"], environment(tmp_path)
     subprocess.run([*manage, "migrate", "-v0"], env=env, check=True)
-    with running([*manage, "runserver", "--noreload", str(free_port())], SETUP_LINK, env=env) as link:
-        assert "Create the owner" in get(link)
+    with running([*manage, "runserver", "--noreload", str(free_port())], SETUP_LINK, env=env) as server:
+        assert "Create the owner" in get(server.match)
 
 
 @pytest.mark.install

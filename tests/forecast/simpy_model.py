@@ -15,7 +15,7 @@ def simulate(plan, start, days, seed):
     pools = {pool.name: simpy.PriorityResource(env, pool.slots) for pool in plan.pools}
     queues = {group.queues[0]: simpy.Resource(env, group.concurrency * group.replicas) for group in plan.workers}
 
-    def attempt(task, upstream, due):
+    def attempt(task, upstream, due, done):
         if upstream:
             yield env.all_of(upstream)
         ready = env.now
@@ -27,13 +27,16 @@ def simulate(plan, start, days, seed):
                 waits["scheduled", task.pool].append(admitted - ready)
                 waits["queued", task.queue].append(env.now - admitted)
                 yield env.timeout(rng.lognormvariate(log(task.duration.median), task.duration.sigma))
+            # As in Airflow's loop, the tasks that this one frees compete for its slot with those already waiting.
+            done.succeed()
+            yield env.timeout(0.001)
 
     def runs(dag):
         for due in ticks_between(dag.schedule, "UTC", start, start + days * 86400).tolist():
             yield env.timeout(due - start - env.now)
-            started = {}
+            done = {task.task_id: env.event() for task in dag.tasks}
             for task in dag.tasks:
-                started[task.task_id] = env.process(attempt(task, [started[name] for name in task.upstream], due))
+                env.process(attempt(task, [done[name] for name in task.upstream], due, done[task.task_id]))
 
     for dag in plan.dags:
         env.process(runs(dag))

@@ -10,5 +10,5 @@ def opened(client, url):
     return {name: value for name, value in values.items() if value is not None and (value or name not in checkboxes)}
 
 
-def submit(client, url, **typed):
+def submit(client, url, /, **typed):
     return client.post(url, opened(client, url) | typed, follow=True)

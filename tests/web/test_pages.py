@@ -16,7 +16,7 @@ def crawl(client, start):
     while waiting:
         url = re.sub(r"&?next=[^&]*", "", waiting.pop())
         if url not in pages and not url.startswith(("/static", "/api")):
-            response = client.get(url)
+            response = client.get(url, follow=True)
             assert response.status_code == 200, url
             pages[url] = response.text if response["Content-Type"].startswith("text/html") else ""
             waiting += map(html.unescape, re.findall(r'href="(/[^"]*)"', pages[url]))

@@ -61,7 +61,8 @@ def check_url(url: str) -> str:
 
 
 def segment(name: str) -> str:
-    return quote(name, safe="")
+    # A name that is only dots would be read as a step up the path.
+    return quote(name, safe="") if name.strip(".") else "%2E" * len(name)
 
 
 def _delay(state: tenacity.RetryCallState) -> float:

@@ -1,12 +1,15 @@
 # ruff: noqa: F401
 from planner.store.models.access import ApiToken
+from planner.store.models.cases import Case
 from planner.store.models.jobs import DagForecast, Job
 from planner.store.models.plans import (
     PART_MODELS,
+    AlertOverride,
     Backfill,
     Change,
     Dag,
     Dependency,
+    Incident,
     PartRow,
     Plan,
     PlanRow,
@@ -16,5 +19,14 @@ from planner.store.models.plans import (
     Waiver,
     WorkerGroup,
 )
-from planner.store.models.results import Alert, DependencyUse, Finding, FindingTask, PoolUse, QueueUse
-from planner.store.models.sources import Connection, HistoryDay, ObservedWait, Source
+from planner.store.models.results import (
+    Alert,
+    DependencyUse,
+    Finding,
+    FindingTask,
+    ForecastFit,
+    HistoryFit,
+    PoolUse,
+    QueueUse,
+)
+from planner.store.models.sources import Connection, Gauge, HistoryDay, ObservedWait, Source, Waiting

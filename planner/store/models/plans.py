@@ -18,6 +18,8 @@ class Plan(models.Model):
     verdicts = models.JSONField(default=dict)
     notes = models.JSONField(default=list)
     history_days = models.PositiveIntegerField(default=90)
+    history_fit_stamp = models.BigIntegerField(default=0)
+    forecast_fit_revision = models.PositiveIntegerField(default=0)
     reviewed_with = models.CharField(max_length=100, default="")
 
     class Meta:
@@ -120,6 +122,14 @@ class Waiver(PartRow):
     pass
 
 
+class AlertOverride(PartRow):
+    pass
+
+
+class Incident(PartRow):
+    pass
+
+
 PART_MODELS: dict[str, type[PartRow]] = {
     "pool": Pool,
     "worker": WorkerGroup,
@@ -128,6 +138,8 @@ PART_MODELS: dict[str, type[PartRow]] = {
     "backfill": Backfill,
     "dependency": Dependency,
     "waiver": Waiver,
+    "alert_override": AlertOverride,
+    "incident": Incident,
 }
 
 

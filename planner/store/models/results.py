@@ -71,3 +71,21 @@ class Alert(PlanRow):
     page_after_s = models.FloatField(null=True)
     capacity_problem = models.BooleanField()
     detail = models.JSONField()
+
+
+class Fit(PlanRow):
+    """Thresholds as they were learnt, before timeouts, deadlines and overrides are applied."""
+
+    alert = models.JSONField()
+    series = models.JSONField()
+
+    class Meta(PlanRow.Meta):
+        abstract = True
+
+
+class HistoryFit(Fit):
+    pass
+
+
+class ForecastFit(Fit):
+    pass

@@ -33,6 +33,10 @@ class Connection(models.Model):
     sync_started_at = models.DateTimeField(null=True)
     history_until = models.FloatField(null=True)
     error = models.TextField(default="")
+    poll = models.BooleanField(default=True)
+    next_poll_at = models.FloatField(default=0)
+    polled_at = models.FloatField(null=True)  # The last poll that succeeded.
+    poll_error = models.TextField(default="")
 
     def __str__(self) -> str:
         return self.url
@@ -66,3 +70,28 @@ class ObservedWait(PlanRow):
     longest = models.FloatField()
     step = models.IntegerField()
     series = models.JSONField()
+
+
+class Waiting(PlanRow):
+    """An attempt that was waiting at the last poll."""
+
+    dag_id = models.TextField()
+    run_id = models.TextField()
+    task_id = models.TextField()
+    map_index = models.IntegerField()
+    try_number = models.IntegerField()
+    state = models.CharField(max_length=10)
+    resource = models.TextField()
+    since = models.FloatField()
+
+    class Meta(PlanRow.Meta):
+        indexes = [models.Index(fields=["plan", "since", "key"])]
+
+
+class Gauge(PlanRow):
+    state = models.CharField(max_length=10)
+    resource = models.TextField()
+    waiting = models.IntegerField()
+    oldest_s = models.FloatField()
+    since_start_s = models.FloatField()
+    last_start = models.FloatField()

@@ -154,6 +154,11 @@ class Spread(Control):
         return {"median": median or p95, "p95": p95} if p95 else median or UNSET
 
 
+class Paragraphs(Control):
+    def fields(self) -> dict[str, forms.Field]:
+        return {self.name: self.text_field(lambda attrs: forms.Textarea(attrs | {"rows": "4", "class": "code"}))}
+
+
 class Password(Control):
     def fields(self) -> dict[str, forms.Field]:
         return {self.name: self.text_field(lambda attrs: forms.PasswordInput(attrs | {"autocomplete": "new-password"}))}
@@ -248,5 +253,5 @@ def control_for(name: str, spec: dict[str, Any], placeholder: str | None = None,
         return Choice(**options, options=shape.get("enum", ["yes", "no"]))
     if shape.get("type") == "array":
         return Choices(**options, options=item["enum"]) if "enum" in item else CommaList(**options)
-    kind = Password if spec.get("format") == "password" else Control
+    kind = {"password": Password, "textarea": Paragraphs}.get(shape.get("format"), Control)
     return kind(**options, exact=name.endswith(("queue", "resource", "password")))

@@ -14,13 +14,15 @@ from planner.web.suggestions import usable
 
 # These are in view from the start; a part's other fields are folded away.
 COMMON = {
-    "settings": ("name", "version", "executors", "parallelism", "schedulers"),
+    "settings": ("name", "version", "executors", "parallelism", "schedulers", "false_pages_per_week"),
     "pool": ("name", "slots", "include_deferred"),
     "worker": ("name", "queues", "concurrency", "replicas", "max_replicas"),
     "dag": ("dag_id", "owner", "schedule", "max_active_runs", "max_active_tasks", "paused"),
     "task": ("dag_id", "task_id", "pool", "pool_slots", "queue", "upstream", "duration"),
     "backfill": ("dag_id", "runs", "max_active_runs", "start"),
     "dependency": ("name", "max_concurrency", "rate_limit"),
+    "alert_override": ("state", "resource", "warn_after", "page_after", "no_progress_after", "reason"),
+    "incident": ("name", "start", "end"),
     "waiver": ("rule", "resource", "reason", "until"),
 }
 SUGGESTED = ("pool", "queue", "dag_id", "executor")

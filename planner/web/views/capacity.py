@@ -1,10 +1,10 @@
-"""Pools, routing, dependencies and alerts."""
+"""Pools, routing and dependencies."""
 
 from django.db.models import Count, F, Q, Sum
 from django.http import HttpRequest, HttpResponse
 
 from planner.store import models
-from planner.store.filters import AlertFilter, PartFilter
+from planner.store.filters import PartFilter
 from planner.web import tables
 from planner.web.routing_diagram import draw
 from planner.web.views.base import page_of, plan_view, show, table_of
@@ -44,18 +44,3 @@ def routing(request: HttpRequest, plan: models.Plan) -> HttpResponse:
 def dependencies(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     every = models.DependencyUse.objects.filter(plan=plan).order_by("-over", "key")
     return show(request, plan, "dependencies", page=page_of(request, every, 10), over=every.filter(over=True).count())
-
-
-@plan_view
-def alerts(request: HttpRequest, plan: models.Plan) -> HttpResponse:
-    every = models.Alert.objects.filter(plan=plan)
-    found = AlertFilter(request.GET, every)
-    counts = every.aggregate(watched=Count("page_after_s"), problems=Count("id", filter=Q(capacity_problem=True)))
-    return show(
-        request,
-        plan,
-        "alerts",
-        filter=found,
-        table=table_of(request, tables.Alerts, found.qs, plan),
-        **counts,
-    )

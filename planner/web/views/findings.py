@@ -9,9 +9,9 @@ from planner.store import models
 from planner.store.filters import FindingFilter
 from planner.web.views.base import page_of, plan_view, show
 from planner.web.views.plans import attachment
+from planner.wording import spreadsheet_text
 
 FINDINGS_PER_PAGE = 20
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def _filtered(request: HttpRequest, plan: models.Plan) -> FindingFilter:
@@ -44,11 +44,6 @@ def waivers(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     )
 
 
-def as_text(cell: Any) -> Any:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(FORMULA_STARTS) else cell
-
-
 @plan_view
 def findings_csv(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     """One row for each finding and task."""
@@ -58,13 +53,13 @@ def findings_csv(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     links = models.FindingTask.objects.filter(finding__in=found.qs, **found.task_conditions())
     columns = ("key", "dag_id", "owner", "pool", "queue", "verdict")
     for finding_id, *task in links.order_by("task__key").values_list("finding", *(f"task__{c}" for c in columns)):
-        tasks.get(finding_id, []).append(list(map(as_text, task)))
+        tasks.get(finding_id, []).append(list(map(spreadsheet_text, task)))
     response = HttpResponse("\ufeff", content_type="text/csv; charset=utf-8")
     writer = csv.writer(response)
     writer.writerow(["severity", "rule", "resource", "task", "dag", *columns[2:], "message", "consequence", "fixes"])
     for finding in findings:
         fixes = " ".join(fix["text"] for fix in finding.fixes)
-        start = [finding.severity, finding.rule, as_text(finding.resource)]
-        end = list(map(as_text, (finding.message, finding.consequence, fixes)))
+        start = [finding.severity, finding.rule, spreadsheet_text(finding.resource)]
+        end = list(map(spreadsheet_text, (finding.message, finding.consequence, fixes)))
         writer.writerows([*start, *task, *end] for task in tasks[finding.pk] or [[""] * len(columns)])
     return attachment(response, plan, "-findings.csv")

@@ -11,7 +11,7 @@ from planner.sources.loose import whole
 from planner.store import jobs, models
 from planner.store.options import OPTIONS
 from planner.store.plans import Conflict, Edit, Missing
-from planner.web import links
+from planner.web import charts, links
 from planner.web.forms.options import OptionsForm
 from planner.web.views import forecasts
 from planner.web.views.base import plan_view, saved, show
@@ -26,6 +26,13 @@ class JobPage(NamedTuple):
 
 
 PAGES = {
+    "replay": JobPage(
+        "alerts",
+        "Replay the alerts",
+        "Fit on earlier history, and see when the alerts would have fired on later.",
+        "Replay",
+        lambda request, job: {"chart": charts.pages(job.result or {})},
+    ),
     "sync": JobPage("sources", "Sync from Airflow"),
     "upgrade": JobPage("overview", "Preview an upgrade", "Compare this plan under two Airflow versions.", "Compare"),
     "forecast": JobPage(

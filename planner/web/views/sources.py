@@ -15,7 +15,7 @@ from planner.plan.problems import BadInput, Problem
 from planner.rules.report import headline
 from planner.sources.files import Upload, read_files
 from planner.sources.pools import for_airflow
-from planner.store import connections, history, jobs, models, plans, sources
+from planner.store import connections, history, jobs, models, plans, sources, timers
 from planner.store.options import ConnectionOptions, Retention
 from planner.web import charts, links, tables
 from planner.web.forms.options import OptionsForm
@@ -89,7 +89,7 @@ def connection(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     form = OptionsForm(ConnectionOptions, request.POST or None, connections.public(current) if current else {})
     with form.catching():
         if options := form.options():
-            connections.set_connection(plan, **options)
+            timers.poll_now(connections.set_connection(plan, **options))
             if "preview" in request.POST:
                 return _sync(request, plan, dry_run=True)
             return redirect(links.page("sources", plan))

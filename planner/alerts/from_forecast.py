@@ -1,0 +1,25 @@
+"""Thresholds learnt from simulated history, for a deployment that has no real history yet."""
+
+from dataclasses import replace
+
+from planner.alerts.fitting import Fit, fit
+from planner.alerts.thresholds import time_zones
+from planner.forecast.simulation import Simulator
+from planner.forecast.traces import first_replication
+from planner.plan.schema import Plan
+
+DAYS, MOST_ATTEMPTS = 21, 3_000_000
+
+
+def fit_to_forecast(plan: Plan, simulator: Simulator) -> list[Fit]:
+    """Backfills are left out: they are not normal load."""
+    ordinary = replace(plan, backfills=[])
+    each_day = replace(simulator, days=1).model(ordinary).instances
+    model = replace(simulator, days=max(1, min(DAYS, MOST_ATTEMPTS // (each_day + 1)))).model(ordinary)
+    idle = set(model.arrivals.idle)
+    lanes = [task.lane for task in model.review.load.tasks if task.lane and task.dag.spec.dag_id in idle]
+    unseen = {("scheduled", lane.pool.resource) for lane in lanes} | {("queued", lane.route.queue) for lane in lanes}
+    fits = fit(first_replication(model, simulator.seed), plan, time_zones(model.review.load), "forecast")
+    for own in fits:
+        own.alert.reason += " DAGs with no schedule use it too, and were not simulated." * (own.alert.key in unseen)
+    return fits

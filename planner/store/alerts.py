@@ -1,0 +1,83 @@
+"""A plan's stored thresholds, and replaying them on its history."""
+
+from dataclasses import asdict
+from typing import Any
+
+import polars as pl
+
+from planner.alerts import replay as replaying
+from planner.alerts.export import export
+from planner.alerts.fitting import Fit, fit
+from planner.alerts.model import Alert, Suggestions, Unwatched
+from planner.alerts.thresholds import suggest, time_zones
+from planner.history import attempts
+from planner.limits.usage import Usage
+from planner.plan.parts import with_defaults
+from planner.plan.problems import BadInput
+from planner.rules.review import Review
+from planner.store import history, models, rows
+
+# Changes to these parts leave a forecast as true as it was.
+WITHOUT_LOAD = ("waiver", "alert_override", "incident")
+MOST_FIRINGS = 200
+
+
+def fit_rows(fits: list[Fit]) -> dict[str, rows.Row]:
+    return {"/".join(own.alert.key): {"alert": asdict(own.alert), "series": own.series} for own in fits}
+
+
+def store_alerts(plan: models.Plan, review: Review, usage: Usage) -> None:
+    """History is fitted again only if something that the fit depends on has changed."""
+    document, zones = review.deployment.plan, time_zones(review.load)
+    days = list(plan.history.values_list("pk", flat=True))
+    stamp = rows.stamp(
+        [days, document.incidents, document.false_pages_per_week, sorted(zones.items()), rows.code_stamp()]
+    )
+    if stamp != plan.history_fit_stamp:
+        rows.sync(models.HistoryFit, plan, fit_rows(fit(history.load(plan), document, zones) if days else []))
+        plan.history_fit_stamp = stamp
+    since = models.Change.objects.filter(revision__plan=plan, revision__number__gt=plan.forecast_fit_revision)
+    if plan.forecast_fit_revision and since.exclude(kind__in=WITHOUT_LOAD).exists():
+        rows.sync(models.ForecastFit, plan, {})
+        plan.forecast_fit_revision = 0
+    fits = (
+        own
+        for model in (models.ForecastFit, models.HistoryFit)
+        for own in model.objects.filter(plan=plan).values_list("alert", flat=True)
+    )
+    suggestions = suggest(review.load, usage, map(Alert.from_json, fits))
+    details = [*map(asdict, suggestions.alerts), *map(asdict, suggestions.unwatched)]
+    rows.sync(models.Alert, plan, {f"{detail['state']}/{detail['resource']}": _row(detail) for detail in details})
+
+
+def _row(detail: dict[str, Any]) -> rows.Row:
+    columns = {column: detail.get(column) for column in ("state", "resource", "warn_after_s", "page_after_s")}
+    return columns | {"capacity_problem": detail.get("capacity_problem", False), "detail": detail}
+
+
+def stored_suggestions(plan: models.Plan) -> Suggestions:
+    details = list(
+        models.Alert.objects.filter(plan=plan).order_by("-state", "resource").values_list("detail", flat=True)
+    )
+    return Suggestions(
+        [Alert.from_json(detail) for detail in details if "basis" in detail],
+        [Unwatched(**detail) for detail in details if "basis" not in detail],
+        with_defaults("settings", plan.settings)["task_queued_timeout"],
+    )
+
+
+def exported(plan: models.Plan, form: str, waiting_url: str) -> str:
+    return export(stored_suggestions(plan), form, plan.name, plan.settings.get("version"), waiting_url)
+
+
+def replay_stored(plan: models.Plan, review: Review, usage: Usage, days: float) -> dict[str, Any]:
+    whole, document = history.load(plan), review.deployment.plan
+    first, last = attempts.earliest_time(whole), attempts.latest_time(whole)
+    if first is None or last is None:
+        raise BadInput.because("The plan has no history. Import some, or sync from Airflow.")
+    # At least half of the history is kept for fitting.
+    later = whole.filter(pl.min_horizontal(attempts.TIMES) >= max(last - days * 86400, (first + last) / 2))
+    training = replaying.before(whole, later)
+    suggestions = suggest(review.load, usage, [own.alert for own in fit(training, document, time_zones(review.load))])
+    result = replaying.replay(suggestions, document, training, later)
+    return result | {"firings": sorted(result["firings"], key=lambda firing: firing["severity"])[:MOST_FIRINGS]}

@@ -1,0 +1,147 @@
+"""What is known of one attempt. Anything but its name may be missing."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from pydantic import Field, TypeAdapter
+
+from planner.plan.problems import BadInput, Problem
+from planner.plan.read import fill_defaults
+from planner.plan.schema import Part, about
+from planner.plan.values import Count, Id, Moment, Name, PositiveCount
+from planner.triage.redaction import without_secrets
+
+State = Literal[
+    "none",
+    "scheduled",
+    "queued",
+    "running",
+    "deferred",
+    "up_for_retry",
+    "up_for_reschedule",
+    "restarting",
+    "awaiting_input",
+    "success",
+    "failed",
+    "upstream_failed",
+    "skipped",
+    "removed",
+]
+Pasted = Annotated[str, Field(max_length=500_000, json_schema_extra={"format": "textarea"})]
+MapIndex = Annotated[int, Field(ge=-1, le=10**9)]
+IN_PATH = re.compile(
+    r"/dags/([^/]+)(?:/(?:runs|dagRuns)/([^/]+)/(?:tasks|taskInstances)/([^/]+)(?:/(?:mapped/)?(\d+))?)?"
+)
+
+
+@dataclass(kw_only=True)
+class Neighbour(Part):
+    """Another task instance that holds or wants the same limits."""
+
+    dag_id: Id
+    task_id: Id
+    state: Literal["scheduled", "queued", "running", "deferred"]
+    run_id: Name | None = None
+    pool: Name | None = None
+    pool_slots: PositiveCount = 1
+    queue: Name | None = None
+    priority_weight: int = 1
+    since: Moment | None = None
+
+
+@dataclass(kw_only=True)
+class Evidence(Part):
+    url: Annotated[str, Field(max_length=4000)] | None = about(
+        "The task's page in Airflow, in place of the next fields. It is not fetched."
+    )
+    dag_id: Id | None = None
+    run_id: Name | None = None
+    task_id: Id | None = None
+    map_index: MapIndex | None = about("If the task is mapped.")
+    try_number: Count | None = about("Unstated, the latest.")
+    state: State | None = None
+    messages: Pasted | None = about(
+        "Scheduler, executor, worker or pod messages. Secrets are removed before they are stored."
+    )
+    scheduled_at: Moment | None = None
+    queued_at: Moment | None = None
+    started_at: Moment | None = None
+    ended_at: Moment | None = None
+    observed_at: Moment | None = about("When this was true. Unstated, now.")
+    hostname: Name | None = about("The worker that ran it.")
+    executor: Name | None = None
+    pool: Name | None = about("As on the task instance, which keeps the values that it was made with.")
+    pool_slots: PositiveCount | None = None
+    queue: Name | None = None
+    priority_weight: int | None = about("Effective, as on the task instance.")
+    pool_exists: bool | None = None
+    pool_total: Annotated[int, Field(ge=-1, le=2**31 - 1)] | None = None
+    pool_occupied: Count | None = about("Slots in use.")
+    dag_paused: bool | None = None
+    run_state: Literal["queued", "running", "success", "failed"] | None = None
+    scheduler_healthy: bool | None = None
+    log: Literal["readable", "empty", "unreachable"] | None = about("What the log panel shows.")
+    events: Pasted | None = about("Entries of Airflow's event log, one on each line.")
+    others: Annotated[list[Neighbour], Field(max_length=20_000)] = field(default_factory=list)
+    others_complete: bool = about("The list of others holds every queued, running and deferred task.", False)
+
+    @property
+    def task(self) -> str:
+        return f"{self.dag_id}/{self.task_id}"
+
+    @property
+    def title(self) -> str:
+        index = f", map index {self.map_index}" if self.map_index not in (None, -1) else ""
+        return f"{self.task} in {self.run_id}{index}" + (f", try {self.try_number}" if self.try_number else "")
+
+    @property
+    def has_started(self) -> bool:
+        """A task that Airflow fails as stuck is given a start time too, and a retry keeps that of the try before."""
+        if self.state in ("scheduled", "queued", "none", "upstream_failed"):
+            return False
+        if self.state in ("running", "success", "deferred", "up_for_reschedule", "awaiting_input"):
+            return True
+        return self.started_at is not None and (self.started_at != self.ended_at or bool(self.hostname))
+
+
+EVIDENCE = TypeAdapter(Evidence)
+
+
+def identified(stated: dict[str, Any]) -> dict[str, Any]:
+    """The evidence with its URL read, its attempt named, and its secrets removed."""
+    stated = fill_defaults(Evidence, stated)
+    from_url = _from_url(stated["url"]) if stated["url"] else {}
+    clashes = [name for name, value in from_url.items() if stated[name] is not None and str(stated[name]) != value]
+    stated = fill_defaults(Evidence, stated | from_url | {"url": None})
+    problems = [Problem("The URL names another one.", (name,)) for name in clashes]
+    problems += [
+        Problem("This is required, here or in the URL.", (name,))
+        for name in ("dag_id", "run_id", "task_id")
+        if not stated[name]
+    ]
+    if problems:
+        raise BadInput(problems)
+    return stated | {name: without_secrets(stated[name]) for name in ("messages", "events") if stated[name]}
+
+
+def _from_url(url: str) -> dict[str, str]:
+    try:
+        parts = urlsplit(url.strip())
+    except ValueError:
+        raise BadInput.because("This is not a URL.", ("url",)) from None
+    # An unescaped + in a run id's time zone would otherwise read as a space.
+    query = {
+        key.removeprefix("dag_") if key == "dag_run_id" else key: values[0]
+        for key, values in parse_qs(re.sub(r"\+(?=\d\d(:|%3A)\d\d)", "%2B", parts.query)).items()
+    }
+    in_path = IN_PATH.search(parts.path)
+    names = ("dag_id", "run_id", "task_id", "map_index")
+    found = {name: query[name] for name in (*names, "try_number") if name in query}
+    found |= {
+        name: unquote(value) for name, value in zip(names, in_path.groups() if in_path else (), strict=False) if value
+    }
+    if not found:
+        raise BadInput.because("This is not the address of a task instance in Airflow.", ("url",))
+    return found

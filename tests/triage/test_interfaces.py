@@ -1,0 +1,34 @@
+import json
+
+from planner.web import links
+from tests.cli.test_files import slotwise
+from tests.helpers import DATA
+from tests.web.forms import submit
+
+URL = "https://airflow.example/dags/finance/runs/manual__2027-01-01T00:00:00+00:00/tasks/build"
+MESSAGES = "connecting to postgresql://etl:hunter2-not-kept@db/prod\n<b>pool</b>"
+
+
+def test_a_case_keeps_no_secret_and_never_changes(api, plan):
+    url = f"/api/v1/plans/{plan.pk}"
+    case = api.post(f"{url}/cases/", {"url": URL, "state": "scheduled", "messages": MESSAGES}).json()
+    assert case["boundary"] == "never-fits"
+    assert "hunter2" not in json.dumps(case) + api.get(f"{url}/cases/{case['id']}/markdown/").text
+    api.patch(f"{url}/pools/warehouse/", {"slots": 50})
+    own = f"{url}/cases/{case['id']}/"
+    assert {api.patch(own, {}).status_code, api.delete(own).status_code} == {405}
+    assert api.get(own).json() == case
+
+
+def test_the_form_needs_an_attempt_and_shows_messages_as_text(web, plan):
+    assert submit(web, links.page("triage", plan)).context["form"].errors
+    page = submit(web, links.page("triage", plan), url=URL, state="scheduled", messages=MESSAGES).text
+    assert "&lt;b&gt;pool" in page
+    assert "hunter2" not in page
+
+
+def test_the_command():
+    plan = DATA / "cases" / "five-slots-and-reports.yaml"
+    found = json.loads(slotwise("triage", plan, URL, "--state", "scheduled", "--format", "json").stdout)
+    assert (found["boundary"], found["more_workers_help"]) == ("never-fits", False)
+    assert slotwise("triage", plan, "https://airflow.example/home").returncode == 2
