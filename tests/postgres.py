@@ -1,8 +1,9 @@
-"""A throwaway PostgreSQL server on loopback."""
+"""A throwaway PostgreSQL server on loopback. `python -m tests.postgres COMMAND` runs a command with one."""
 
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,3 +37,8 @@ def server():
 def new_database(url, name):
     subprocess.run([PROGRAMS / "psql", url, "-qc", f"CREATE DATABASE {name}"], check=True)
     return f"{url}/{name}"
+
+
+if __name__ == "__main__":
+    with server() as address:
+        sys.exit(subprocess.call(sys.argv[1:], env=os.environ | {"DATABASE_URL": new_database(address, "slotwise")}))

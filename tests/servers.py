@@ -41,7 +41,7 @@ def running(command, pattern, patience=60, **options):
                 assert line, f"It stopped without printing {pattern!r}:\n{seen}"
                 seen += line
             give_up.cancel()
-            threading.Thread(target=process.stdout.read, daemon=True).start()
+            threading.Thread(target=sys.stdout.writelines, args=[process.stdout], daemon=True).start()
             process.match = match[0]
             yield process
         finally:

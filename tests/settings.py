@@ -9,6 +9,8 @@ atexit.register(shutil.rmtree, os.environ["SLOTWISE_DATA_DIR"], ignore_errors=Tr
 from planner.site.settings import *  # noqa: E402, F403
 from planner.site.settings import DATABASES  # noqa: E402
 
+API_RATE = 10**6
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-# On disk, because threads cannot share the locks of a database in memory.
-DATABASES["default"]["TEST"] = {"NAME": os.path.join(os.environ["SLOTWISE_DATA_DIR"], "test.sqlite3")}
+if "sqlite" in DATABASES["default"]["ENGINE"]:
+    # On disk, because threads cannot share the locks of a database in memory.
+    DATABASES["default"]["TEST"] = {"NAME": os.path.join(os.environ["SLOTWISE_DATA_DIR"], "test.sqlite3")}

@@ -7,7 +7,6 @@ from typing import Any
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from pydantic import TypeAdapter, ValidationError
-from rest_framework.exceptions import PermissionDenied
 from rest_framework.generics import GenericAPIView
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
@@ -16,7 +15,6 @@ from rest_framework.response import Response
 from planner.plan.parts import change_json
 from planner.plan.problems import BadInput
 from planner.store import models
-from planner.store.accounts import is_admin
 from planner.store.plans import Edit, Outcome, freshen
 
 MOST_CHANGES = 1000
@@ -77,12 +75,3 @@ class Endpoint(GenericAPIView[Any]):
         if "plan" in self.__dict__:
             response["ETag"] = f'"{self.plan.revision}"'
         return super().finalize_response(request, response, *args, **kwargs)
-
-
-class AdminEndpoint(Endpoint):
-    change_options = ()
-
-    def check_permissions(self, request: Request) -> None:
-        super().check_permissions(request)
-        if not is_admin(request.user):
-            raise PermissionDenied("Only an admin can do this.")

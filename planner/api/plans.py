@@ -20,6 +20,7 @@ from planner.rules.report import report_json, summary_json
 from planner.rules.review import review
 from planner.store import models, plans
 from planner.store.filters import PlanFilter
+from planner.store.roles import Role, admin_only, needs
 
 
 def plan_json(plan: models.Plan) -> dict[str, Any]:
@@ -68,6 +69,7 @@ class Import(Importing):
 
 
 class Check(Endpoint):
+    @needs(Role.viewer)
     @documented("check_plan", ref("Report"), body=ref("Plan"))
     def post(self, request: Request) -> Response:
         """Findings, verdicts and thresholds for a plan. Nothing is stored."""
@@ -80,6 +82,7 @@ class OnePlan(Endpoint):
     def get(self, request: Request, plan_id: int) -> Response:
         return Response(plan_json(self.plan))
 
+    @admin_only
     @documented("delete_plan", None, statuses=(204,))
     def delete(self, request: Request, plan_id: int) -> Response:
         """Delete the plan and its history. This cannot be undone."""

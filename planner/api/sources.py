@@ -9,7 +9,7 @@ from rest_framework.parsers import BaseParser, MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from planner.api.base import AdminEndpoint, Endpoint
+from planner.api.base import Endpoint
 from planner.api.formats import body_of
 from planner.api.openapi import DRY_RUN, FLAG, IF_MATCH, NUMBER, TEXT, WHOLE, documented, many, record, ref, schema_of
 from planner.api.plans import Importing
@@ -18,6 +18,7 @@ from planner.sources.files import Upload, read_files
 from planner.sources.pools import for_airflow
 from planner.store import connections, history, models, sources, timers
 from planner.store.options import ConnectionOptions, Retention
+from planner.store.roles import admin_only
 
 FILES = {"type": "object", "properties": {"files": many({"type": "string", "format": "binary"})}}
 CONNECTION = record(url=TEXT, has_credentials=FLAG, sync_every=WHOLE, poll=FLAG, error=TEXT)
@@ -79,11 +80,15 @@ def connection_json(connection: models.Connection) -> dict[str, Any]:
     return connections.public(connection) | {"error": connection.error, "has_credentials": bool(connection.credentials)}
 
 
-class Connection(AdminEndpoint):
+class Connection(Endpoint):
+    change_options = ()
+
+    @admin_only
     @documented("get_connection", CONNECTION)
     def get(self, request: Request, plan_id: int) -> Response:
         return Response(connection_json(connections.connection_of(self.plan)))
 
+    @admin_only
     @documented("set_connection", CONNECTION, body=schema_of(ConnectionOptions))
     def put(self, request: Request, plan_id: int) -> Response:
         """Credentials that are left out are kept, unless the URL changes. They are never given back."""
@@ -91,6 +96,7 @@ class Connection(AdminEndpoint):
         timers.poll_now(connection)
         return Response(connection_json(connection))
 
+    @admin_only
     @documented("delete_connection", None, statuses=(204,))
     def delete(self, request: Request, plan_id: int) -> Response:
         connections.connection_of(self.plan).delete()

@@ -2,7 +2,8 @@
 
 import gc
 import sys
-from typing import BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import click
 
@@ -135,12 +136,27 @@ def serve(demo: bool, host: str, port: int) -> None:
 @slotwise.command()
 @click.argument("user")
 @click.option("--create", is_flag=True, help="Add the user, who becomes the owner if there is none.")
+@click.option(
+    "--role", type=click.Choice(["viewer", "editor", "admin"]), default="editor", help="With --create. Default editor."
+)
+@click.option("--read-only", is_flag=True)
+@click.option("--days", type=click.IntRange(1, 3650), help="Expire after this many days.")
 @click.option("--label", default="command line", help="What the token is for.")
-def token(user: str, create: bool, label: str) -> None:
+def token(user: str, **options: Any) -> None:
     """Print a new API token for USER."""
     from planner.cli.app import new_token
 
-    click.echo(new_token(user, create, label))
+    click.echo(new_token(user, **options))
+
+
+@slotwise.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+def backup(folder: Path) -> None:
+    """Copy the SQLite database and the keys to a new FOLDER. To restore, use it as SLOTWISE_DATA_DIR."""
+    from planner.cli.app import back_up
+
+    back_up(folder)
+    click.echo(f"Backed up to {folder}. It holds the keys too, so keep it private.")
 
 
 @slotwise.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)

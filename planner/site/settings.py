@@ -2,15 +2,19 @@ import os
 from datetime import timedelta
 from importlib.resources import files
 from pathlib import Path
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
 
 from planner.plan.text import MAX_BYTES
-from planner.store.data_dir import private_file, secret
+from planner.site import databases
+from planner.store.data_dir import secret
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries templates and static files inside the package; a checkout has them beside it.
 ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent
 
-SECRET_KEY = secret("secret-key")
+SECRET_KEY = os.environ.get("SLOTWISE_SECRET_KEY") or secret("secret-key")
 DEBUG = False
 ALLOWED_HOSTS = [
     "localhost",
@@ -18,6 +22,20 @@ ALLOWED_HOSTS = [
     "[::1]",
     *os.environ.get("SLOTWISE_HOSTS", "").replace(",", " ").split(),
 ]
+# The address that people type, when a proxy stands in front.
+PUBLIC_URL = urlsplit(os.environ.get("SLOTWISE_URL", ""))
+if PUBLIC_URL.hostname:
+    ALLOWED_HOSTS.append(PUBLIC_URL.hostname)
+    CSRF_TRUSTED_ORIGINS = [f"{PUBLIC_URL.scheme}://{PUBLIC_URL.netloc}"]
+elif PUBLIC_URL.geturl():
+    raise ImproperlyConfigured("SLOTWISE_URL must be an address such as https://slotwise.example.com.")
+if PUBLIC_URL.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = "HTTP_X_FORWARDED_PROTO", "https"
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_REDIRECT_EXEMPT = ["^healthz$"]
+    SECURE_HSTS_SECONDS = 365 * 86400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
 ROOT_URLCONF = "planner.site.urls"
 WSGI_APPLICATION = "planner.site.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -46,31 +64,20 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "planner.web.middleware.Roles",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 
-DATABASES = {
-    "default": {
-        "ENGINE": "django.db.backends.sqlite3",
-        "NAME": private_file("slotwise.sqlite3"),
-        # A writer takes the lock first and waits its turn, instead of failing half-way through.
-        "OPTIONS": {
-            "transaction_mode": "IMMEDIATE",
-            "timeout": 120,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA cache_size=-65536",
-        },
-    }
-}
-
-HUEY = {"huey_class": "huey.SqliteHuey", "name": "slotwise", "immediate": False, "results": False}
-HUEY["filename"] = str(private_file("queue.sqlite3"))
+DATABASES = {"default": databases.database()}
+HUEY = databases.queue()
 
 TEMPLATES = [
     {
@@ -96,6 +103,17 @@ WHITENOISE_USE_FINDERS = True
 
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BYTES + 2**20
 
+# Plotly adds an empty style element, and fills it by script. Its heat maps are images that it draws itself.
+EMPTY_ELEMENT = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        **{name: ["'none'"] for name in ("default-src", "base-uri", "frame-ancestors")},
+        **{name: ["'self'"] for name in ("script-src", "connect-src", "form-action")},
+        "style-src": ["'self'", EMPTY_ELEMENT],
+        "img-src": ["'self'", "data:"],
+    }
+}
+
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "plans"
 # Browsers share cookies between ports, and Airflow or another Django app often runs on the same host.
@@ -112,12 +130,14 @@ AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS = True
 AXES_LOCKOUT_TEMPLATE = "accounts/locked.html"
 
+API_RATE = int(os.environ.get("SLOTWISE_API_RATE") or 3000)  # Requests a minute, for each person.
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
-        "planner.api.authentication.HashedTokenAuthentication",
+        "planner.api.access.HashedTokenAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PERMISSION_CLASSES": ["planner.api.access.HasRole"],
+    "DEFAULT_THROTTLE_CLASSES": ["planner.api.access.SharedThrottle"],
     "DEFAULT_RENDERER_CLASSES": ["planner.api.formats.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["planner.api.formats.JSONBody", "planner.api.formats.YAMLBody"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "planner.api.formats.AnyBodyNegotiation",

@@ -1,24 +1,23 @@
-"""The first owner, and API tokens."""
+"""People, the first owner, and API tokens."""
 
 import hashlib
 import secrets
-from typing import Any
+from datetime import timedelta
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.utils import timezone
 
+from planner.plan.problems import BadInput
 from planner.store.data_dir import data_dir, secret
 from planner.store.models import ApiToken
+from planner.store.roles import Role, give_role
 
 SETUP_FILE = "setup-code"
 
 
 def has_owner() -> bool:
     return User.objects.filter(is_superuser=True).exists()
-
-
-def is_admin(user: Any) -> bool:
-    return user.is_superuser
 
 
 def setup_code() -> str | None:
@@ -32,13 +31,26 @@ def is_setup_code(code: str) -> bool:
 
 
 @transaction.atomic
-def add_user(user: User) -> User:
+def add_user(user: User, role: Role = Role.viewer) -> User:
     """Save a new user, who is the owner if there is none."""
     if not has_owner():
-        user.is_superuser = user.is_staff = True
+        role = Role.admin
         (data_dir() / SETUP_FILE).unlink(missing_ok=True)
+    give_role(user, role)
     user.save()
     return user
+
+
+@transaction.atomic
+def change_user(user: User, role: Role, active: bool, password: str) -> None:
+    admins = User.objects.select_for_update().filter(is_superuser=True, is_active=True).order_by("pk")
+    if list(admins) == [user] and not (active and role is Role.admin):
+        raise BadInput.because("This is the only admin. Make another first.")
+    give_role(user, role)
+    user.is_active = active
+    if password:
+        user.set_password(password)
+    user.save()
 
 
 def _digest(token: str) -> str:
@@ -46,9 +58,12 @@ def _digest(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
 
-def new_token(user: User, label: str) -> str:
+def new_token(user: User, label: str, read_only: bool = False, days: int | None = None) -> str:
     token = "slotwise_" + secrets.token_hex(24)
-    ApiToken.objects.create(user=user, label=label, digest=_digest(token), ending=token[-4:])
+    expires_at = timezone.now() + timedelta(days=days) if days else None
+    user.api_tokens.create(
+        label=label, digest=_digest(token), ending=token[-4:], read_only=read_only, expires_at=expires_at
+    )
     return token
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+DATABASE_FILE = "slotwise.sqlite3"
+
 
 def data_dir() -> Path:
     path = Path(os.environ.get("SLOTWISE_DATA_DIR") or user_data_path("slotwise")).expanduser().absolute()
@@ -21,7 +23,7 @@ def secret(name: str) -> str:
     if not path.exists():
         # Linking a finished file into place gives processes that start together the same value.
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
-            draft.write(secrets.token_urlsafe(32))
+            draft.write(secrets.token_urlsafe(48))
             draft.flush()
             with suppress(FileExistsError):
                 os.link(draft.name, path)

@@ -146,7 +146,7 @@ class Edit:
             plan, new_key = edit.put(parts, kind, data, replacing=key, dag_id=dag_id)
             return plan
 
-        outcome = self.apply(propose)
+        outcome = self.apply(propose, replacing=None if key is None else (kind, key))
         outcome.part = new_key, outcome.parts[kind, new_key]
         return outcome
 
@@ -165,7 +165,7 @@ class Edit:
 
         return self.apply(propose, f"Restored revision {number}")
 
-    def apply(self, propose: Callable[[Parts], schema.Plan], summary: str = "") -> Outcome:
+    def apply(self, propose: Callable[[Parts], schema.Plan], summary: str = "", replacing: Ref | None = None) -> Outcome:
         plan = self.plan
         with locked(plan, unless=self.dry_run):
             old = stored_parts(plan)
@@ -174,7 +174,8 @@ class Edit:
                 raise BadInput.because(f"Another plan is already called {proposal.name!r}.", ("name",))
             parts = split(proposal)
             changes = diff(old, parts)
-            self._refuse_if_stale(changes)
+            # Two people who each add one to a number write the same value, so an equal value can be stale too.
+            self._refuse_if_stale({replacing, *(change.ref for change in changes)})
             result = review(proposal)
             outcome = Outcome(plan, not plan.pk, changes, result, effects_of(plan, result.findings), parts)
             if changes and not self.dry_run:
@@ -185,9 +186,8 @@ class Edit:
     def _since(self, number: int) -> Any:
         return models.Change.objects.filter(revision__plan=self.plan, revision__number__gt=number)
 
-    def _refuse_if_stale(self, changes: list[Change]) -> None:
+    def _refuse_if_stale(self, touched: set[Ref | None]) -> None:
         if self.base is not None and self.base < self.plan.revision:
-            touched = {change.ref for change in changes}
             for pk, kind, key in self._since(self.base).order_by("-id").values_list("id", "kind", "key"):
                 if (kind, key) in touched:
                     raise Conflict(models.Change.objects.get(pk=pk))

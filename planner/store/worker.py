@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 
 from huey.contrib.djhuey import HUEY
 
@@ -11,6 +12,7 @@ from planner.plan.schema import Plan
 from planner.store import timers  # noqa: F401  Importing it registers the timers.
 
 THREADS = 6
+PAUSE_BEFORE_RESTART = 3
 
 
 def work(until_input_ends: bool = False) -> None:
@@ -34,6 +36,10 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-def start_beside_server() -> "subprocess.Popen[bytes]":
-    """Its input is a pipe from this process, so it ends however this process does."""
-    return subprocess.Popen([sys.executable, "-m", "planner", "worker", "--until-input-ends"], stdin=subprocess.PIPE)
+def keep_one_running() -> None:
+    """The worker's input is a pipe from this process, so it ends however this process does."""
+    while True:
+        command = [sys.executable, "-m", "planner", "worker", "--until-input-ends"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE) as worker:
+            worker.wait()
+        time.sleep(PAUSE_BEFORE_RESTART)

@@ -15,11 +15,11 @@ from planner import wording
 from planner.plan.parts import KINDS
 from planner.rules.finding import VERDICTS
 from planner.store import models, sources
-from planner.store.accounts import is_admin
+from planner.store.roles import role_of
 from planner.web import diffs, links, suggestions
 
 register = template.Library()
-register.filter("is_admin", is_admin)
+register.filter("role", lambda user: role_of(user).name)
 register.filter("count", wording.count)
 register.simple_tag(links.page, name="page")
 register.simple_tag(suggestions.in_use, name="names_in_use")
@@ -43,7 +43,7 @@ STALE_AFTER = timedelta(days=7)
 MOST_CHANGES_SHOWN = 100
 TONES = {
     "bad": ("error", "blocked", "unserved", "missing", "capacity problem", "failed", "never start", "page"),
-    "warn": ("warning", "at-risk", "closed", "stale", "hit", "overloaded", "warn"),
+    "warn": ("warning", "at-risk", "closed", "stale", "expired", "inactive", "hit", "overloaded", "warn"),
     "doubt": ("unknown",),
     "good": ("ok", "served", "done", "met"),
 }

@@ -1,6 +1,7 @@
 from django.contrib.auth.views import LogoutView, PasswordChangeView
 from django.urls import include, path, reverse_lazy
 
+from planner.store.roles import Role, needs
 from planner.web.views import (
     accounts,
     alerts,
@@ -10,6 +11,7 @@ from planner.web.views import (
     forecasts,
     jobs,
     manual,
+    people,
     plans,
     revisions,
     sources,
@@ -64,9 +66,11 @@ urlpatterns = [
     path("plans/<int:plan_id>/", include(within_plan)),
     path("docs/<name>", manual.page, name="manual"),
     path("login/", accounts.Login.as_view(), name="login"),
-    path("logout/", LogoutView.as_view(), name="logout"),
-    path("password/", change_password, name="password"),
+    path("logout/", needs(Role.viewer)(LogoutView.as_view()), name="logout"),
+    path("password/", needs(Role.viewer)(change_password), name="password"),
     path("setup/<code>/", accounts.setup, name="setup"),
-    path("tokens/", accounts.tokens, name="tokens"),
-    path("tokens/<int:token_id>/revoke/", accounts.revoke_token, name="revoke-token"),
+    path("tokens/", people.tokens, name="tokens"),
+    path("tokens/<int:token_id>/revoke/", people.revoke_token, name="revoke-token"),
+    path("people/", people.people, name="people"),
+    path("people/<int:user_id>/", people.person, name="person"),
 ]

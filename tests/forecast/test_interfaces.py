@@ -82,6 +82,8 @@ def test_the_commands(tmp_path):
     def output(command):
         return slotwise(*command.split(), "--start", "2027-01-04", "--replications", "2", cwd=tmp_path).stdout
 
-    assert json.loads(output("forecast plan --days 2 --format json"))["dags"][0]["deadline_miss_chance"] == 1
+    assert json.loads(output("forecast plan --days 2 --format json"))["dags"][0]["miss_chance"] == 1
     assert "warehouse" in output("advise plan --days 2")
-    assert "airflow backfill create" in output("backfill plan --dag-id reports --from-date 2026-12-01 --to-date 2026-12-04")
+    assert "airflow backfill create" in output(
+        "backfill plan --dag-id reports --from-date 2026-12-01 --to-date 2026-12-04"
+    )

@@ -5,7 +5,6 @@ from functools import wraps
 from typing import Any
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -14,7 +13,6 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django_tables2 import RequestConfig, Table
 
 from planner.store import models
-from planner.store.accounts import is_admin
 from planner.store.plans import Missing, Outcome, freshen
 
 PER_PAGE = 50
@@ -33,16 +31,6 @@ def plan_view(view: Callable[..., Any]) -> View:
             return render(request, "plan/missing.html", {"plan": plan, "reason": missing}, status=404)
 
     return with_plan
-
-
-def admin_only(view: View) -> View:
-    @wraps(view)
-    def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
-        if not is_admin(request.user):
-            raise PermissionDenied("Only an admin can do this.")
-        return view(request, **kwargs)
-
-    return guarded
 
 
 def show(request: HttpRequest, plan: models.Plan, tab: str, template: str = "", **context: Any) -> HttpResponse:

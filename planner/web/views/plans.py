@@ -13,6 +13,7 @@ from planner.plan.problems import BadInput
 from planner.plan.read import validate
 from planner.plan.write import to_document, to_yaml
 from planner.store import models, plans
+from planner.store.roles import admin_only
 from planner.web import links
 from planner.web.forms.plans import NewPlanForm
 from planner.web.views.base import page_of, plan_view, show
@@ -49,6 +50,7 @@ def export(request: HttpRequest, plan: models.Plan, form: str) -> HttpResponse:
     return attachment(HttpResponse(content, content_type=f"application/{form}"), plan, f".{form}")
 
 
+@admin_only
 @plan_view
 def delete_plan(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     if request.method == "POST":

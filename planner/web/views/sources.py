@@ -17,10 +17,11 @@ from planner.sources.files import Upload, read_files
 from planner.sources.pools import for_airflow
 from planner.store import connections, history, jobs, models, plans, sources, timers
 from planner.store.options import ConnectionOptions, Retention
+from planner.store.roles import admin_only
 from planner.web import charts, links, tables
 from planner.web.forms.options import OptionsForm
 from planner.web.forms.plans import ImportForm
-from planner.web.views.base import admin_only, plan_view, saved, show, table_of
+from planner.web.views.base import plan_view, saved, show, table_of
 from planner.web.views.plans import attachment
 
 

@@ -1,0 +1,14 @@
+from typing import Any
+
+from django.http import HttpRequest
+from django.utils.deprecation import MiddlewareMixin
+
+from planner.store import roles
+
+
+class Roles(MiddlewareMixin):
+    """Every page that needs a login needs a role too. The API checks its own requests."""
+
+    def process_view(self, request: HttpRequest, view: Any, *_: Any) -> None:
+        if getattr(view, "login_required", True):
+            roles.check(request.user, request.method, view)
