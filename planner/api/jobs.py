@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from planner.api.base import Endpoint
 from planner.api.formats import body_of
-from planner.api.openapi import DRY_RUN, documented, many, ref, schema_of
+from planner.api.openapi import DRY_RUN, documented, lists, ref, schema_of
 from planner.sources.loose import whole
 from planner.store import connections, jobs, models
 from planner.store.filters import PartFilter
@@ -45,7 +45,7 @@ class Sync(Starting):
 
 
 class Jobs(Endpoint):
-    @documented("list_jobs", many(ref("Job")))
+    @lists("list_jobs", ref("Job"))
     def get(self, request: Request, plan_id: int) -> Response:
         jobs.fail_silent_jobs()
         return self.paged(self.plan.jobs.filter(parent=None).defer("result"), job_json)
@@ -85,7 +85,7 @@ class DagForecasts(Endpoint):
     queryset = models.DagForecast.objects.all()
     filterset_class = PartFilter
 
-    @documented("list_dag_forecasts", many({"type": "object"}), filters=True)
+    @lists("list_dag_forecasts", {"type": "object"}, filters=True)
     def get(self, request: Request, plan_id: int, job_id: int) -> Response:
         """Every DAG of a forecast, with the timeline of its slowest run."""
         return self.paged(get_object_or_404(self.plan.jobs, pk=job_id).dag_forecasts.all(), lambda row: row.data)

@@ -20,6 +20,10 @@ def ref(name: str) -> Schema:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
+def title(kind: str) -> str:
+    return kind.title().replace("_", "")
+
+
 def record(**properties: Schema) -> Schema:
     return {"type": "object", "properties": properties, "required": list(properties)}
 
@@ -137,9 +141,17 @@ def documented(
     **extra: Any,
 ) -> Any:
     extra.setdefault("request", body and dict.fromkeys(("application/json", "application/yaml"), body))
-    files = {(200, media): {"type": "object"} if media.endswith("json") else TEXT for media in extra.pop("files", ())}
+    files = {
+        (200, media): {"type": "object"} if media.endswith(("json", "yaml")) else TEXT
+        for media in extra.pop("files", ())
+    }
     responses: dict[Any, Any] = dict.fromkeys(() if files else statuses, answer)
     return extend_schema(operation_id=name, responses=responses | files | {"4XX": ref("Errors")}, **extra)
+
+
+def lists(name: str, item: Schema, **extra: Any) -> Any:
+    page = record(count=WHOLE, next=maybe(TEXT), previous=maybe(TEXT), results=many(item))
+    return documented(name, page, parameters=[OpenApiParameter(key, int) for key in ("page", "page_size")], **extra)
 
 
 def changes_plan(name: str, answer: Schema, **extra: Any) -> Any:
@@ -156,7 +168,7 @@ def add_plan_schemas(result: Schema, **_: Any) -> Schema:
     for name, properties in own.items():
         required = [*found[KINDS[name].schema.__name__]["required"]] if name in KINDS else ["name"]
         part = {"type": "object", "properties": properties}
-        found[f"{name.title()}Patch"] = part
-        found[f"{name.title()}Part"] = part | {"required": required + ["dag_id"] * (name == "task")}
+        found[f"{title(name)}Patch"] = part
+        found[f"{title(name)}Part"] = part | {"required": required + ["dag_id"] * (name == "task")}
     result["components"].setdefault("schemas", {}).update(found | SCHEMAS | {"Plan": plan})
     return result

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from planner.api.base import Endpoint
 from planner.api.formats import body_mapping
-from planner.api.openapi import Schema, changes_plan, documented, many, record, ref
+from planner.api.openapi import Schema, changes_plan, documented, lists, record, ref, title
 from planner.plan.parts import KINDS, Data, with_defaults
 from planner.plan.problems import BadInput
 from planner.store import models
@@ -71,7 +71,7 @@ class OnePart(Editable):
 
 
 def _saved(kind: str) -> Schema:
-    return {"allOf": [ref(f"{kind.title()}Part"), record(outcome=ref("Outcome"))]}
+    return {"allOf": [ref(f"{title(kind)}Part"), record(outcome=ref("Outcome"))]}
 
 
 def _view(base: type[PartEndpoint], kind: str, docs: dict[str, Any], **attributes: Any) -> Any:
@@ -80,20 +80,20 @@ def _view(base: type[PartEndpoint], kind: str, docs: dict[str, Any], **attribute
 
 
 def _editing_docs(kind: str) -> dict[str, Any]:
-    part = ref(f"{kind.title()}Part")
+    part = ref(f"{title(kind)}Part")
     return {
         "get": documented(f"get_{kind}", part),
         "put": changes_plan(f"replace_{kind}", _saved(kind), body=part),
-        "patch": changes_plan(f"change_{kind}", _saved(kind), body=ref(f"{kind.title()}Patch")),
+        "patch": changes_plan(f"change_{kind}", _saved(kind), body=ref(f"{title(kind)}Patch")),
     }
 
 
 def part_urls() -> list[URLPattern]:
     urls = [path("settings/", _view(Editable, "settings", _editing_docs("settings")))]
     for name, kind in KINDS.items():
-        part = ref(f"{name.title()}Part")
+        part = ref(f"{title(name)}Part")
         list_docs = {
-            "get": documented(f"list_{kind.plural}", many(part), filters=True),
+            "get": lists(f"list_{kind.plural}", part, filters=True),
             "post": changes_plan(f"add_{name}", _saved(name), body=part, statuses=(200, 201)),
         }
         one_docs = _editing_docs(name) | {"delete": changes_plan(f"delete_{name}", ref("Outcome"))}

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from planner.alerts.thresholds import suggest
 from planner.api.base import Endpoint
 from planner.api.formats import JSONRenderer, YAMLRenderer, body_text
-from planner.api.openapi import changes_plan, documented, many, ref
+from planner.api.openapi import changes_plan, documented, lists, ref
 from planner.limits.usage import usage
 from planner.plan import text
 from planner.plan.parts import change_json
@@ -43,7 +43,7 @@ class Plans(Importing):
     queryset = models.Plan.objects.all()
     filterset_class = PlanFilter
 
-    @documented("list_plans", many(ref("StoredPlan")), filters=True)
+    @lists("list_plans", ref("StoredPlan"), filters=True)
     def get(self, request: Request) -> Response:
         return self.paged(self.get_queryset(), lambda plan: plan_json(plans.freshen(plan)))
 
@@ -102,14 +102,14 @@ class Export(Endpoint):
 
 
 class Revisions(Endpoint):
-    @documented("list_revisions", many(ref("Revision")))
+    @lists("list_revisions", ref("Revision"))
     def get(self, request: Request, plan_id: int) -> Response:
         fields = ("number", "author", "created_at", "summary", "change_count", "effects")
         return self.paged(self.plan.revisions.values(*fields), dict)
 
 
 class Changes(Endpoint):
-    @documented("list_changes", many(ref("Change")))
+    @lists("list_changes", ref("Change"))
     def get(self, request: Request, plan_id: int, number: int) -> Response:
         """Each part that the revision changed, before and after."""
         return self.paged(get_object_or_404(self.plan.revisions, number=number).changes.all(), change_json)

@@ -13,7 +13,7 @@ from rest_framework.response import Response
 
 from planner.alerts.export import FORMATS
 from planner.api.base import Endpoint
-from planner.api.openapi import TEXT, documented, many, record, ref
+from planner.api.openapi import TEXT, documented, lists, many, record, ref
 from planner.rules.report import docs_link
 from planner.store import models
 from planner.store.alerts import exported
@@ -44,7 +44,7 @@ class Findings(Endpoint):
     queryset = models.Finding.objects.all()
     filterset_class = FindingFilter
 
-    @documented("list_findings", many(ref("StoredFinding")), filters=True)
+    @lists("list_findings", ref("StoredFinding"), filters=True)
     def get(self, request: Request, plan_id: int) -> Response:
         """`tasks` holds the first 100. `verdicts/?finding=ID` pages through them all."""
         return self.paged(self.get_queryset().filter(plan=self.plan), finding_json)
@@ -54,7 +54,7 @@ class Verdicts(Endpoint):
     queryset = models.Task.objects.defer("data").order_by("gravity", "key")
     filterset_class = TaskFilter
 
-    @documented("list_verdicts", many(ref("Verdict")), filters=True)
+    @lists("list_verdicts", ref("Verdict"), filters=True)
     def get(self, request: Request, plan_id: int) -> Response:
         return self.paged(self.get_queryset().filter(plan=self.plan), verdict_json)
 
@@ -63,7 +63,7 @@ class Alerts(Endpoint):
     queryset = models.Alert.objects.filter(page_after_s__isnull=False).order_by("-state", "resource")
     filterset_class = AlertFilter
 
-    @documented("list_alerts", many(ref("Alert")), filters=True)
+    @lists("list_alerts", ref("Alert"), filters=True)
     def get(self, request: Request, plan_id: int) -> Response:
         return self.paged(self.get_queryset().filter(plan=self.plan), lambda alert: alert.detail)
 
@@ -81,7 +81,7 @@ class OneVerdict(Endpoint):
 
 
 class DependencyPeaks(Endpoint):
-    @documented("list_dependency_peaks", many(record(name=TEXT, overloaded={"type": "boolean"})))
+    @lists("list_dependency_peaks", record(name=TEXT, overloaded={"type": "boolean"}))
     def get(self, request: Request, plan_id: int) -> Response:
         """Each dependency's peak connections and request rate, and the DAGs that make them up."""
         found = models.DependencyUse.objects.filter(plan=self.plan).order_by("key")
@@ -115,9 +115,7 @@ class WaitingNow(Endpoint):
     queryset = models.Waiting.objects.order_by("since", "key")
     filterset_class = AlertFilter
 
-    @documented(
-        "list_waiting", many(record(dag_id=TEXT, run_id=TEXT, task_id=TEXT, state=TEXT, resource=TEXT)), filters=True
-    )
+    @lists("list_waiting", record(dag_id=TEXT, run_id=TEXT, task_id=TEXT, state=TEXT, resource=TEXT), filters=True)
     def get(self, request: Request, plan_id: int) -> Response:
         """The attempts that were waiting at the last poll, the oldest first. Before the first poll this is 404."""
         if not (polled_at := connection_of(self.plan).polled_at):

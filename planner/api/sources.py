@@ -11,7 +11,20 @@ from rest_framework.response import Response
 
 from planner.api.base import Endpoint
 from planner.api.formats import body_of
-from planner.api.openapi import DRY_RUN, FLAG, IF_MATCH, NUMBER, TEXT, WHOLE, documented, many, record, ref, schema_of
+from planner.api.openapi import (
+    DRY_RUN,
+    FLAG,
+    IF_MATCH,
+    NUMBER,
+    TEXT,
+    WHOLE,
+    documented,
+    lists,
+    many,
+    record,
+    ref,
+    schema_of,
+)
 from planner.api.plans import Importing
 from planner.plan.problems import BadInput
 from planner.sources.files import Upload, read_files
@@ -118,7 +131,7 @@ class History(Endpoint):
 
 
 class ObservedWaits(Endpoint):
-    @documented("list_observed_waits", many(WAIT))
+    @lists("list_observed_waits", WAIT)
     def get(self, request: Request, plan_id: int) -> Response:
         found = models.ObservedWait.objects.filter(plan=self.plan).order_by("key")
         rows = found.values("state", "resource", "samples", "unserved", *WAIT_FIELDS)

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from planner.api.base import Endpoint
 from planner.api.formats import body_mapping
-from planner.api.openapi import TEXT, WHOLE, documented, many, record, schema_of
+from planner.api.openapi import TEXT, WHOLE, documented, lists, many, record, schema_of
 from planner.store import cases, models
 from planner.triage.evidence import Evidence
 
@@ -36,7 +36,7 @@ def case_json(case: models.Case) -> dict[str, Any]:
 class Cases(Endpoint):
     change_options = ()
 
-    @documented("list_cases", many(record(**BRIEF)))
+    @lists("list_cases", record(**BRIEF))
     def get(self, request: Request, plan_id: int) -> Response:
         return self.paged(self.plan.cases.values(*BRIEF), dict)
 

@@ -165,7 +165,9 @@ class Edit:
 
         return self.apply(propose, f"Restored revision {number}")
 
-    def apply(self, propose: Callable[[Parts], schema.Plan], summary: str = "", replacing: Ref | None = None) -> Outcome:
+    def apply(
+        self, propose: Callable[[Parts], schema.Plan], summary: str = "", replacing: Ref | None = None
+    ) -> Outcome:
         plan = self.plan
         with locked(plan, unless=self.dry_run):
             old = stored_parts(plan)

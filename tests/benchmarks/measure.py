@@ -1,6 +1,5 @@
 """Timing for the benchmarks."""
 
-import os
 import subprocess
 import sys
 import time
@@ -14,15 +13,25 @@ class Cost(NamedTuple):
     megabytes: float
 
 
+# A child's peak memory starts from its parent's, so a small process stands between.
+MEASURING = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stderr=subprocess.DEVNULL).pid, 0)
+print(os.waitstatus_to_exitcode(status), time.perf_counter() - start, usage.ru_maxrss / 1024, file=sys.stderr)
+"""
+
+
 def run(command, repeats=1, **options):
     """The best wall time of a whole process, and its peak memory."""
     costs = []
     for _ in range(repeats):
-        start = time.perf_counter()
-        process = subprocess.Popen(command, **{"stdout": subprocess.DEVNULL} | options)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert os.waitstatus_to_exitcode(status) in (0, 1), command
-        costs.append(Cost(time.perf_counter() - start, usage.ru_maxrss / 1024))
+        options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE} | options
+        status, *cost = map(
+            float, subprocess.run([sys.executable, "-c", MEASURING, *command], **options).stderr.split()
+        )
+        assert status in (0, 1), command
+        costs.append(Cost(*cost))
     return min(costs)
 
 
