@@ -19,7 +19,7 @@ from planner.store import models
 from planner.store.alerts import exported
 from planner.store.connections import connection_of
 from planner.store.filters import AlertFilter, FindingFilter, TaskFilter
-from planner.store.plans import Missing, stored_part
+from planner.store.plans import Missing, stored_part, with_capacity
 from planner.store.polling import metrics
 from planner.store.task_limits import limits_of
 
@@ -65,7 +65,7 @@ class Alerts(Endpoint):
 
     @lists("list_alerts", ref("Alert"), filters=True)
     def get(self, request: Request, plan_id: int) -> Response:
-        return self.paged(self.get_queryset().filter(plan=self.plan), lambda alert: alert.detail)
+        return self.paged(self.get_queryset().filter(plan=with_capacity(self.plan)), lambda alert: alert.detail)
 
 
 class OneVerdict(Endpoint):
@@ -84,7 +84,7 @@ class DependencyPeaks(Endpoint):
     @lists("list_dependency_peaks", record(name=TEXT, overloaded={"type": "boolean"}))
     def get(self, request: Request, plan_id: int) -> Response:
         """Each dependency's peak connections and request rate, and the DAGs that make them up."""
-        found = models.DependencyUse.objects.filter(plan=self.plan).order_by("key")
+        found = models.DependencyUse.objects.filter(plan=with_capacity(self.plan)).order_by("key")
         return self.paged(found, lambda use: {"name": use.key, "overloaded": use.over, **use.facts})
 
 
@@ -99,7 +99,7 @@ class AlertExport(Endpoint):
         if form not in FORMATS:
             raise Missing(f"Alerts are exported as {', '.join(FORMATS)}.")
         waiting_url = request.build_absolute_uri(reverse("waiting", args=[plan_id]))
-        return HttpResponse(exported(self.plan, form, waiting_url), f"{FORMATS[form][0]}; charset=utf-8")
+        return HttpResponse(exported(with_capacity(self.plan), form, waiting_url), f"{FORMATS[form][0]}; charset=utf-8")
 
 
 class Metrics(Endpoint):

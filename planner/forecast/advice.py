@@ -33,7 +33,7 @@ def check_goal(plan: Plan, options: Mapping[str, Any]) -> None:
 
 def measure(forecast: Forecast, options: Mapping[str, Any], before: Json | None = None) -> Json:
     """`score` falls as the goal comes nearer. A wait that only moves to another pool or queue is no gain."""
-    waits = {f"{wait['state']}/{wait['resource']}": wait["p95_s"] for wait in forecast.result["waits"]}
+    waits = {f"{wait['state']}/{wait['resource']}": float(wait["p95_s"]) for wait in forecast.result["waits"]}
     if goal := options["wait_goal"]:
         own = [p95 for key, p95 in waits.items() if options["resource"] in (None, key.partition("/")[2])]
         moved = [p95 for key, p95 in waits.items() if before and p95 > max(goal, 1.1 * before["waits"].get(key, 0))]

@@ -1,5 +1,6 @@
 """A plan's stored thresholds, and replaying them on its history."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -26,28 +27,30 @@ def fit_rows(fits: list[Fit]) -> dict[str, rows.Row]:
     return {"/".join(own.alert.key): {"alert": asdict(own.alert), "series": own.series} for own in fits}
 
 
-def store_alerts(plan: models.Plan, review: Review, usage: Usage) -> None:
+def alert_rows(plan: models.Plan, review: Review, usage: Usage) -> rows.Tables:
     """History is fitted again only if something that the fit depends on has changed."""
     document, zones = review.deployment.plan, time_zones(review.load)
     days = list(plan.history.values_list("pk", flat=True))
     stamp = rows.stamp(
         [days, document.incidents, document.false_pages_per_week, sorted(zones.items()), rows.code_stamp()]
     )
-    if stamp != plan.history_fit_stamp:
-        rows.sync(models.HistoryFit, plan, fit_rows(fit(history.load(plan), document, zones) if days else []))
-        plan.history_fit_stamp = stamp
+    tables: rows.Tables = {}
+    if days and not models.HistoryFit.objects.filter(plan=plan, fitted_to=stamp).exists():
+        fitted = fit_rows(fit(history.load(plan), document, zones))
+        tables[models.HistoryFit] = {key: row | {"fitted_to": stamp} for key, row in fitted.items()}
+    elif not days:
+        tables[models.HistoryFit] = {}
     since = models.Change.objects.filter(revision__plan=plan, revision__number__gt=plan.forecast_fit_revision)
     if plan.forecast_fit_revision and since.exclude(kind__in=WITHOUT_LOAD).exists():
-        rows.sync(models.ForecastFit, plan, {})
-        plan.forecast_fit_revision = 0
-    fits = (
-        own
+        tables[models.ForecastFit] = {}
+    fits: Iterator[Any] = (
+        row["alert"]
         for model in (models.ForecastFit, models.HistoryFit)
-        for own in model.objects.filter(plan=plan).values_list("alert", flat=True)
+        for row in (tables[model].values() if model in tables else model.objects.filter(plan=plan).values("alert"))
     )
     suggestions = suggest(review.load, usage, map(Alert.from_json, fits))
     details = [*map(asdict, suggestions.alerts), *map(asdict, suggestions.unwatched)]
-    rows.sync(models.Alert, plan, {f"{detail['state']}/{detail['resource']}": _row(detail) for detail in details})
+    return tables | {models.Alert: {f"{detail['state']}/{detail['resource']}": _row(detail) for detail in details}}
 
 
 def _row(detail: dict[str, Any]) -> rows.Row:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django.db import IntegrityError, transaction
 from django.db.models import TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
+from huey.contrib.djhuey import db_task
 from pydantic_core import from_json
 
 from planner.plan import edit, schema
@@ -16,7 +18,7 @@ from planner.plan.parts import SETTINGS, Change, Data, Parts, Ref, describe, dif
 from planner.plan.problems import BadInput
 from planner.plan.read import validate
 from planner.rules.review import Review, review
-from planner.store import models, rows
+from planner.store import capacity, models, rows
 from planner.store.effects import effects_of
 from planner.store.results import store_review
 
@@ -123,7 +125,32 @@ def review_again(plan: models.Plan) -> None:
 def _save(plan: models.Plan, parts: Parts, result: Review) -> None:
     store_review(plan, parts, result)
     plan.reviewed_with = _reviewer(plan)
+    outdate_capacity(plan, result)
+
+
+def outdate_capacity(plan: models.Plan, result: Review) -> None:
+    capacity.outdate(plan, result)
     plan.save()
+    if not plan.has_capacity:
+        transaction.on_commit(partial(_catch_up.schedule, [plan.pk, plan.capacity_wanted], delay=1))
+
+
+@db_task()
+def _catch_up(plan_id: int, wanted: int) -> None:
+    if plan := models.Plan.objects.filter(pk=plan_id, capacity_wanted=wanted).first():
+        with_capacity(plan)
+
+
+def with_capacity(plan: models.Plan) -> models.Plan:
+    """For whoever reads demand or thresholds, and may have come before the worker has stored them."""
+    if not plan.has_capacity:
+        document = load(plan)
+        wanted, tables = plan.capacity_wanted, capacity.work_out(plan, review(document))
+        with locked(plan):
+            if plan.capacity_stored < wanted:
+                capacity.store(plan, tables, wanted)
+                plan.save()
+    return plan
 
 
 @dataclass

@@ -13,6 +13,7 @@ import planner
 from planner.store.models import Plan, PlanRow
 
 Row = dict[str, Any]
+Tables = dict[type[PlanRow], dict[str, Row]]
 
 
 def stamp(value: Any) -> int:

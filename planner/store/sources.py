@@ -7,15 +7,13 @@ import polars as pl
 from django.utils import timezone
 
 from planner.history import attempts
-from planner.limits.usage import usage
 from planner.plan import schema
 from planner.plan.parts import KINDS, SETTINGS, Parts, split
 from planner.sources.files import history_of
 from planner.sources.fragment import Fragment, open_questions
 from planner.sources.merge import blank, merge
 from planner.store import history, models
-from planner.store.alerts import store_alerts
-from planner.store.plans import WHOLE_PLAN, Edit, Outcome, locked, note_whole_import, review_again
+from planner.store.plans import WHOLE_PLAN, Edit, Outcome, locked, note_whole_import, outdate_capacity, review_again
 from planner.wording import count, listing
 
 
@@ -69,8 +67,7 @@ def import_sources(edit: Edit, fragments: list[Fragment], whole: schema.Plan | N
             if update and frame is not None:
                 update.save(plan, frame)
                 frame = None
-                store_alerts(plan, outcome.review, usage(outcome.review.load))
-                plan.save()
+                outdate_capacity(plan, outcome.review)
     return Imported(outcome, fragments)
 
 

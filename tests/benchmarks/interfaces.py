@@ -104,6 +104,9 @@ def requests(shape, client):
     ids = [send("GET", f"/api/v1/plans/?name={plan['name']}").json()["results"][0]["id"] for plan in plans]
     edits = [f"/api/v1/plans/{pk}/tasks/{TASK}/" for pk in ids]
     line("edit one task", [timed(lambda url=url: send("PATCH", url, b'{"retries": 3}')) for url in edits])
+    line(
+        "demand and thresholds, with no worker", [timed(lambda pk=pk: send("GET", f"/plans/{pk}/pools/")) for pk in ids]
+    )
     for prefix, paths in (("/plans", PAGES), ("/api/v1/plans", ENDPOINTS)):
         for path in paths:
             times, queries = [], []

@@ -64,6 +64,7 @@ def test_a_scenario_applies_unless_its_part_has_changed_since(api, url, run):
 def test_advice_applies_and_every_result_has_a_page(api, web, url, run):
     results = [run("forecast", SHORT), run("scenario", SHORT | {"changes": WIDER}), run("backfill-plan", DATES)]
     assert results[2]["result"]["command"].startswith("airflow backfill create")
+    results.append(run("advice", SHORT | {"wait_goal": "1m"}))
     advice = run("advice", SHORT)
     pages = crawl(web, "/")
     assert all(any(page.endswith(f"/jobs/{job['id']}/") for page in pages) for job in [*results, advice])
@@ -84,6 +85,7 @@ def test_the_commands(tmp_path):
 
     assert json.loads(output("forecast plan --days 2 --format json"))["dags"][0]["miss_chance"] == 1
     assert "warehouse" in output("advise plan --days 2")
+    assert json.loads(output("advise plan --days 2 --wait-goal 1m --format json"))["suggestions"]
     assert "airflow backfill create" in output(
         "backfill plan --dag-id reports --from-date 2026-12-01 --to-date 2026-12-04"
     )

@@ -18,7 +18,8 @@ class Plan(models.Model):
     verdicts = models.JSONField(default=dict)
     notes = models.JSONField(default=list)
     history_days = models.PositiveIntegerField(default=90)
-    history_fit_stamp = models.BigIntegerField(default=0)
+    capacity_wanted = models.PositiveIntegerField(default=0)  # Counts what has outdated demand and thresholds.
+    capacity_stored = models.PositiveIntegerField(default=0)
     forecast_fit_revision = models.PositiveIntegerField(default=0)
     reviewed_with = models.CharField(max_length=100, default="")
 
@@ -27,6 +28,10 @@ class Plan(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def has_capacity(self) -> bool:
+        return self.capacity_stored == self.capacity_wanted
 
     @property
     def summary(self) -> str:

@@ -84,7 +84,7 @@ class Fit(PlanRow):
 
 
 class HistoryFit(Fit):
-    pass
+    fitted_to = models.BigIntegerField()  # A stamp of all that the fit depends on.
 
 
 class ForecastFit(Fit):

@@ -14,11 +14,11 @@ from planner.store.alerts import exported
 from planner.store.filters import AlertFilter
 from planner.store.plans import Missing
 from planner.web import charts, links, tables
-from planner.web.views.base import page_of, plan_view, show, table_of
+from planner.web.views.base import capacity_view, page_of, plan_view, show, table_of
 from planner.web.views.plans import attachment
 
 
-@plan_view
+@capacity_view
 def alerts(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     every = models.Alert.objects.filter(plan=plan)
     found = AlertFilter(request.GET, every)
@@ -34,7 +34,7 @@ def alerts(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     )
 
 
-@plan_view
+@capacity_view
 def alert(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     key = request.GET.get("key", "")
     row = models.Alert.objects.filter(plan=plan, key=key, page_after_s__isnull=False).first()
@@ -61,7 +61,7 @@ def alert(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     )
 
 
-@plan_view
+@capacity_view
 def export(request: HttpRequest, plan: models.Plan, form: str) -> HttpResponse:
     if form not in FORMATS:
         raise Http404

@@ -13,7 +13,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django_tables2 import RequestConfig, Table
 
 from planner.store import models
-from planner.store.plans import Missing, Outcome, freshen
+from planner.store.plans import Missing, Outcome, freshen, with_capacity
 
 PER_PAGE = 50
 View = Callable[..., HttpResponse]
@@ -31,6 +31,10 @@ def plan_view(view: Callable[..., Any]) -> View:
             return render(request, "plan/missing.html", {"plan": plan, "reason": missing}, status=404)
 
     return with_plan
+
+
+def capacity_view(view: Callable[..., Any]) -> View:
+    return plan_view(wraps(view)(lambda request, plan, **kwargs: view(request, with_capacity(plan), **kwargs)))
 
 
 def show(request: HttpRequest, plan: models.Plan, tab: str, template: str = "", **context: Any) -> HttpResponse:

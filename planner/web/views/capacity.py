@@ -7,10 +7,10 @@ from planner.store import models
 from planner.store.filters import PartFilter
 from planner.web import tables
 from planner.web.routing_diagram import draw
-from planner.web.views.base import page_of, plan_view, show, table_of
+from planner.web.views.base import capacity_view, page_of, show, table_of
 
 
-@plan_view
+@capacity_view
 def pools(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     every = models.PoolUse.objects.filter(plan=plan)
     found = PartFilter(request.GET, every)
@@ -22,7 +22,7 @@ def pools(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     return show(request, plan, "pools", filter=found, table=table_of(request, tables.Pools, found.qs, plan), **counts)
 
 
-@plan_view
+@capacity_view
 def routing(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     queues, groups = models.QueueUse.objects.filter(plan=plan), models.WorkerGroup.objects.filter(plan=plan)
     counts = queues.aggregate(
@@ -40,7 +40,7 @@ def routing(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     )
 
 
-@plan_view
+@capacity_view
 def dependencies(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     every = models.DependencyUse.objects.filter(plan=plan).order_by("-over", "key")
     return show(request, plan, "dependencies", page=page_of(request, every, 10), over=every.filter(over=True).count())
