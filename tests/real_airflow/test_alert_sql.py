@@ -1,7 +1,9 @@
-"""The exported query, on the schema that Airflow's own migrations make."""
+"""The exported query and the manual's, on the schema that Airflow's own migrations make."""
 
 import os
+import re
 import subprocess
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -11,6 +13,7 @@ from planner.alerts.export import export
 from planner.plan.read import validate
 from tests.alerts.test_history import suggestions_for
 from tests.alerts.workloads import history, plan_document
+from tests.cli.test_files import slotwise
 from tests.real_airflow.environments import NEWEST, airflow_python
 
 pytestmark = [pytest.mark.airflow, pytest.mark.postgres]
@@ -55,6 +58,9 @@ def test_the_query_gives_the_gauges_and_pages(version, postgres_url, tmp_path):
             change = f"state = %s, {column} = now() - %s * interval '1 second'"
             database.execute(f"UPDATE task_instance SET {change} WHERE task_id = %s", (state, age, name))
         rows = database.execute(export(suggestions, "sql", "p", version)).fetchall()
+    manual = re.search(r"```sh\n(psql.*?)```", (Path(__file__).parents[2] / "docs" / "importing.md").read_text(), re.DOTALL)
+    subprocess.run(["bash", "-ec", manual[1]], env=env | {"AIRFLOW_DATABASE": postgres_url}, cwd=tmp_path, check=True)
+    assert "task_id: stuck" in slotwise("import", "dags.json", cwd=tmp_path).stdout
     shown = "resource", "waiting", "oldest_seconds", "severity", "task_id", "run_id", "map_index"
     assert [tuple(row[column] for column in shown) for row in rows] == [
         ("api", 2, 3600, "page", "held", "r", -1),
