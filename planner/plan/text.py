@@ -17,6 +17,7 @@ from planner.plan.problems import BadInput, Location
 MAX_BYTES = 100 * 2**20
 ENCODINGS = ["utf-8", "cp1252"]
 MAX_DEPTH = 50
+TOO_DEEP = f"Nesting is deeper than the limit of {MAX_DEPTH} levels."
 MAX_VALUES = 10_000_000
 NULLS = frozenset(["", "~", "null", "Null", "NULL"])
 NO_KEY = object()
@@ -28,14 +29,13 @@ SLIPS = {
 
 
 def encoding_of(sample: bytes) -> str:
-    found = UnicodeDammit(sample, user_encodings=ENCODINGS).original_encoding
-    return found or "utf-8"
+    return (sample and UnicodeDammit(sample, user_encodings=ENCODINGS).original_encoding) or "utf-8"
 
 
 def decode(content: bytes) -> str:
     if len(content) > MAX_BYTES:
         raise BadInput.because(f"The file is larger than the limit of {MAX_BYTES // 2**20} MB.")
-    return UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or ""
+    return (content and UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup) or ""
 
 
 def load(text: str) -> Any:
@@ -60,6 +60,8 @@ def _events(text: str) -> Iterator[Any]:
         yield from iter(yaml.CSafeLoader(text).get_event, None)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
+        if "nesting depth" in str(error.problem):
+            raise BadInput.because(TOO_DEEP, line=line) from None
         cause = " ".join(filter(None, [error.problem, error.context]))
         raise BadInput.because(
             f"This is not valid YAML or JSON: {cause}.{_likely_slip(text, line)}", line=line
@@ -128,7 +130,7 @@ def _build(text: str) -> Any:
                 anchors[event.anchor] = value, 1
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(stack) > MAX_DEPTH:
-                raise _refusal(f"Nesting is deeper than the limit of {MAX_DEPTH} levels.", event)
+                raise _refusal(TOO_DEEP, event)
             stack.append(_Open({} if kind is yaml.MappingStartEvent else [], event.anchor, values))
             continue
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:

@@ -58,7 +58,9 @@ def test_the_query_gives_the_gauges_and_pages(version, postgres_url, tmp_path):
             change = f"state = %s, {column} = now() - %s * interval '1 second'"
             database.execute(f"UPDATE task_instance SET {change} WHERE task_id = %s", (state, age, name))
         rows = database.execute(export(suggestions, "sql", "p", version)).fetchall()
-    manual = re.search(r"```sh\n(psql.*?)```", (Path(__file__).parents[2] / "docs" / "importing.md").read_text(), re.DOTALL)
+    manual = re.search(
+        r"```sh\n(psql.*?)```", (Path(__file__).parents[2] / "docs" / "importing.md").read_text(), re.DOTALL
+    )
     subprocess.run(["bash", "-ec", manual[1]], env=env | {"AIRFLOW_DATABASE": postgres_url}, cwd=tmp_path, check=True)
     assert "task_id: stuck" in slotwise("import", "dags.json", cwd=tmp_path).stdout
     shown = "resource", "waiting", "oldest_seconds", "severity", "task_id", "run_id", "map_index"
