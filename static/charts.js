@@ -16,15 +16,16 @@ function drawCharts() {
       else Object.assign(trace, { marker: { color: tone, ...trace.marker }, line: { color: tone, ...trace.line } });
     }
     const axis = { gridcolor: colour("line"), zerolinecolor: colour("line"), automargin: true };
+    element.style.height = `${layout.height ?? 300}px`; // Or it would collapse when the window is resized.
     Plotly.react(element, data, {
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",
       font: { color: colour("muted"), family: getComputedStyle(document.body).fontFamily, size: 12 },
       hoverlabel: { bgcolor: colour("surface"), font: { color: colour("ink") } },
       legend: { orientation: "h", y: 1, yanchor: "bottom" },
-      margin: { l: 8, r: 8, t: 8, b: 8 },
-      height: 300,
+      margin: { l: 8, r: 8, t: layout.showlegend ? 32 : 8, b: 8 },
       ...layout,
+      height: undefined,
       xaxis: { ...axis, ...layout.xaxis },
       yaxis: { ...axis, ...layout.yaxis },
     }, { displayModeBar: false, responsive: true, showTips: false });

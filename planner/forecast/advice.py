@@ -40,6 +40,9 @@ def measure(forecast: Forecast, options: Mapping[str, Any], before: Json | None 
         worst = max([*own, *moved], default=0)
         score = sum(max(p95 - goal, 0) for p95 in (own + moved if options["resource"] else own))
         found = {"score": score, "met": worst <= goal, "result": f"a p95 wait of {span(worst)}"}
+        at_fault = {
+            key for key, p95 in waits.items() if p95 > goal and options["resource"] in (None, key.partition("/")[2])
+        }
     else:
         totals, dags = forecast.totals, forecast.totals.model.deployment.dags
         judged, missed, lateness = (totals.by_dag(name) for name in ("judged", "missed", "lateness"))
@@ -51,9 +54,11 @@ def measure(forecast: Forecast, options: Mapping[str, Any], before: Json | None 
             "met": worst <= ACCEPTABLE_MISS_CHANCE,
             "result": f"a {worst:.0%} chance of missing a deadline",
         }
+        lanes = {task.lane for n in rows if missed[n] for task in dags[n].tasks if task.lane}
+        at_fault = {key for lane in lanes for key in (f"scheduled/{lane.pool.resource}", f"queued/{lane.route.queue}")}
     owed: Counter[str] = Counter()
     for wait in forecast.result["waits"]:
-        for part in wait["owed_to"] if not wait["never_started"] else ():
+        for part in wait["owed_to"] if f"{wait['state']}/{wait['resource']}" in at_fault else ():
             owed[part["limit"]] += part["share"] * wait["mean_s"] * wait["attempts"]
     return found | {
         "waits": waits,

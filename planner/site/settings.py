@@ -41,7 +41,7 @@ WSGI_APPLICATION = "planner.site.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
-DATETIME_FORMAT = SHORT_DATETIME_FORMAT = "j M Y, H:i T"
+FORMAT_MODULE_PATH = "planner.site.formats"
 
 INSTALLED_APPS = [
     "planner.web",  # Ahead of staticfiles, whose runserver it extends.

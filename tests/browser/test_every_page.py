@@ -42,7 +42,7 @@ def api(page, site):
 def test_from_a_waiting_attempt_to_an_exported_case(page, api):
     page.goto("/plans/1/waiting/")
     page.get_by_role("button", name="Why is board_reports/render_pdf waiting?").click()
-    expect(page.get_by_role("heading", level=1)).to_contain_text("reports")
+    expect(page.get_by_role("heading", level=1)).to_have_text("It has no route to a worker")
     with page.expect_download() as download:
         page.get_by_role("link", name="Export as Markdown").click()
     ticket = Path(download.value.path()).read_text()
@@ -78,6 +78,9 @@ def test_every_kind_of_page_passes_axe_and_fits_a_phone(page, api, tmp_path):
             )
             if page.evaluate("document.documentElement.scrollWidth") > width:
                 faults.append((url, width, "too wide"))
+            faults += [
+                (url, width, "flat") for chart in page.locator(".chart").all() if chart.bounding_box()["height"] < 99
+            ]
             found = Axe().run(page).response["violations"] if width > 390 else []
             faults += [(url, scheme, fault["id"], fault["nodes"][0]["html"][:150]) for fault in found]
     assert not faults, "\n".join(map(str, faults))

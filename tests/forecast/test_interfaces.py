@@ -89,3 +89,10 @@ def test_the_commands(tmp_path):
     assert "airflow backfill create" in output(
         "backfill plan --dag-id reports --from-date 2026-12-01 --to-date 2026-12-04"
     )
+
+
+def test_advice_blames_the_limit_behind_the_goal_and_not_a_longer_wait_elsewhere(api, url, run):
+    api.post(f"{url}/dags/", {"dag_id": "slow", "schedule": "@daily", "max_active_tasks": 1})
+    api.post(f"{url}/tasks/", {"dag_id": "slow", "task_id": "t", "map_count": 50})
+    for goal in ({}, {"wait_goal": "1m", "resource": "warehouse"}):
+        assert "pool warehouse binds" in run("advice", SHORT | goal)["result"]["no_help"][0]["why"]
