@@ -100,9 +100,11 @@ def what_if(plan: BinaryIO, history: BinaryIO | None, apply: BinaryIO | None, fo
     from planner.forecast.scenario import compare
     from planner.plan.write import to_document, to_yaml
 
-    _show(compare(read, options["changes"], simulator, progress), form)
+    comparison = compare(read, options["changes"], simulator, progress)
     if apply:
-        apply.write(to_yaml(to_document(changed(read, options["changes"]))).encode())
+        with apply:
+            apply.write(to_yaml(to_document(changed(read, options["changes"]))).encode())
+    _show(comparison, form)
 
 
 @click.command()

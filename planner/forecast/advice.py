@@ -16,7 +16,7 @@ from planner.limits.model import TaskNode
 from planner.plan.problems import BadInput
 from planner.plan.schema import Plan
 from planner.rules.review import Review, review
-from planner.wording import shown, span
+from planner.wording import listing, resource_name, shown, span
 
 ACCEPTABLE_MISS_CHANCE = 0.05
 LEAST_GAIN = 0.05
@@ -31,18 +31,28 @@ def check_goal(plan: Plan, options: Mapping[str, Any]) -> None:
         raise BadInput.because(f"{subject} deadline. Give it one, or state a wait goal.", ("wait_goal",))
 
 
+def _stuck(forecast: Forecast, options: Mapping[str, Any]) -> list[str]:
+    """A wait that never ends would drown every other, so it counts toward a wait goal only if it is asked about."""
+    waits = forecast.result["waits"] if options["wait_goal"] and not options["resource"] else ()
+    return [f"{wait['state']}/{wait['resource']}" for wait in waits if wait["never_started"]]
+
+
 def measure(forecast: Forecast, options: Mapping[str, Any], before: Json | None = None) -> Json:
     """`score` falls as the goal comes nearer. A wait that only moves to another pool or queue is no gain."""
     waits = {f"{wait['state']}/{wait['resource']}": float(wait["p95_s"]) for wait in forecast.result["waits"]}
+    stuck = before["stuck"] if before else _stuck(forecast, options)
     if goal := options["wait_goal"]:
-        own = [p95 for key, p95 in waits.items() if options["resource"] in (None, key.partition("/")[2])]
+        counted = {
+            key: p95
+            for key, p95 in waits.items()
+            if options["resource"] in (None, key.partition("/")[2]) and key not in stuck
+        }
+        own = list(counted.values())
         moved = [p95 for key, p95 in waits.items() if before and p95 > max(goal, 1.1 * before["waits"].get(key, 0))]
         worst = max([*own, *moved], default=0)
         score = sum(max(p95 - goal, 0) for p95 in (own + moved if options["resource"] else own))
         found = {"score": score, "met": worst <= goal, "result": f"a p95 wait of {span(worst)}"}
-        at_fault = {
-            key for key, p95 in waits.items() if p95 > goal and options["resource"] in (None, key.partition("/")[2])
-        }
+        at_fault = {key for key, p95 in counted.items() if p95 > goal}
     else:
         totals, dags = forecast.totals, forecast.totals.model.deployment.dags
         judged, missed, lateness = (totals.by_dag(name) for name in ("judged", "missed", "lateness"))
@@ -62,6 +72,8 @@ def measure(forecast: Forecast, options: Mapping[str, Any], before: Json | None 
             owed[part["limit"]] += part["share"] * wait["mean_s"] * wait["attempts"]
     return found | {
         "waits": waits,
+        "stuck": stuck,
+        "at_fault": sorted(at_fault),
         "binds": next(iter(owed.most_common(1)), ("nothing",))[0],
         "never_started": forecast.result["never_started"],
     }
@@ -109,17 +121,19 @@ class Adviser:
     def advise(self, try_all: TryAll | None = None) -> Json:
         check_goal(self.plan, self.options)
         forecast = self.simulator.forecast(self.plan, part_of(self.progress, 0, 0.1, "Forecasting the plan"))
+        if not forecast.result["attempts"]:
+            raise BadInput.because("No run is due in this time, so there is nothing to judge. Give the DAGs schedules.")
         before = measure(forecast, self.options)
-        focus = self._focus(forecast)
+        focus = self._focus(forecast, before)
         untried = [] if before["met"] else [lever | {"before": before} for lever in levers(forecast, focus)]
         outcomes = (try_all or self._in_turn)(untried)
         helping = sorted(
             (o for o in outcomes if "gain" in o), key=lambda o: (not o["meets_goal"], -o["gain"] / o["size"])
         )
         return {
-            "summary": _headline(before, helping),
+            "summary": _headline(before, helping) + _apart(before["stuck"]),
             "now": before["result"],
-            "goal_met": before["met"],
+            "goal_met": before["met"] and not before["stuck"],
             "suggestions": helping,
             "no_help": [outcome for outcome in outcomes if "why" in outcome],
             "could_shrink": self._free_savings(forecast, before),
@@ -133,7 +147,7 @@ class Adviser:
             outcomes.append(Adviser(self.plan, self.options, self.simulator, progress).try_lever(lever))
         return outcomes
 
-    def _focus(self, forecast: Forecast) -> list[TaskNode]:
+    def _focus(self, forecast: Forecast, before: Json) -> list[TaskNode]:
         tasks, resource, goal = (
             forecast.totals.model.review.load.tasks,
             self.options["resource"],
@@ -150,9 +164,7 @@ class Adviser:
             ]
         if resource and all(wait["resource"] != resource for wait in forecast.result["waits"]):
             raise BadInput.because(f"No task waits for a pool or queue called {shown(resource)}.", ("resource",))
-        slow = {
-            w["resource"] for w in forecast.result["waits"] if w["p95_s"] > goal and resource in (None, w["resource"])
-        }
+        slow = {key.partition("/")[2] for key in before["at_fault"]}
         return [task for task in tasks if not slow.isdisjoint((lane_of(task).pool.resource, lane_of(task).route.queue))]
 
     def _free_savings(self, forecast: Forecast, before: Json) -> list[Json]:
@@ -167,6 +179,11 @@ class Adviser:
         return (
             savings if all(p95 <= 1.02 * before["waits"].get(key, 0) + 1 for key, p95 in after["waits"].items()) else []
         )
+
+
+def _apart(stuck: list[str]) -> str:
+    names = [resource_name(*key.split("/", 1)) for key in stuck]
+    return f". That leaves out {listing(names)}, where work never starts: see the findings" if names else ""
 
 
 def _headline(before: Json, helping: list[Json]) -> str:

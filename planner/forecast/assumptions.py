@@ -28,6 +28,7 @@ def assumptions(model: Model) -> list[str]:
         "A group scales up as soon as tasks queue, and down after 5 idle minutes.": any(
             group.min_replicas < group.max_replicas for group in deployment.groups
         ),
+        "A group scales for all its queues, whatever scales_on says.": any(g.scales_on for g in deployment.groups),
         "Sensors check every minute and never time out.": any(task.spec.sensor for task in tasks) or deployment.awaited,
         "waits_for waits until the run due nearest to its own has ended, in any state.": deployment.awaited,
         "A failed attempt lasts as long as a good one.": len(model.tables["failures"]),

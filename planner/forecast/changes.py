@@ -21,10 +21,20 @@ def changed(plan: schema.Plan, changes: Iterable[Data]) -> schema.Plan:
             raise BadInput(
                 [Problem(p.message, ("changes", index, "value" if p.location else "name")) for p in error.problems]
             ) from None
+    _refuse_idle_pools(plan, parts)
     try:
         return validate(join(parts))
     except BadInput as error:
         raise BadInput([Problem(f"{p.location[-1]}: {p.message}", ("changes",)) for p in error.problems]) from None
+
+
+def _refuse_idle_pools(plan: schema.Plan, parts: Parts) -> None:
+    """Setting slots can add a pool, but one that no task names is a slip of the keys."""
+    known = [schema.DEFAULT_POOL, *(pool.name for pool in plan.pools or ())]
+    added = {key for kind, key in parts if kind == "pool"}.difference(known)
+    for name in added and added - {data.get("pool") for data in parts.values()}:
+        hint = f" Did you mean {near!r}?" if (near := near_match(name, known)) else ""
+        raise BadInput.because(f"There is no pool {name!r}, and no task names it.{hint}", ("changes",))
 
 
 def _apply(parts: Parts, change: Data) -> Parts:

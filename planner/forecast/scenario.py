@@ -22,9 +22,10 @@ def compare(plan: schema.Plan, changes: list[Data], simulator: Simulator, progre
     after = simulator.forecast(other, part_of(progress, 0.5, 0.5, "Forecasting the scenario"))
     old, new = ({f.identity: f for f in side.totals.model.review.findings} for side in (before, after))
     waits = _paired(before.result["waits"], after.result["waits"], ("state", "resource"), "p95_s")
+    unknown = [side.totals.model.review.tally()["unknown"] for side in (before, after)]
     differences = diff(split(plan), split(other))
     return {
-        "summary": _headline(waits),
+        "summary": _headline(waits, unknown[1] - unknown[0]),
         **{key: after.result[key] for key in ("start", "days", "replications", "seed", "deadlocks", "assumptions")},
         "plan": before.result["summary"],
         "scenario": after.result["summary"],
@@ -63,13 +64,15 @@ def _paired(before: list[Json], after: list[Json], keys: tuple[str, ...], measur
     )
 
 
-def _headline(waits: list[Json]) -> str:
+def _headline(waits: list[Json], newly_unknown: int) -> str:
     compared = [row for row in waits if row["difference_s"] is not None]
     stranded = sum(
         (row["scenario"] or {}).get("never_started", 0) > (row["plan"] or {}).get("never_started", 0) for row in waits
     )
     if stranded:
         return f"With these changes, more tasks never start in {count(stranded, 'pool or queue', 'pools and queues')}"
+    if newly_unknown > 0:
+        return f"With these changes, it is not known whether {count(newly_unknown, 'more task')} can run"
     if not compared or abs((top := compared[0])["difference_s"]) < 2:
         return "These changes leave the waits as they are"
     return (

@@ -174,7 +174,7 @@ def runs_json(totals: Totals) -> list[Json]:
 def _headline(result: Json) -> str:
     if result["deadlocks"]:
         return "The deployment can deadlock"
-    stuck = [dag for dag in result["dags"] if dag["unfinished"] or dag["never_started"]]
+    stuck = [dag for dag in result["dags"] if dag["unfinished"] or dag["never_started"] or dag["timed_out"]]
     late = [dag for dag in result["dags"] if (dag["miss_chance"] or 0) > 0.05]
     said = [f"{count(len(stuck), 'DAG')} cannot finish all runs"] if stuck else []
     said += [f"{count(len(late), 'deadline')} can be missed"] if late else []

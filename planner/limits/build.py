@@ -8,6 +8,7 @@ from planner.limits.routing import HYBRIDS, Router
 from planner.limits.versions import Behaviour, behaviour_of
 from planner.plan import schema
 
+NO_DAGS = "The plan has no DAGs. Read them from a live Airflow, from serialized_dag rows or from a table of tasks."
 TASK_CAPS = {"max_active_tis_per_dagrun": True, "max_active_tis_per_dag": False}
 
 
@@ -20,7 +21,7 @@ def build(plan: schema.Plan) -> Deployment:
         behaviour=behaviour,
         parallelism=_parallelism(plan.airflow, behaviour, router.executors),
         startup_fault=hybrids[0] if hybrids and not behaviour.has_legacy_executors else "",
-        notes=[note] if note else [],
+        notes=list(filter(None, [note, "" if plan.dags else NO_DAGS])),
         pools=_pools(plan),
         groups=router.groups,
     )

@@ -63,6 +63,10 @@ class Group:
     max_replicas: int
     startup: float
     provides: list[str] | None
+    scales_on: list[str] | None
+
+    def sleeps_through(self, queue: str) -> bool:
+        return self.min_replicas == 0 and self.scales_on is not None and queue not in self.scales_on
 
     def lacks(self, required: Iterable[str]) -> set[str]:
         """What it is known not to provide."""

@@ -65,6 +65,7 @@ class Router:
             max_replicas=spec.replicas if spec.max_replicas is None else spec.max_replicas,
             startup=spec.startup,
             provides=spec.provides,
+            scales_on=spec.scales_on,
         )
 
     def route(self, executor: str | None, queue: str | None) -> Route:

@@ -105,6 +105,7 @@ class WorkerGroup(Part):
     concurrency: PositiveCount | None = about("Tasks that each replica runs at once.")
     replicas: Count = about("The minimum, if the group scales.", 1)
     max_replicas: Count | None = about("Set this if the group scales.")
+    scales_on: Names | None = about("The queues that its autoscaler counts, if not all of them.")
     startup: Seconds = about("How long a new replica takes to accept work.", 0)
     executor: Literal["CeleryExecutor", "EdgeExecutor"] | None = about("The executor that it works for.")
     provides: Names | None = about("Packages or other things that tasks require. Unstated, they are not known.")

@@ -2,7 +2,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from planner.limits.load import Load
-from planner.limits.model import DagNode, Dispatch, Route
+from planner.limits.model import DagNode, Dispatch, Route, TaskNode
 from planner.limits.usage import queue_usage
 from planner.limits.waits import Wait, queued_waits
 from planner.rules.context import Context
@@ -16,6 +16,9 @@ def check(context: Context) -> Iterator[Finding]:
     limit, setting = context.deployment.queued_limit
     for route, users in context.by_route.items():
         if not route.groups or not route.complete:
+            continue
+        if all(group.sleeps_through(route.queue) for group in route.groups):
+            yield _never_woken(route, users, setting)
             continue
         wait, busy = _busiest_wait(route, context)
         if wait.seconds > limit:
@@ -32,6 +35,25 @@ def check(context: Context) -> Iterator[Finding]:
                 consequence=_consequence(setting),
                 fixes=_fixes(route, wait, setting),
             )
+
+
+def _never_woken(route: Route, users: list[TaskNode], setting: str) -> Finding:
+    name = route.groups[0].name
+    return Finding(
+        rule=RULE,
+        severity="warning",
+        verdict="at-risk",
+        resource=route.queue,
+        subject=str(route),
+        tasks=users,
+        message=f"Tasks on {route} do not wake {shown(name)} from zero, so they start only while other "
+        "work keeps it up.",
+        consequence=_consequence(setting),
+        fixes=[
+            Fix(f"Have the autoscaler of {shown(name)} count this queue too.", "worker", name),
+            Fix(f"Keep one replica of {shown(name)} running.", "worker", name),
+        ],
+    )
 
 
 def _busiest_wait(route: Route, context: Context) -> tuple[Wait, set[DagNode]]:

@@ -32,6 +32,7 @@ GAPS = {
         "The workers are not all known, and no known one can take work from {}",
         (
             ("Add the workers and their queues; `celery inspect active_queues` shows them.", "worker"),
+            ("State the queues of any group whose queues are null.", ""),
             (COMPLETE.format("workers"), "settings"),
         ),
     ),

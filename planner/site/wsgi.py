@@ -1,9 +1,20 @@
 import gc
 import os
+from typing import Any
 
+from django.core.signals import request_finished
 from django.core.wsgi import get_wsgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "planner.site.settings")
-# A large plan is millions of objects, and collecting as often as usual doubles the time to build them.
-gc.set_threshold(1_000_000, 5, 5)
 application = get_wsgi_application()
+
+# A large plan is millions of objects, so garbage is collected after the answer is sent and not while it is made.
+gc.set_threshold(3_000_000)
+
+
+def collect_garbage(**_: Any) -> None:
+    if gc.get_count()[0] > 100_000:
+        gc.collect()
+
+
+request_finished.connect(collect_garbage)

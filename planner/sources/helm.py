@@ -106,6 +106,7 @@ def _describe_set(name: str, workers: dict[str, Any], settings: Config, fragment
     group = describe_worker(name, component, options, settings, fragment)
     keda, hpa, autoscaling = (mapping(workers, key) for key in ("keda", "hpa", "autoscaling"))
     least, most = workers.get("replicas", 1), None
+    group["scales_on"] = None
     if is_on(keda.get("enabled")):
         least, most = keda.get("minReplicaCount", 0), keda.get("maxReplicaCount", KEDA_MOST)
         _note_keda_query(str(keda.get("query")), group, fragment)
@@ -124,6 +125,7 @@ def _note_keda_query(query: str, group: Data, fragment: Fragment) -> None:
     counted = re.findall(r"'([^']*)'", " ".join(one + several for one, several in conditions))
     missed = [shown(queue) for queue in group.get("queues") or () if queue not in counted]
     if counted and missed and "{{" not in str(counted):
+        group["scales_on"] = counted
         fragment.notes.append(
             f"The KEDA query counts only {listing(counted)}, so tasks on {listing(missed)} "
             f"do not wake {group['name']} from zero."
@@ -136,5 +138,5 @@ def _describe_pools(pools: list[dict[str, Any]], fragment: Fragment) -> None:
         if sizes := [str(policy.get("slots")) for policy in mappings(pool.get("policies"))]:
             fragment.notes.append(
                 f"{pool.get('name')} changes size on a schedule ({' or '.join(sizes)}), so its tasks are not "
-                "blocked for good. The plan holds its base size."
+                "blocked for good. The plan holds its base size: set its open size, or waive the finding."
             )

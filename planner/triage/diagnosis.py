@@ -12,7 +12,7 @@ from planner.triage.evidence import EVIDENCE
 from planner.triage.situation import Situation
 from planner.triage.verdict import Diagnosis, before_clearing, pod_command, states_command
 from planner.triage.waiting import ADMISSION_FAULTS, ROUTING_FAULTS, unknown
-from planner.wording import listing, shown
+from planner.wording import listing, near_match, shown
 
 # For each sign that a start failed: what went wrong, and the correction.
 START_FAILURES = {
@@ -71,6 +71,13 @@ def _boundary(situation: Situation) -> Diagnosis:
     state = evidence.state or ("queued" if evidence.queued_at else "scheduled" if evidence.scheduled_at else None)
     if state not in ("queued", "failed") and (stopped := _nothing_is_scheduled(situation)):
         return stopped
+    if not (situation.is_in_plan or evidence.pool or evidence.queue or situation.signals):
+        near = near_match(evidence.task, situation.nodes.keys() - {evidence.task})
+        return unknown(
+            f"The plan has no task {evidence.task}." + (f" Did you mean {near}?" if near else ""),
+            "Check its name, or state its pool and queue.",
+            states_command(evidence),
+        )
     if state in ("none", "upstream_failed", "skipped") or situation.task.lane is None:
         return waiting.not_yet_scheduled(situation)
     if state == "scheduled":

@@ -197,7 +197,7 @@ class Queues(PlanTable):
         share = min(record.share or record.slots, record.slots)
         text = f"{number(record.demand)} of {count(record.slots, 'slot')}"
         shared = f"; {number(share)} when other queues are busy too" if share < min(record.slots, record.demand) else ""
-        return format_html("{} {}{}", gauge(record.demand, share if shared else record.slots), text, shared)
+        return format_html("{} {}{}", gauge(record.demand, record.slots), text, shared)
 
     def render_groups(self, value: list[str]) -> str:
         return names(value) or "—"

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from planner.forecast.simulation import Simulator
 from planner.plan.read import validate
-from tests.benchmarks.measure import SLOTWISE, run, timed
+from tests.benchmarks.measure import run, timed
 from tests.forecast import simpy_model
 from tests.forecast.accuracy import errors
 from tests.helpers import dag, document, task
+from tests.servers import SLOTWISE
 
 START = 1798761600
 

@@ -5,8 +5,6 @@ import sys
 import time
 from typing import NamedTuple
 
-SLOTWISE = [sys.executable, "-m", "planner"]
-
 
 class Cost(NamedTuple):
     seconds: float

@@ -13,8 +13,8 @@ import polars as pl
 from planner.history import attempts
 from planner.sources.airflow.client import AT_ONCE, Credentials, connect
 from planner.sources.airflow.deployment import read_deployment
-from tests.benchmarks.measure import SLOTWISE, run, timed
-from tests.servers import environment
+from tests.benchmarks.measure import run, timed
+from tests.servers import SLOTWISE, environment
 from tests.stand_in import TOKEN, StandIn, serving
 
 STORE = """

@@ -31,7 +31,7 @@ def page(site):
         page = browser.new_context(base_url=site.url).new_page()
         errors = []
         page.on("pageerror", errors.append)
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("console", lambda message: message.type == "error" and errors.append((page.url, message.text)))
         page.goto(site.setup_link)
         page.get_by_label("Username").fill("owner")
         page.get_by_label("Password", exact=True).fill("a long password")

@@ -96,3 +96,23 @@ def test_advice_blames_the_limit_behind_the_goal_and_not_a_longer_wait_elsewhere
     api.post(f"{url}/tasks/", {"dag_id": "slow", "task_id": "t", "map_count": 50})
     for goal in ({}, {"wait_goal": "1m", "resource": "warehouse"}):
         assert "pool warehouse binds" in run("advice", SHORT | goal)["result"]["no_help"][0]["why"]
+
+
+def test_work_that_never_starts_does_not_drown_the_advice(api, url, run):
+    api.post(f"{url}/dags/", {"dag_id": "stuck", "schedule": "@daily"})
+    api.post(f"{url}/tasks/", {"dag_id": "stuck", "task_id": "t", "pool": "gone"})
+    summary = run("advice", SHORT | {"wait_goal": "1m"})["result"]["summary"]
+    assert summary.startswith("Raise pool warehouse")
+    assert "leaves out pool gone" in summary
+
+
+def test_a_question_that_cannot_be_answered_is_not_given_a_clean_bill(api, url, run):
+    def refusal(kind, options):
+        return api.get(api.post(f"{url}/{kind}/", SHORT | options)["Location"]).json()["message"]
+
+    assert "Did you mean 'warehouse'" in refusal("scenario", {"changes": [WIDER[0] | {"name": "warehuose"}]})
+    api.post(f"{url}/workers/", {"name": "opaque", "queues": None})
+    lost = run("scenario", SHORT | {"changes": [{"kind": "worker", "name": "general", "remove": True}]})
+    assert "not known whether 1 more task can run" in lost["result"]["summary"]
+    api.patch(f"{url}/dags/reports/", {"schedule": None})
+    assert "No run is due" in refusal("advice", {"wait_goal": "1m"})

@@ -70,7 +70,7 @@ def test_json_problems_have_lines_too(indent):
         ("version:\u00a01\nname: a", "no-break space"),
         ("name: *nowhere", "no anchor"),
         ("a: &a [*a]", "no anchor"),
-        ("[" * 100_000, "nesting"),
+        ("[" * 100_000, "limit of 50 levels"),
         ("- " * 60, "Nesting"),
         ("version: 2", "at most 1"),
         ("airflow: {version: latest}", "not an Airflow version"),

@@ -5,9 +5,10 @@ import pytest
 
 from planner.plan.parts import with_defaults
 from planner.plan.problems import BadInput
+from planner.rules.review import review
 from planner.sources.interpolation import interpolate
 from planner.sources.pools import for_airflow
-from tests.helpers import DATA, dag, document, task
+from tests.helpers import DATA, dag, document, flagged, task
 from tests.sources.reading import imported, remarks, workers
 from tests.stand_in import recording
 
@@ -169,3 +170,10 @@ def test_an_inspection_keeps_groups_that_scale():
     live = json.dumps([{"worker_name": f"celery@pod-{n}", "queues": ["default"]} for n in range(3)])
     merged = imported(live, onto=document(dag("d", task("t")), workers=groups))
     assert [(group.name, group.max_replicas) for group in merged.plan.workers] == [("gpu", 2), ("main", 9)]
+
+
+def test_a_queue_that_keda_does_not_count_is_flagged_until_it_does():
+    values, tasks = sample("values-official-keda.yaml"), "dag_id,task_id,queue\nd,bill,invoices\nd,other,default"
+    assert flagged(review(imported(values, tasks).plan), "queued-timeout") == ["d/bill"]
+    mended = values.replace("'default'", "'invoices' OR queue = 'default'")
+    assert not flagged(review(imported(values, tasks, mended).plan), "queued-timeout")

@@ -32,3 +32,9 @@ def test_the_command():
     found = json.loads(slotwise("triage", plan, URL, "--state", "scheduled", "--format", "json").stdout)
     assert (found["boundary"], found["more_workers_help"]) == ("never-fits", False)
     assert slotwise("triage", plan, "https://airflow.example/home").returncode == 2
+
+
+def test_a_mistyped_task_is_not_given_default_routing(api, plan):
+    case = api.post(f"/api/v1/plans/{plan.pk}/cases/", {"url": URL.replace("build", "biuld"), "state": "queued"}).json()
+    assert case["boundary"] == "not-enough-evidence"
+    assert "Did you mean finance/build?" in case["because"][0]
