@@ -131,7 +131,7 @@ def use_by_hour(rows: list[dict[str, Any]], start: str) -> Figure:
         "zmin": 0,
         "zmax": 1,
         "ygap": 2,
-        "colorbar": {"tickformat": ".0%", "thickness": 10, "outlinewidth": 0},
+        "showscale": False,  # Plotly's colour bar sets a style attribute, which the content security policy refuses.
         "hovertemplate": "%{y}<br>%{x|%a %H}:00, %{z:.0%} in use<extra></extra>",
     }
     return figure(

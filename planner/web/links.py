@@ -1,6 +1,7 @@
 """Addresses of pages. Names travel in the query string, where any text is safe."""
 
 import json
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlencode
 
@@ -23,9 +24,14 @@ HOMES = {
 }
 
 
+@lru_cache(maxsize=1024)
+def _path(name: str, *args: Any) -> str:
+    return reverse(name, args=args)
+
+
 def page(name: str, plan: Plan, /, *args: Any, **query: Any) -> str:
     stated = {key: value for key, value in query.items() if value not in (None, "")}
-    return reverse(name, args=[plan.pk, *args]) + (f"?{urlencode(stated)}" if stated else "")
+    return _path(name, plan.pk, *args) + (f"?{urlencode(stated)}" if stated else "")
 
 
 def add_form(plan: Plan, kind: str, values: dict[str, Any], back: str = "") -> str:

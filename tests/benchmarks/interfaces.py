@@ -1,6 +1,7 @@
 """Each page, endpoint and command at three sizes: `python -m tests.benchmarks.interfaces [--shape S] [--only W]`."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -59,6 +60,7 @@ def changes(shape, api):
     def import_all(name):
         times, ids, catching_up = [], [], []
         for plan in plans:
+            api.get("/healthz")  # Let the server finish collecting the last plan's garbage.
             answer = api.post("/api/v1/plans/import/", content=json.dumps(plan)).raise_for_status()
             times.append(answer.elapsed.total_seconds())
             ids.append(answer.json()["id"])
@@ -68,6 +70,7 @@ def changes(shape, api):
         return ids
 
     plans = [generate(shape, size) for size in SIZES]
+    gc.freeze()  # The stock import should not pay for collecting the plans that this process holds.
     line("stock DRF", theirs := [timed(partial(stock.store, json.dumps(plan).encode())) for plan in plans])
     import_all("first import")
     for plan in plans:
