@@ -29,9 +29,13 @@ def shown(name: str) -> str:
     return f'"{name}"' if not name or any(letter.isspace() for letter in name) else name
 
 
-def resource_name(state: str, resource: str) -> str:
+def resource_kind(state: str) -> str:
     """A wait in `scheduled` is for a pool, and one in `queued` for a queue."""
-    return f"{'pool' if state == 'scheduled' else 'queue'} {shown(resource)}"
+    return "pool" if state == "scheduled" else "queue"
+
+
+def resource_name(state: str, resource: str) -> str:
+    return f"{resource_kind(state)} {shown(resource)}"
 
 
 def spreadsheet_text(cell: object) -> object:

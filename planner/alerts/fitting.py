@@ -50,7 +50,7 @@ def fit(history: pl.DataFrame, plan: Plan, zones: Mapping[Any, str], basis: Basi
     incidents = [(i.start.timestamp(), i.end.timestamp()) for i in plan.incidents] if basis == "history" else []
     every = [own for waits in waits_by_resource(history) if len((own := waits.only(waits.end >= times[0])).end)]
     days = (times[-1] - times[0]) / 86400
-    suspects = _unmarked_incidents(every, times, incidents, int(plan.false_pages_per_week * days / 14))
+    suspects = _unmarked_incidents(every, incidents, int(plan.false_pages_per_week * days / 14))
     resources = [
         _observe(waits, times, zones.get((waits.state, waits.resource), "UTC"), incidents, suspects) for waits in every
     ]
@@ -73,9 +73,7 @@ def _outside(waits: Waits, incidents: list[tuple[float, float]]) -> Any:
     return kept
 
 
-def _unmarked_incidents(
-    every: list[Waits], times: Any, marked: list[tuple[float, float]], most: int
-) -> list[tuple[float, float]]:
+def _unmarked_incidents(every: list[Waits], marked: list[tuple[float, float]], most: int) -> list[tuple[float, float]]:
     """Days that stand far above all others. As each would be a false page, the budget limits how many are left out."""
     suspects: list[tuple[float, float]] = []
     while len(suspects) < min(most, 10):

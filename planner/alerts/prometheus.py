@@ -11,6 +11,7 @@ import yaml
 from planner.alerts.ages import EPOCH_MINUTE, STATES, utc_offset
 from planner.alerts.gauges import AGE, POLL_AGE, SINCE_START
 from planner.alerts.model import WEEK_MINUTES, Alert, Levels, Suggestions
+from planner.wording import resource_kind
 
 CLOCK = "slotwise:minute_of_week"
 STALE_AFTER = 300
@@ -97,8 +98,6 @@ def _rules(alert: Alert, selector: str, plan: str, link: str) -> Iterator[dict[s
     ]
     for name, severity, condition in conditions:
         if expression := _by_window(alert, plan, condition):
-            summary = (
-                f"{'Pool' if alert.state == 'scheduled' else 'Queue'} {{{{ $labels.resource }}}} {SUMMARIES[name]}"
-            )
+            summary = f"{resource_kind(alert.state).title()} {{{{ $labels.resource }}}} {SUMMARIES[name]}"
             annotations = {"summary": summary} | ({"oldest_attempt": link} if link else {})
             yield {"alert": name, "expr": expression, "labels": {"severity": severity}, "annotations": annotations}

@@ -9,8 +9,8 @@ from planner.alerts.model import Window
 from planner.plan.parts import with_defaults
 from planner.store import models
 from planner.web import links
-from planner.web.tags import alert_flags, badge, gauge, number, resource_kind, spaces
-from planner.wording import count, span
+from planner.web.tags import alert_flags, badge, gauge, number, spaces
+from planner.wording import count, resource_kind, span
 
 ONE_LINE = {"td": {"class": "one-line"}}
 

@@ -21,6 +21,7 @@ from planner.web import diffs, links, suggestions
 register = template.Library()
 register.filter("role", lambda user: role_of(user).name)
 register.filter("count", wording.count)
+register.filter("resource_kind", wording.resource_kind)
 register.simple_tag(links.page, name="page")
 register.simple_tag(suggestions.in_use, name="names_in_use")
 
@@ -91,11 +92,6 @@ def ticks(text: str) -> SafeString:
     """Show `this` as code."""
     pieces = enumerate(text.split("`"))
     return format_html_join("", "{}", ((format_html("<code>{}</code>", p) if n % 2 else p,) for n, p in pieces))
-
-
-@register.filter
-def resource_kind(state: str) -> str:
-    return "pool" if state == "scheduled" else "queue"
 
 
 @register.filter

@@ -6,13 +6,14 @@ import sys
 import pytest
 
 from tests.helpers import DATA
+from tests.servers import SLOTWISE
 from tests.stand_in import TOKEN, StandIn, serving
 
 FIVE_SLOTS = DATA / "cases" / "five-slots-and-reports.yaml"
 
 
 def slotwise(*arguments, **options):
-    return subprocess.run([sys.executable, "-m", "planner", *arguments], capture_output=True, text=True, **options)
+    return subprocess.run([*SLOTWISE, *arguments], capture_output=True, text=True, **options)
 
 
 def test_check_prints_json_alone_and_exits_with_1():

@@ -8,7 +8,7 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from tests.servers import environment, free_port, running
+from tests.servers import SLOTWISE, environment, free_port, running
 
 ROOT = Path(__file__).parents[2]
 SETUP_LINK = r"http://127\.0\.0\.1:\d+/setup/\S+"
@@ -37,7 +37,7 @@ def try_as_a_new_user(slotwise, folder):
 
 
 def test_serve_sets_everything_up(tmp_path):
-    try_as_a_new_user([sys.executable, "-m", "planner"], tmp_path)
+    try_as_a_new_user(SLOTWISE, tmp_path)
 
 
 def test_runserver_prints_the_setup_link(tmp_path):

@@ -1,14 +1,13 @@
 import json
 import os
 import subprocess
-import sys
 import time
 from urllib.request import urlopen
 
 import pytest
 
 from tests.real_airflow.environments import NEWEST, airflow_python
-from tests.servers import free_port, running
+from tests.servers import SLOTWISE, free_port, running
 
 pytestmark = pytest.mark.airflow
 
@@ -25,9 +24,7 @@ POOLS = "pools: [{name: warehouse, slots: 4}, {name: endless, slots: -1, include
 
 
 def slotwise(*arguments, **options):
-    return subprocess.run(
-        [sys.executable, "-m", "planner", *arguments], stdout=subprocess.PIPE, text=True, **options
-    ).stdout
+    return subprocess.run([*SLOTWISE, *arguments], stdout=subprocess.PIPE, text=True, **options).stdout
 
 
 def wait_for(url):
