@@ -4,7 +4,7 @@ from django.urls import include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from planner.api import jobs, plans, results, sources, triage
+from planner.api import connection, history, jobs, plans, results, sources, triage
 from planner.api.errors import refusal
 from planner.api.parts import part_urls
 from planner.plan.problems import Problem
@@ -28,10 +28,10 @@ within_plan = [
     path("revisions/<int:number>/restore/", plans.Restore.as_view()),
     path("export/pools/", sources.AirflowPools.as_view()),
     path("sources/", sources.Sources.as_view()),
-    path("connection/", sources.Connection.as_view()),
+    path("connection/", connection.Connection.as_view()),
     path("sync/", jobs.Sync.as_view()),
-    path("history/", sources.History.as_view()),
-    path("history/waits/", sources.ObservedWaits.as_view()),
+    path("history/", history.History.as_view()),
+    path("history/waits/", history.ObservedWaits.as_view()),
     path("jobs/", jobs.Jobs.as_view()),
     path("jobs/<int:job_id>/", jobs.OneJob.as_view()),
     path("verdicts/<path:key>/", results.OneVerdict.as_view()),

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from planner.sources.airflow.attempt import fill_in
-from planner.sources.airflow.client import AirflowError
 from planner.store import models, plans
-from planner.store.connections import opened
+from planner.store.live_evidence import ask_airflow
 from planner.triage.diagnosis import diagnose
 from planner.triage.evidence import identified
 from planner.triage.ticket import as_markdown
@@ -13,13 +11,8 @@ from planner.triage.ticket import as_markdown
 
 def open_case(plan: models.Plan, stated: dict[str, Any], author: str) -> models.Case:
     """If Airflow cannot be reached, the case is made from what was stated, and says so."""
-    evidence, live_error = identified(stated), ""
-    if connection := models.Connection.objects.filter(plan=plan).first():
-        try:
-            with opened(connection) as client:
-                evidence = identified(fill_in(client, evidence))
-        except AirflowError as error:
-            live_error = str(error)
+    live = ask_airflow(plan, identified(stated))
+    evidence, live_error = identified(live.evidence), live.error
     diagnosis = diagnose(plans.load(plan), evidence)
     if live_error:
         diagnosis["because"].append(f"Airflow could not be asked: {live_error}")

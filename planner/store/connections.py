@@ -1,10 +1,9 @@
-"""A plan's connection to a live Airflow, and syncing from it."""
+"""A plan's connection to a live Airflow."""
 
 import base64
 import hashlib
 import json
 import os
-import time
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from typing import Any
@@ -12,19 +11,10 @@ from typing import Any
 from cryptography.fernet import Fernet, InvalidToken
 from django.db import transaction
 
-from planner.plan.parts import change_json
-from planner.rules.report import headline
 from planner.sources.airflow.client import AirflowError, Client, Credentials, check_url, connect
-from planner.sources.airflow.deployment import Progress, read_deployment
 from planner.store import models
 from planner.store.data_dir import secret
-from planner.store.plans import Edit, Missing
-from planner.store.sources import import_sources
-
-FIRST_SYNC_DAYS = 30
-# Each sync rereads this much history, in case the two clocks differ.
-OVERLAP = 600
-MOST_CHANGES = 100
+from planner.store.plans import Missing
 
 
 def _cipher() -> Fernet:
@@ -68,30 +58,3 @@ def opened(connection: models.Connection) -> AbstractContextManager[Client]:
     except InvalidToken:
         raise AirflowError("The credentials were encrypted with another key. Enter them again.") from None
     return connect(url, Credentials(**credentials))
-
-
-def sync(job: models.Job, progress: Progress) -> dict[str, Any]:
-    """Nothing is saved until everything has been read."""
-    plan, preview, started = job.plan, job.arguments["dry_run"], time.time()
-    connection = connection_of(plan)
-    unchanged = models.Connection.objects.filter(pk=connection.pk, url=connection.url)
-    since = connection.history_until or started - min(FIRST_SYNC_DAYS, plan.history_days) * 86400
-    try:
-        with opened(connection) as client:
-            pools = list(models.Pool.objects.filter(plan=plan).values_list("key", flat=True))
-            fragment = read_deployment(client, since - OVERLAP, progress, pools)
-    except AirflowError as error:
-        unchanged.update(error=str(error))
-        raise
-    progress(0.95, "Checking the plan")
-    imported = import_sources(Edit(plan, job.author, dry_run=preview), [fragment])
-    unchanged.update(error="", **({} if preview else {"history_until": started}))
-    outcome = imported.outcome
-    return {
-        "summary": headline(outcome.review.tally()),
-        "revision": outcome.revision and outcome.revision.number,
-        "change_count": len(outcome.changes),
-        "changes": [change_json(change) for change in outcome.changes[:MOST_CHANGES]],
-        "effects": outcome.effects,
-        "sources": imported.sources(),
-    }

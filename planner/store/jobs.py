@@ -27,7 +27,7 @@ from planner.store.rows import code_stamp, stamp
 log = logging.getLogger(__name__)
 # Named, not imported, because some of them load a compiler.
 RUNNERS = {
-    "sync": "connections.sync",
+    "sync": "syncing.sync",
     "upgrade": "previews.upgrade",
     "replay": "previews.replay",
     "forecast": "forecasts.forecast",

@@ -6,14 +6,13 @@ from typing import Any
 import polars as pl
 from django.utils import timezone
 
-from planner.history import attempts
 from planner.plan import schema
 from planner.plan.parts import KINDS, SETTINGS, Parts, split
 from planner.sources.files import history_of
 from planner.sources.fragment import Fragment, open_questions
 from planner.sources.merge import blank, merge
 from planner.store import history, models
-from planner.store.plans import WHOLE_PLAN, Edit, Outcome, locked, note_whole_import, outdate_capacity, review_again
+from planner.store.plans import WHOLE_PLAN, Edit, Outcome, locked, note_whole_import, outdate_capacity
 from planner.wording import count, listing
 
 
@@ -126,18 +125,3 @@ def origins(plan: models.Plan, kind: str, key: str) -> list[models.Source]:
         for source in plan.sources.defer("learnt")
         if source.kind == WHOLE_PLAN or (kind in source.covers and (kind == "settings" or key in source.covers[kind]))
     ]
-
-
-def expire_history(plan: models.Plan) -> None:
-    with locked(plan):
-        update = history.Update(plan, attempts.none())
-        if update.changed:
-            update.save(plan, update.frame())
-            review_again(plan)
-
-
-def keep_history_for(plan: models.Plan, days: int) -> None:
-    with locked(plan):
-        plan.history_days = days
-        plan.save(update_fields=["history_days"])
-        expire_history(plan)

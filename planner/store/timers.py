@@ -8,7 +8,7 @@ from huey import crontab
 from huey.contrib.djhuey import db_periodic_task, db_task
 
 from planner.alerts.ages import STEP
-from planner.store import jobs, models, polling, sources
+from planner.store import jobs, models, polling, retention
 
 
 @db_task(expires=2 * STEP, priority=10)
@@ -42,4 +42,4 @@ def every_minute() -> None:
 @db_periodic_task(crontab(minute="7"), expires=3600)
 def expire_history() -> None:
     for plan in models.Plan.objects.filter(history__isnull=False).distinct():
-        sources.expire_history(plan)
+        retention.expire_history(plan)

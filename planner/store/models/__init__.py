@@ -1,6 +1,8 @@
 # ruff: noqa: F401
 from planner.store.models.access import ApiToken
 from planner.store.models.cases import Case
+from planner.store.models.connections import Connection, Gauge, Waiting
+from planner.store.models.history import HistoryDay, ObservedWait
 from planner.store.models.jobs import DagForecast, Job
 from planner.store.models.plans import (
     PART_MODELS,
@@ -29,4 +31,4 @@ from planner.store.models.results import (
     PoolUse,
     QueueUse,
 )
-from planner.store.models.sources import Connection, Gauge, HistoryDay, ObservedWait, Source, Waiting
+from planner.store.models.sources import Source

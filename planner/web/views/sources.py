@@ -1,9 +1,8 @@
-"""Where a plan comes from: importing, the connection to Airflow, and history."""
+"""Where a plan comes from: importing files, and syncing from Airflow."""
 
 import io
 from typing import Any
 
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
@@ -15,13 +14,10 @@ from planner.plan.problems import BadInput, Problem
 from planner.rules.report import headline
 from planner.sources.files import Upload, read_files
 from planner.sources.pools import for_airflow
-from planner.store import connections, history, jobs, models, plans, sources, timers
-from planner.store.options import ConnectionOptions, Retention
-from planner.store.roles import admin_only
-from planner.web import charts, links, tables
-from planner.web.forms.options import OptionsForm
+from planner.store import connections, jobs, models, plans, sources
+from planner.web import links
 from planner.web.forms.plans import ImportForm
-from planner.web.views.base import plan_view, saved, show, table_of
+from planner.web.views.base import plan_view, saved, show
 from planner.web.views.plans import attachment
 
 
@@ -79,36 +75,6 @@ def source_list(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     )
 
 
-@admin_only
-@plan_view
-def connection(request: HttpRequest, plan: models.Plan) -> HttpResponse:
-    current = models.Connection.objects.filter(plan=plan).first()
-    if current and "disconnect" in request.POST:
-        current.delete()
-        messages.info(request, "Disconnected. The credentials are deleted; the plan is as it was.")
-        return redirect(links.page("sources", plan))
-    form = OptionsForm(ConnectionOptions, request.POST or None, connections.public(current) if current else {})
-    with form.catching():
-        if options := form.options():
-            timers.poll_now(connections.set_connection(plan, **options))
-            if "preview" in request.POST:
-                return _sync(request, plan, dry_run=True)
-            return redirect(links.page("sources", plan))
-    return show(request, plan, "sources", "connection", form=form, connection=current)
-
-
-def _sync(request: HttpRequest, plan: models.Plan, dry_run: bool) -> HttpResponse:
-    connections.connection_of(plan)
-    job = jobs.start(plan, "sync", {"dry_run": dry_run}, request.user.get_username())
-    return redirect(links.page("job", plan, job.pk))
-
-
-@require_POST
-@plan_view
-def sync(request: HttpRequest, plan: models.Plan) -> HttpResponse:
-    return _sync(request, plan, dry_run="preview" in request.POST)
-
-
 @plan_view
 def airflow_pools(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     pools = for_airflow(models.Pool.objects.filter(plan=plan).order_by("id").values_list("data", flat=True))
@@ -118,23 +84,13 @@ def airflow_pools(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     )
 
 
+def start_sync(request: HttpRequest, plan: models.Plan, dry_run: bool) -> HttpResponse:
+    connections.connection_of(plan)
+    job = jobs.start(plan, "sync", {"dry_run": dry_run}, request.user.get_username())
+    return redirect(links.page("job", plan, job.pk))
+
+
+@require_POST
 @plan_view
-def observed(request: HttpRequest, plan: models.Plan) -> HttpResponse:
-    form = OptionsForm(Retention, request.POST or None, {"keep_days": plan.history_days})
-    if options := form.options():
-        sources.keep_history_for(plan, options["keep_days"])
-        return redirect(request.path)
-    waits = models.ObservedWait.objects.filter(plan=plan)
-    worst = waits.order_by("-p95", "key").first()
-    chosen = waits.filter(key=request.GET.get("key", "")).first() or worst
-    return show(
-        request,
-        plan,
-        "history",
-        form=form,
-        size=history.size(plan),
-        worst=worst,
-        chosen=chosen,
-        chart=chosen and charts.observed_waits(chosen),
-        table=table_of(request, tables.ObservedWaits, waits.defer("series"), plan),
-    )
+def sync(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    return start_sync(request, plan, dry_run="preview" in request.POST)

@@ -1,0 +1,32 @@
+"""The waits that history shows, and how long it is kept."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from planner.store import history, models, retention
+from planner.store.options import Retention
+from planner.web import charts, tables
+from planner.web.forms.options import OptionsForm
+from planner.web.views.base import plan_view, show, table_of
+
+
+@plan_view
+def observed(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    form = OptionsForm(Retention, request.POST or None, {"keep_days": plan.history_days})
+    if options := form.options():
+        retention.keep_history_for(plan, options["keep_days"])
+        return redirect(request.path)
+    waits = models.ObservedWait.objects.filter(plan=plan)
+    worst = waits.order_by("-p95", "key").first()
+    chosen = waits.filter(key=request.GET.get("key", "")).first() or worst
+    return show(
+        request,
+        plan,
+        "history",
+        form=form,
+        size=history.size(plan),
+        worst=worst,
+        chosen=chosen,
+        chart=chosen and charts.observed_waits(chosen),
+        table=table_of(request, tables.ObservedWaits, waits.defer("series"), plan),
+    )
