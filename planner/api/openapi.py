@@ -119,7 +119,13 @@ SCHEMAS = {
     "Outcome": record(**OUTCOME),
     "Imported": record(id=maybe(WHOLE), name=TEXT, created=FLAG, **OUTCOME, **SUMMARY, findings=many(ref("Finding"))),
     "Revision": record(
-        number=WHOLE, author=TEXT, created_at=TEXT, summary=TEXT, change_count=WHOLE, effects=ref("Effects")
+        number=WHOLE,
+        author=TEXT,
+        created_at=TEXT,
+        summary=TEXT,
+        change_count=WHOLE,
+        effects=ref("Effects"),
+        overruled=many(TEXT),
     ),
 }
 

@@ -25,10 +25,10 @@ class PartEndpoint(Endpoint):
         dag = {"dag_id": key.partition("/")[0]} if self.kind == "task" else {}
         return dag | with_defaults(self.kind, data)
 
-    def save(self, key: str | None, merge: Callable[[Data, Data], Data]) -> Response:
+    def save(self, key: str | None, merge: Callable[[Data, Data], Data], is_patch: bool = False) -> Response:
         sent = body_mapping(self.request)
         dag_id = self._take_dag(key, sent) if self.kind == "task" else ""
-        outcome = self.edit.put(self.kind, key, lambda current: merge(current, sent), dag_id)
+        outcome = self.edit.put(self.kind, key, lambda current: merge(current, sent), dag_id, sent if is_patch else ())
         assert outcome.part
         answer = self.part_json(*outcome.part) | {"outcome": self.outcome_json(outcome)}
         return Response(answer, 201 if key is None and outcome.revision else 200)
@@ -56,12 +56,18 @@ class Editable(PartEndpoint):
 
     def put(self, request: Request, plan_id: int, key: str = "") -> Response:
         """Replace every field. One that is left out goes back to its default."""
+        return self.save(key, self._replacement)
+
+    def _replacement(self, current: Data, sent: Data) -> Data:
         names = KINDS[self.kind].key_fields if self.kind in KINDS else ("name",)
-        return self.save(key, lambda current, sent: {n: current[n] for n in names if n in current} | sent)
+        # A GET writes every default out, and sending those back does not state them.
+        defaults = {name: value for name, value in with_defaults(self.kind, current).items() if name not in current}
+        stated = {name: value for name, value in sent.items() if name not in defaults or value != defaults[name]}
+        return {name: current[name] for name in names if name in current} | stated
 
     def patch(self, request: Request, plan_id: int, key: str = "") -> Response:
         """Change the fields that are sent. Null puts one back to its default."""
-        return self.save(key, lambda current, sent: current | sent)
+        return self.save(key, lambda current, sent: current | sent, is_patch=True)
 
 
 class OnePart(Editable):

@@ -50,7 +50,9 @@ class Plans(Importing):
     @documented("create_plan", ref("Imported"), body=ref("Plan"), statuses=(201,))
     def post(self, request: Request) -> Response:
         """Create a plan. A name that is taken is refused."""
-        return self.imported(plans.create_plan(read_plan(body_text(request)), self.author, self.flag("dry_run")))
+        source = body_text(request)
+        proposal = validate_text(document := text.load(source), source)
+        return self.imported(plans.create_plan(proposal, self.author, self.flag("dry_run"), document))
 
 
 class Import(Importing):
@@ -62,10 +64,10 @@ class Import(Importing):
         if (
             not document.get("name")
             and plans.named(proposal.name).pk
-            and plans.import_plan(proposal, "", dry_run=True).changes
+            and plans.import_plan(proposal, "", dry_run=True, document=document).changes
         ):
             raise BadInput.because(f"Give the plan a name. Without one it would replace {proposal.name!r}.", ("name",))
-        return self.imported(plans.import_plan(proposal, self.author, self.base, self.flag("dry_run")))
+        return self.imported(plans.import_plan(proposal, self.author, self.base, self.flag("dry_run"), document))
 
 
 class Check(Endpoint):
@@ -104,7 +106,7 @@ class Export(Endpoint):
 class Revisions(Endpoint):
     @lists("list_revisions", ref("Revision"))
     def get(self, request: Request, plan_id: int) -> Response:
-        fields = ("number", "author", "created_at", "summary", "change_count", "effects")
+        fields = ("number", "author", "created_at", "summary", "change_count", "effects", "overruled")
         return self.paged(self.plan.revisions.values(*fields), dict)
 
 
@@ -112,7 +114,8 @@ class Changes(Endpoint):
     @lists("list_changes", ref("Change"))
     def get(self, request: Request, plan_id: int, number: int) -> Response:
         """Each part that the revision changed, before and after."""
-        return self.paged(get_object_or_404(self.plan.revisions, number=number).changes.all(), change_json)
+        revision = get_object_or_404(self.plan.revisions, number=number)
+        return self.paged(revision.changes.filter(is_quiet=False), change_json)
 
 
 class Restore(Endpoint):

@@ -13,16 +13,18 @@ from planner.api.base import Endpoint
 from planner.api.openapi import (
     DRY_RUN,
     IF_MATCH,
+    changes_plan,
     documented,
     many,
     record,
     ref,
 )
 from planner.api.plans import Importing
+from planner.layers.readings import REQUEST_BODY
 from planner.plan.problems import BadInput
 from planner.sources.files import Upload, read_files
-from planner.sources.pools import for_airflow
-from planner.store import models, sources
+from planner.sources.intake import Intake
+from planner.store import sources
 
 FILES = {"type": "object", "properties": {"files": many({"type": "string", "format": "binary"})}}
 
@@ -34,7 +36,7 @@ class OneFile(BaseParser):
         file = tempfile.TemporaryFile()  # noqa: SIM115  It lasts as long as the request.
         shutil.copyfileobj(stream, file)
         file.seek(0)
-        return {"body": Upload("request body", file)}
+        return {"body": Upload(REQUEST_BODY, file)}
 
 
 class Sources(Importing):
@@ -43,8 +45,7 @@ class Sources(Importing):
 
     @documented("list_sources", record(results=many(ref("Source"))))
     def get(self, request: Request, plan_id: int) -> Response:
-        fields = ("kind", "name", "read_at", "summary", "notes", "unknown")
-        return Response({"results": [{f: getattr(source, f) for f in fields} for source in sources.listed(self.plan)]})
+        return Response({"results": sources.listed(self.plan)})
 
     @documented(
         "import_sources",
@@ -53,7 +54,7 @@ class Sources(Importing):
         parameters=[DRY_RUN, IF_MATCH, OpenApiParameter("airflow_version", str)],
     )
     def post(self, request: Request, plan_id: int) -> Response:
-        """Merge files into the plan. Send several as a form, or one as the whole body."""
+        """Lay files over the plan. Send several as a form, or one as the whole body."""
         edit, data = self.edit, dict(request.data)
         uploads = [
             Upload(str(file.name), file.file) for _, files in request.FILES.lists() for file in files if file.file
@@ -61,16 +62,22 @@ class Sources(Importing):
         uploads += [value for value in data.values() if isinstance(value, Upload)]
         if not uploads:
             raise BadInput.because("No file was sent.")
-        files = read_files(uploads)
-        fragments = files.fragments(request.query_params.get("airflow_version"), self.plan.settings.get("version"))
-        imported = sources.import_sources(edit, fragments, files.plan)
+        intake = Intake(read_files(uploads), version=request.query_params.get("airflow_version"))
+        imported = sources.import_sources(edit, intake)
         response = self.imported(imported.outcome)
-        response.data["sources"] = imported.sources()
+        response.data["sources"] = imported.sources
         return response
+
+
+class OneSource(Endpoint):
+    @changes_plan("forget_source", ref("Outcome"))
+    def delete(self, request: Request, plan_id: int, source_id: int) -> Response:
+        """Take away what this source says. What other sources and people say shows again."""
+        return Response(self.outcome_json(sources.forget(self.edit, source_id)))
 
 
 class AirflowPools(Endpoint):
     @documented("export_pools", {"type": "object"})
     def get(self, request: Request, plan_id: int) -> Response:
         """The pools, as the file that `airflow pools import` reads."""
-        return Response(for_airflow(models.Pool.objects.filter(plan=self.plan).values_list("data", flat=True)))
+        return Response(sources.pools_for_airflow(self.plan))

@@ -6,25 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from planner.plan import text
-from planner.plan.parts import KINDS, SETTINGS, Parts, join, split
+from planner.plan.parts import KINDS
 from planner.plan.problems import BadInput, Location
-from planner.plan.read import read_plan, validate
+from planner.plan.read import read_plan, validate_text
 from planner.plan.schema import Plan
 from planner.rules.finding import SEVERITIES, Finding
 from planner.rules.report import finding_json
 from planner.rules.review import Review, review
+from planner.sources.plan_files import PlanFile
 
 # The field of a task that each rule is about, so that an annotation lands on that line.
 FIELDS = {"exceeds-pool": "pool_slots", "exceeds-worker": "pool_slots", "missing-pool": "pool", "no-worker": "queue"}
 FIELDS |= {"unknown-executor": "executor", "missing-requirement": "requires", "no-triggerer": "sensor"}
 FIELDS |= {"exceeds-budget": "uses", "retry-mismatch": "retry_on", "futile-retry": "failures"}
-
-
-@dataclass
-class PlanFile:
-    name: str
-    content: bytes
-    plan: Plan
 
 
 @dataclass
@@ -42,34 +36,31 @@ def check_files(files: Sequence[BinaryIO]) -> list[Checked]:
     for file in files:
         content = file.read(text.MAX_BYTES + 1)
         try:
-            plan = read_plan(content)
-            plans.setdefault(plan.name, []).append(PlanFile(file.name, content, plan))
+            source = text.decode(content)
+            document = text.load(source)
+            if len(files) == 1:
+                own = PlanFile(file.name, source, document, validate_text(document, source))
+            else:
+                own = PlanFile.of(file.name, document, source, is_alone=False)
+            plans.setdefault(own.plan.name, []).append(own)
         except BadInput:
             others.append((file.name, content))  # If it is a faulty plan, reading it as a source says so.
     if len(plans) > 1 and (shared := plans.pop(Plan().name, None)):
         plans = {name: shared + own for name, own in plans.items()}
+    if len(files) == 1 and plans:
+        return [Checked(review(own.plan), [own], own.name)]
     groups = list(plans.values()) or [[]]
     return [Checked(review(_combined(own, others)), own, own[0].name if own else files[0].name) for own in groups]
 
 
 def _combined(files: list[PlanFile], others: list[tuple[str, bytes]]) -> Plan:
-    if len(files) == 1 and not others:
-        return files[0].plan
-    parts: Parts = {SETTINGS: {"name": Plan().name}}
-    partial = {"pools", "workers"}
-    for file in files:
-        own = split(file.plan)
-        partial &= set(own[SETTINGS].get("partial", ()))
-        parts |= own | {SETTINGS: parts[SETTINGS] | own[SETTINGS]}
-    parts[SETTINGS]["partial"] = sorted(partial)
-    if not others:
-        return validate(join(parts))
-    from planner.sources.files import Upload, history_of, read_files
-    from planner.sources.merge import merge
+    from planner.cli.importing import combine
+    from planner.sources.files import Upload, read_files
+    from planner.sources.intake import Intake
 
     read = read_files([Upload(name, io.BytesIO(content)) for name, content in others])
-    fragments = read.fragments(plan_version=parts[SETTINGS].get("version"))
-    return merge(parts, fragments, history_of(fragments), {}).plan
+    read.plans += files
+    return combine(Intake(read)).plan
 
 
 def apply_baseline(checked: list[Checked], baseline: BinaryIO) -> None:
@@ -113,7 +104,7 @@ def places(checked: Checked) -> dict[Finding, tuple[str, int]]:
     for file in checked.files:
         index = dict(_locations(file.plan))
         located = {f: at for f in checked.review.findings if (at := _location(f, index))}
-        lines = text.find_lines(text.decode(file.content), list(located.values()))
+        lines = text.find_lines(file.text, list(located.values()))
         found |= {finding: (file.name, line or 1) for finding, line in zip(located, lines, strict=True)}
     return found
 

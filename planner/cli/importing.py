@@ -1,46 +1,74 @@
-"""`slotwise import`: merge files and a live Airflow into one plan."""
+"""Lay files and a live Airflow over each other, for the commands that keep no database."""
 
 import io
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import click
 import polars as pl
 
 from planner.cli.common import progress
-from planner.history import attempts
-from planner.plan.parts import KINDS, OWN_SETTINGS, SETTINGS, split, with_defaults
+from planner.layers.layer import Layer, Stack, dag_of
+from planner.layers.losses import mass_removal
+from planner.layers.overlay import resolve, voices
+from planner.layers.questions import open_questions
+from planner.layers.readings import accept
+from planner.layers.settle import Settled, settle
+from planner.plan.parts import KINDS, OWN_SETTINGS, SETTINGS, Data, describe, split, with_defaults
 from planner.plan.problems import BadInput
 from planner.plan.schema import Plan
 from planner.plan.write import to_document
+from planner.sources import learning
 from planner.sources.airflow.client import AirflowError, Client, Credentials, connect
-from planner.sources.airflow.deployment import read_deployment
-from planner.sources.files import Upload, history_of, read_files
-from planner.sources.fragment import Fragment, open_questions
-from planner.sources.merge import Merged, blank, merge
+from planner.sources.airflow.deployment import LiveReading, read_deployment
+from planner.sources.files import Files, Upload, read_files
+from planner.sources.intake import Intake, blank_stack, lay, lay_plan_file
+from planner.sources.plan_files import combined
+from planner.wording import listing
+
+# No source but a table gives these, so a plan file is where they live.
+ONLY_TYPED = (
+    "deadline",
+    "triggered_at",
+    "duration",
+    "waits_for",
+    "requires",
+    "uses",
+    "retry_on",
+    "provides",
+    "startup",
+)
+
+
+@dataclass
+class Combined:
+    plan: Plan
+    settled: Settled
+    stack: Stack
+    read: list[Layer]
+    history: pl.DataFrame | None
 
 
 def upload_of(file: BinaryIO) -> Upload:
     return Upload(file.name, file if file.seekable() else io.BytesIO(file.read()))
 
 
-def merged_plan(
-    files: Sequence[BinaryIO], url: str | None, version: str | None, history_days: int, history_out: BinaryIO | None
-) -> Merged:
+def combine(intake: Intake) -> Combined:
+    stack, history = blank_stack(Plan().name), intake.new_attempts()
+    read = lay(stack, intake, history)
+    settled = settle(stack)
+    order = combined(intake.files.plans) if intake.files.plans else ()
+    return Combined(settled.plan(order), settled, stack, read, history)
+
+
+def read_all(files: Sequence[BinaryIO], url: str | None, version: str | None, history_days: int) -> Intake:
     read = read_files(list(map(upload_of, files)))
-    base = split(read.plan) if read.plan else blank(Plan().name)
-    live = [_read_live(url, history_days, [key for kind, key in base if kind == "pool"])] if url else []
-    fragments = read.fragments(version, live[0].settings["version"] if live else None) + live
-    if version and live:
-        del live[0].settings["version"]
-    history = history_of(fragments)
-    merged = merge(base, fragments, history, {})
-    if history_out:
-        attempts.to_csv(attempts.none() if history is None else history).write_csv(history_out)
-    return merged
+    return Intake(read, _read_live(url, history_days, read) if url else None, version)
 
 
 @contextmanager
@@ -57,52 +85,81 @@ def live_airflow(url: str) -> Iterator[Client]:
         progress(1, "")
 
 
-def _read_live(url: str, history_days: int, pools: list[str]) -> Fragment:
+def _read_live(url: str, history_days: int, files: Files) -> LiveReading:
+    pools = [pool.name for file in files.plans for pool in file.plan.pools or ()]
     with live_airflow(url) as client:
         return read_deployment(client, time.time() - history_days * 86400 if history_days else None, progress, pools)
 
 
+def refuse_mass_removal(intake: Intake, result: Combined) -> None:
+    if intake.live and intake.files.plans:
+        removal = mass_removal(combined(intake.files.plans), result.settled.stated, is_first_sync=True)
+        if removal:
+            raise BadInput.because(f"{removal} Nothing was written. If they are really gone, add --allow-removals.")
+
+
 def read_history(file: BinaryIO) -> pl.DataFrame:
-    read = read_files([upload_of(file)])
-    if (history := history_of(read.ready)) is None:
+    history = Intake(read_files([upload_of(file)])).new_attempts()
+    if history is None:
         raise BadInput.because("This is not a history file.").in_file(file.name)
     return history
 
 
 def learnt_from(history: pl.DataFrame, plan: Plan) -> Plan:
     """The plan with its blank durations, widths and failure rates filled in."""
-    return merge(split(plan), [], history, {}).plan if plan.dags else plan
+    if not plan.dags:
+        return plan
+    stack = Stack()
+    lay_plan_file(stack, split(plan))
+    accept(stack, learning.from_history(history, stack))
+    return settle(stack).plan()
 
 
-def print_remarks(merged: Merged) -> None:
-    kinds = {fragment.kind for fragment in merged.fragments}
-    for fragment in merged.fragments:
-        unknown = open_questions(fragment.unknown, kinds, merged.parts[SETTINGS])
-        remarks = [*fragment.notes, *(f"Unknown: {what}. {how}" for what, how in unknown.items())]
-        if remarks:
-            click.secho(fragment.title, bold=True, err=True)
-        for remark in remarks:
-            click.echo(f"  {remark if remark.isprintable() else repr(remark)}", err=True)
+def print_remarks(result: Combined) -> None:
+    for layer in result.read:
+        unknown = open_questions(layer, result.stack)
+        print_notes(layer.title, [*layer.notes, *(f"Unknown: {what}. {how}" for what, how in unknown.items())])
+    print_notes("Plan file", _left_behind(result))
 
 
-def as_stated(merged: Merged) -> dict[str, Any]:
+def print_notes(title: str, notes: list[str]) -> None:
+    if notes:
+        click.secho(title, bold=True, err=True)
+    for note in notes:
+        click.echo(f"  {note if note.isprintable() else repr(note)}", err=True)
+
+
+def _left_behind(result: Combined) -> list[str]:
+    """A stored plan keeps typed values for a DAG that is away. A file has no place for them."""
+    stack, remaining = result.stack, result.settled.stated
+    typed = voices(Stack(held=stack.held, overruled=stack.overruled))
+    lost: dict[str, set[str]] = defaultdict(set)
+    for ref in stack.held.parts.keys() - remaining.keys():
+        if names := resolve(ref, typed).values.keys() & ONLY_TYPED:
+            with_its_dag = dag_of(ref) and ("dag", dag_of(ref)) not in remaining
+            lost[describe(("dag", dag_of(ref)) if with_its_dag else ref)].update(names)
+    return [
+        f"The {what} is gone, and with it: {listing(sorted(names), most=9)}. Keep the old file if it may return."
+        for what, names in sorted(lost.items())
+    ]
+
+
+def as_stated(result: Combined) -> dict[str, Any]:
     """Settings, pools and workers keep values that a source stated even where they equal the default."""
+    parts, document = result.settled.stated, to_document(result.plan)
 
-    def stated(kind: str, data: dict[str, Any]) -> dict[str, Any]:
+    def stated(kind: str, data: Data) -> Data:
         return {field: value for field, value in with_defaults(kind, data).items() if field in data}
 
-    document = to_document(merged.plan)
-    settings = stated("settings", merged.parts[SETTINGS])
-    lists = {
-        KINDS[kind].plural: [stated(kind, data) for ref, data in merged.parts.items() if ref[0] == kind]
-        for kind in ("pool", "worker")
-        if KINDS[kind].plural in document
-    }
+    settings = {name: value for name, value in stated("settings", parts[SETTINGS]).items() if name not in OWN_SETTINGS}
     start = {key: document.pop(key) for key in ("version", "name", "partial") if key in document}
-    return (
-        start
-        | {"airflow": {}}
-        | document
-        | lists
-        | {"airflow": {k: v for k, v in settings.items() if k not in OWN_SETTINGS}}
-    )
+    for kind in ("pool", "worker"):
+        plural = KINDS[kind].plural
+        if plural in document:
+            document[plural] = [stated(kind, parts[kind, entry["name"]]) for entry in document[plural]]
+    for dag in document.get("dags", ()):
+        for task in dag.get("tasks", ()):
+            if parts["task", f"{dag['dag_id']}/{task['task_id']}"].get("map_count") == 1:
+                task["map_count"] = 1  # Without it, the next import would learn a width.
+    document.pop("airflow", None)
+    return start | {"airflow": settings} | document

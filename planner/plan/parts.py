@@ -1,9 +1,12 @@
 """A plan taken apart into named parts, which is how it is stored, compared and edited."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any, NamedTuple
 
 from planner.plan import schema
+from planner.plan.problems import BadInput, Problem
 from planner.plan.read import fill_defaults
 from planner.plan.write import MAYBE_PARTIAL, to_document
 
@@ -56,6 +59,25 @@ def with_defaults(kind: str, data: Data) -> Data:
     return {key: value for key, value in fill_defaults(KINDS[kind].schema, dict(data)).items() if key != "tasks"}
 
 
+def checked(kind: str, stated: Data) -> Data:
+    """Some of a part's fields, validated and written in their one form. A None stays."""
+    stand_ins: Data = dict.fromkeys(KINDS[kind].key_fields, "any") if kind in KINDS else {}
+    if kind == "pool":
+        stand_ins["slots"] = 0
+    if kind == "worker":
+        stand_ins["replicas"] = 0
+    full = with_defaults(kind, stand_ins | {name: value for name, value in stated.items() if value is not None})
+    return {name: None if value is None else full[name] for name, value in stated.items()}
+
+
+def checked_part(ref: Ref, stated: Data) -> Data:
+    """As `checked`, with the part's name in each problem."""
+    try:
+        return checked(ref[0], stated)
+    except BadInput as error:
+        raise BadInput([Problem(p.message, (describe(ref), *p.location)) for p in error.problems]) from None
+
+
 def split(plan: schema.Plan) -> Parts:
     document = to_document(plan)
     settings = {key: document[key] for key in OWN_SETTINGS if key in document} | document.get("airflow", {})
@@ -69,6 +91,39 @@ def split(plan: schema.Plan) -> Parts:
             for task in data.pop("tasks", ()):
                 parts["task", f"{key}/{task['task_id']}"] = task
     return parts
+
+
+def split_as_stated(plan: schema.Plan, document: Data) -> Parts:
+    """As `split`, but a value that the plan's document states is kept even where it equals the default."""
+    parts = split(plan)
+    own_settings = {key: document[key] for key in OWN_SETTINGS if key in document}
+    _add_stated_defaults(parts, SETTINGS, own_settings | (document.get("airflow") or {}))
+    for kind in TOP_LEVEL:
+        for entry, part in zip(document.get(kind.plural) or (), getattr(plan, kind.plural) or (), strict=True):
+            key = kind.key({name: getattr(part, name) for name in kind.key_fields})
+            _add_stated_defaults(parts, (kind.name, key), entry)
+            for task_entry, task in zip(entry.get("tasks") or (), getattr(part, "tasks", ()), strict=True):
+                _add_stated_defaults(parts, ("task", f"{key}/{task.task_id}"), task_entry)
+    return parts
+
+
+def _add_stated_defaults(parts: Parts, ref: Ref, entry: Data) -> None:
+    data = parts[ref]
+    for name in entry.keys() - data.keys():
+        default = _defaults(ref[0]).get(name)
+        if default is not None and entry[name] is not None:
+            data[name] = default
+
+
+@cache
+def _defaults(kind: str) -> Data:
+    if kind == "settings":
+        return with_defaults(kind, {})
+    defaults = {}
+    for field in fields(KINDS[kind].schema):
+        if isinstance(field.default, int | float | str):
+            defaults[field.name] = field.default
+    return defaults | ({"upstream": []} if kind == "task" else {})
 
 
 def join(parts: Parts) -> Data:
@@ -92,6 +147,8 @@ class Change:
     key: str
     before: Data | None
     after: Data | None
+    restated: Sequence[str] = ()  # Fields that are written differently, and mean the same.
+    is_quiet: bool = False  # No other field differs.
 
     @property
     def ref(self) -> Ref:

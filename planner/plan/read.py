@@ -12,7 +12,7 @@ from rapidfuzz import fuzz
 
 from planner.plan import text
 from planner.plan.problems import BadInput, Location, Problem
-from planner.plan.references import MAX_TASKS, count_tasks, reference_problems
+from planner.plan.references import MAX_TASKS, Elsewhere, count_tasks, reference_problems
 from planner.plan.schema import Plan
 from planner.plan.values import ID_PATTERN
 
@@ -44,10 +44,10 @@ def read_plan(content: bytes | str) -> Plan:
     return validate_text(text.load(source), source)
 
 
-def validate_text(document: Any, source: str) -> Plan:
+def validate_text(document: Any, source: str, elsewhere: Elsewhere = ()) -> Plan:
     """Validate a document, and give each problem its line in the text that it came from."""
     try:
-        return validate(document)
+        return validate(document, elsewhere)
     except BadInput as error:
         lines = text.find_lines(source, [problem.location for problem in error.problems])
         for problem, line in zip(error.problems, lines, strict=True):
@@ -56,13 +56,13 @@ def validate_text(document: Any, source: str) -> Plan:
         raise
 
 
-def validate(document: Any) -> Plan:
+def validate(document: Any, elsewhere: Elsewhere = ()) -> Plan:
     if not isinstance(document, dict) or not document:
         found = "is empty" if not document else "is not a mapping"
         raise BadInput.because(f"The plan {found}. It should have keys such as pools, workers and dags.")
     if (tasks := count_tasks(document)) > MAX_TASKS:
         raise BadInput.because(f"The plan has {tasks:,} tasks; the limit is {MAX_TASKS:,}.")
-    problems = reference_problems(document)
+    problems = reference_problems(document, elsewhere)
     try:
         plan = _validate_ignoring_blanks(PLAN, document)
     except ValidationError as error:

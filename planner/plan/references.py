@@ -4,7 +4,7 @@ They read the raw document and pass over what is malformed, so that their proble
 reported together with those of single fields.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -17,13 +17,15 @@ MAX_TASKS = 500_000
 MAX_HINTS = 50
 
 Entries = dict[str, tuple[int, dict[str, Any]]]
+# The DAGs and tasks that other files have, where a document is only one part of a plan.
+Elsewhere = Container[tuple[str, str]]
 
 
 def count_tasks(document: dict[str, Any]) -> int:
     return sum(len(dag["tasks"]) for _, dag in _mappings(document, "dags") if type(dag.get("tasks")) is list)
 
 
-def reference_problems(document: dict[str, Any]) -> list[Problem]:
+def reference_problems(document: dict[str, Any], elsewhere: Elsewhere) -> list[Problem]:
     problems: list[Problem] = []
     for key in ("pools", "workers", "dependencies", "incidents"):
         _by_name(document, key, "name", (), problems)
@@ -32,9 +34,9 @@ def reference_problems(document: dict[str, Any]) -> list[Problem]:
     dags = _by_name(document, "dags", "dag_id", (), problems)
     for index, dag in _mappings(document, "dags"):
         tasks = _by_name(dag, "tasks", "task_id", ("dags", index), problems)
-        _check_order(tasks, ("dags", index, "tasks"), problems)
+        _check_order(str(dag.get("dag_id")), tasks, ("dags", index, "tasks"), elsewhere, problems)
     for dag_id, (index, _) in _by_name(document, "backfills", "dag_id", (), problems).items():
-        if dag_id not in dags:
+        if dag_id not in dags and ("dag", dag_id) not in elsewhere:
             message = f"There is no DAG {dag_id!r}.{_hint(dag_id, dags, problems)}"
             problems.append(Problem(message, ("backfills", index, "dag_id")))
     return problems
@@ -66,10 +68,12 @@ def _upstream(task: dict[str, Any]) -> list[str]:
     return [str(name) for name in names if type(name) in (str, int)] if type(names) is list else []
 
 
-def _check_order(tasks: Entries, at: Location, problems: list[Problem]) -> None:
+def _check_order(dag_id: str, tasks: Entries, at: Location, elsewhere: Elsewhere, problems: list[Problem]) -> None:
     listed_in_order = True
     for index, task in tasks.values():
         for name in _upstream(task) if "upstream" in task else ():
+            if name not in tasks and ("task", f"{dag_id}/{name}") in elsewhere:
+                continue
             if name not in tasks:
                 message = f"This DAG has no task {name!r}.{_hint(name, tasks, problems)}"
                 problems.append(Problem(message, (*at, index, "upstream")))

@@ -13,6 +13,7 @@ from pydantic import MISSING, BeforeValidator, ConfigDict, Field, ValidationInfo
 from planner.plan.values import (
     LARGEST_COUNT,
     NAME_PATTERN,
+    TEXT_PATTERN,
     Count,
     Delays,
     Id,
@@ -35,6 +36,7 @@ from planner.plan.values import (
 DEFAULT_POOL = "default_pool"
 DEFAULT_POOL_SLOTS = 128
 UNLIMITED = -1
+MOST_RETRIES = 10_000
 
 Positive = Annotated[Seconds, Field(gt=0)]
 Reason = Annotated[str, Field(max_length=1000, pattern=NAME_PATTERN)]
@@ -94,6 +96,8 @@ class Pool(Part):
     name: Name
     slots: Annotated[int, Field(ge=UNLIMITED, le=LARGEST_COUNT, description="-1 is unlimited.")]
     include_deferred: bool = about("Deferred tasks keep their slots.", False)
+    description: Annotated[str, Field(max_length=10_000, pattern=TEXT_PATTERN)] | None = about("As in Airflow.")
+    team_name: Name | None = about("The team that owns it, where Airflow has several.")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -201,7 +205,7 @@ class Task(Part):
     waits_for: Name | None = about("A task (dag_id/task_id) or a whole DAG that must end first.")
     requires: Names | None = about("What a worker must provide.")
     uses: Annotated[list[Use], BeforeValidator(_named_uses, list[Use | Name])] | None = about("Shared dependencies.")
-    retries: Annotated[int, Field(ge=0, le=10_000)] = about("Tries after the first.", 0)
+    retries: Annotated[int, Field(ge=0, le=MOST_RETRIES)] = about("Tries after the first.", 0)
     retry_delay: Delays | None = about("One delay, or a list whose last entry repeats.")
     retry_backoff: Annotated[float, Field(ge=0, le=1000)] | None = about("The factor between delays, such as 2.")
     max_retry_delay: Seconds | None = about("A cap on delays that back off.")

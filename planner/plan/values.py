@@ -28,6 +28,7 @@ Z_95, WIDEST_SIGMA = 1.6449, 2
 LARGEST_COUNT = 2**31 - 1
 LONGEST_SECONDS = 3650 * 86400
 NAME_PATTERN = r"^[^\x00-\x1f\x7f-\x9f]*$"
+TEXT_PATTERN = r"^[^\x00]*$"
 ID_PATTERN = r"^[^\x00-\x1f\x7f-\x9f/]*$"
 ISO_DURATION = TypeAdapter(timedelta)
 SECONDS_SCHEMA = {"type": ["number", "string"], "format": "seconds", "examples": ["5m"]}

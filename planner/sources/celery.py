@@ -1,92 +1,65 @@
 """Live workers, from `celery inspect active_queues`, `celery inspect stats` and `airflow celery list-workers`."""
 
 import re
-from collections import defaultdict
-from itertools import takewhile
 from typing import Any
 
-from planner.plan.parts import Data, Parts
-from planner.sources.fragment import Fragment
+from planner.layers.kinds import SourceKind
+from planner.layers.layer import ALL_OF, Layer, Place
+from planner.plan.parts import SETTINGS, Data, checked
 from planner.sources.loose import mapping, mappings, sequence
+from planner.sources.reading import Reading
 
-KIND = "Celery inspection"
 NO_REPLY = re.compile(r"No nodes replied|No active Celery workers|No data found|kombu\.exceptions\.|Error: No nodes")
+# The queues and the concurrency of each worker that replied, as far as it gave them.
 Workers = dict[str, Data]
 
 
 def workers_in(document: Any) -> Workers | None:
     """None if the document is not the output of one of the three commands."""
-    if mappings(document) and all("worker_name" in entry for entry in mappings(document)):
-        return {
-            str(e["worker_name"]): {"queues": list(map(str, sequence(e.get("queues"))))} for e in mappings(document)
-        }
-    if not mapping(document) or not all("@" in name for name in document):
-        return None
     workers: Workers = {}
-    for name, reply in document.items():
-        if isinstance(reply, list):
-            workers[name] = {"queues": [str(queue.get("name")) for queue in mappings(reply)]}
-        else:
-            # An autoscaling worker reports only its present size as max-concurrency.
-            size = mapping(reply, "autoscaler").get("max") or mapping(reply, "pool").get("max-concurrency")
-            workers[name] = {"concurrency": size} if isinstance(size, int) else {}
-    return workers
+    if mappings(document) and all("worker_name" in entry for entry in mappings(document)):
+        for entry in mappings(document):
+            workers[str(entry["worker_name"])] = {"queues": list(map(str, sequence(entry.get("queues"))))}
+    elif mapping(document) and all("@" in name for name in document):
+        for name, reply in document.items():
+            workers[name] = _facts_in(reply)
+    else:
+        return None
+    return {name: checked("worker", facts) for name, facts in workers.items()}
 
 
-def read_inspections(name: str, inspections: list[Workers]) -> Fragment:
-    fragment = Fragment(KIND, name)
-    workers: Workers = defaultdict(dict)
+def _facts_in(reply: Any) -> Data:
+    if isinstance(reply, list):
+        return {"queues": [str(queue.get("name")) for queue in mappings(reply)]}
+    # An autoscaling worker reports only its present size as max-concurrency.
+    size = mapping(reply, "autoscaler").get("max") or mapping(reply, "pool").get("max-concurrency")
+    return {"concurrency": size} if isinstance(size, int) and size > 0 else {}
+
+
+def read_inspections(name: str, inspections: list[Workers], earlier: Layer | None) -> Reading:
+    """The layer holds only the workers so far. They become groups once the other layers are known."""
+    reading = Reading(SourceKind.INSPECTION, name)
+    replied: Workers = {}
     for inspection in inspections:
         for worker, facts in inspection.items():
-            workers[worker] |= facts
-    alike: dict[str, list[str]] = defaultdict(list)
-    for worker in sorted(workers):
-        facts = workers[worker]
-        alike[repr((sorted(facts.get("queues", [worker])), facts.get("concurrency")))].append(worker)
-    for members in alike.values():
-        group = _group_name(members, fragment.parts)
-        fragment.parts["worker", group] = {"name": group, "replicas": len(members), **workers[members[0]]}
-    if not workers:
-        fragment.unknown["Workers"] = "No worker replied, which does not show that there are none. Inspect again."
-    elif any("queues" in facts for facts in workers.values()):
-        fragment.complete.add("worker")
-    return fragment
+            replied[worker] = replied.get(worker, {}) | facts
+    known: Workers = earlier.memo.get("workers", {}) if earlier else {}
+    if any("queues" in facts for facts in replied.values()):
+        workers = {worker: _known_size(worker, facts, known) | facts for worker, facts in replied.items()}
+    else:
+        workers = known | {worker: known.get(worker, {}) | facts for worker, facts in replied.items()}
+    reading.memo = {"workers": workers, "groups": earlier.memo.get("groups", {}) if earlier else {}}
+    if not replied:
+        how = "No worker replied, which does not show that there are none. Inspect again."
+        reading.ask("Workers", how, Place(*SETTINGS, ALL_OF["worker"]))
+        reading.notes.append("No worker replied, so the workers are as they were.")
+    return reading
 
 
-def _group_name(members: list[str], taken: Parts) -> str:
-    hosts = [member.removeprefix("celery@") for member in members]
-    shared = takewhile(lambda words: len(set(words)) == 1, zip(*(host.split("-") for host in hosts), strict=False))
-    stem = "-".join(words[0] for words in shared)
-    return stem if len(stem) > 2 and ("worker", stem) not in taken else hosts[0]
-
-
-def match_to_groups(fragment: Fragment, parts: Parts) -> None:
-    """Fit live workers to the groups that the plan has, so that names and scaling ranges are kept."""
-    stored = {key: data for (kind, key), data in parts.items() if kind == "worker"}
-    matched: Parts = {}
-    for (_, name), live in fragment.parts.items():
-        same_queues = (
-            key for key, data in stored.items() if _reads(data) == _reads(live) and ("worker", key) not in matched
-        )
-        owning = (key for key in sorted(stored, key=len, reverse=True) if name.startswith(f"{key}-"))
-        key = name if name in stored else next(same_queues if "queues" in live else owning, name)
-        if ("worker", key) in fragment.parts and key != name:
-            key = name
-        old = stored.get(key, {})
-        group = ({} if old else {"queues": None}) | live | {"name": key}
-        if old.get("max_replicas") is not None or (old and "queues" not in live):
-            del group["replicas"]  # It is only how many are up now.
-        if "concurrency" not in old | live:
-            fragment.unknown[f"workers.{key}.concurrency"] = "Import the output of `celery inspect stats --json`."
-        if (old | group).get("queues", ()) is None:
-            fragment.unknown[f"workers.{key}.queues"] = "Import the output of `celery inspect active_queues --json`."
-        matched["worker", key] = group
-    for key, data in stored.items():
-        # A group that has scaled to zero does not reply, and neither does an Edge worker.
-        if (data.get("replicas") == 0 and data.get("max_replicas")) or data.get("executor") == "EdgeExecutor":
-            matched.setdefault(("worker", key), {})
-    fragment.parts = matched
-
-
-def _reads(group: Data) -> list[str]:
-    return sorted(group.get("queues", ["default"]) or ())
+def _known_size(worker: str, facts: Data, known: Workers) -> Data:
+    """Queues and concurrency come from two commands, and pods have new names each time that they start."""
+    if "concurrency" in known.get(worker, ()):
+        return {"concurrency": known[worker]["concurrency"]}
+    queues = sorted(facts.get("queues", ()))
+    sizes = {other.get("concurrency") for other in known.values() if sorted(other.get("queues", ())) == queues}
+    return {"concurrency": sizes.pop()} if len(sizes) == 1 and None not in sizes else {}

@@ -1,20 +1,23 @@
 """Docker Compose files."""
 
 import io
-from collections import Counter
 from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
 from dotenv import dotenv_values
 
-from planner.sources.config import Config, describe_default_pool, describe_settings, release_line
-from planner.sources.fragment import Fragment
+from planner.layers.kinds import SourceKind
+from planner.layers.layer import ALL_OF, Place, Question
+from planner.plan.parts import SETTINGS, Ref
+from planner.sources.config import DEFAULT_QUEUE, Config, describe_default_pool, describe_settings, release_line
 from planner.sources.interpolation import interpolate
 from planner.sources.loose import mapping, overlay, sequence, whole
-from planner.sources.worker_command import describe_worker, started, words_of
+from planner.sources.reading import Reading
+from planner.sources.worker_command import describe_worker, options_of, started, words_of
 
 Variables = Mapping[str, str | None]
+FROM_A_VARIABLE = "They come from a variable. Import the .env file too."
 
 
 def read_dotenv(text: str) -> dict[str, str | None]:
@@ -31,9 +34,9 @@ def recognises(document: Any) -> bool:
     )
 
 
-def read_compose(name: str, documents: list[Any], variables: Variables, base: Config, version: str | None) -> Fragment:
+def read_compose(name: str, documents: list[Any], variables: Variables, base: Config, version: str | None) -> Reading:
     """Later documents override earlier ones, as with several -f options."""
-    fragment = Fragment("Docker Compose", name)
+    reading = Reading(SourceKind.COMPOSE, name)
     layers = [{n: _resolved(mapping(s), variables) for n, s in mapping(d, "services").items()} for d in documents]
     services = reduce(overlay, layers)
     services = {n: overlay(services.get(str(s.get("extends")), {}), s) for n, s in services.items()}
@@ -43,31 +46,56 @@ def read_compose(name: str, documents: list[Any], variables: Variables, base: Co
             roles[service_name] = started(words_of(words_of(service["entrypoint"]) + _as_words(service)))
     ours = {n: s for n, s in services.items() if roles[n][0] and _is_airflow(s)}
     if not ours:
-        fragment.unknown["Settings and workers"] = "No service in it runs an Airflow scheduler or worker."
-        return fragment
+        how = "No service in it runs an Airflow scheduler or worker."
+        reading.ask("Settings and workers", how, Place(*SETTINGS, ALL_OF["worker"]))
+        return reading
     main = min(ours.values(), key=lambda service: started(words_of(service.get("command")))[0] != "scheduler")
     if found := _version(main):
-        fragment.settings["version"] = found
+        reading.settings["version"] = found
     version = version or found
     settings = Config.of_environment(main["environment"], version)
-    describe_settings(settings, fragment, version)
-    describe_default_pool(settings, fragment)
-    replicas: Counter[str] = Counter()
+    describe_settings(settings, reading, version)
+    describe_default_pool(settings, reading)
+    if DEFAULT_QUEUE in settings.values:  # A worker whose environment lacks it does not follow the scheduler's.
+        base = Config({DEFAULT_QUEUE: "default"}) | base
+    replicas: dict[str, list[int | None]] = {"scheduler": [], "triggerer": []}
     for service_name, service in ours.items():
-        component, options = roles[service_name]
-        stated = mapping(service, "deploy").get("replicas", service.get("scale", 1))
-        if (number := whole(stated)) is None:
-            fragment.unknown[f"{service_name}: replicas"] = "They come from a variable. Import the .env file too."
-        replicas[component] += 1 if number is None else number
+        component, words = roles[service_name]
         if component.endswith("worker"):
             own = base | Config.of_environment(service["environment"], version)
-            group = describe_worker(service_name, component, options, own, fragment)
-            group.update({} if number is None else {"replicas": number})
-            _note_worker(service_name, service, main, number, fragment)
-    if "scheduler" in replicas:
-        fragment.settings |= {"schedulers": replicas["scheduler"], "triggerers": replicas["triggerer"]}
-        fragment.complete.add("worker")
-    return fragment
+            ref = describe_worker(service_name, component, options_of(words), own, reading)
+            _describe_worker_replicas(ref, service, reading)
+            _note_worker(service_name, service, main, reading)
+        elif component in replicas:
+            replicas[component].append(whole(_replicas(service, 1)))
+    if replicas["scheduler"]:
+        for component, numbers in replicas.items():
+            _describe_count(f"{component}s", numbers, reading)
+        reading.lists_every("worker")
+    return reading
+
+
+def _replicas(service: dict[str, Any], default: int | None = None) -> Any:
+    return mapping(service, "deploy").get("replicas", service.get("scale", default))
+
+
+def _describe_count(setting: str, numbers: list[int | None], reading: Reading) -> None:
+    total = sum(1 if number is None else number for number in numbers)
+    if None in numbers:
+        reading.guess(SETTINGS, **{setting: total})
+        reading.ask(f"airflow.{setting}", FROM_A_VARIABLE, Place(*SETTINGS, setting))
+    else:
+        reading.settings[setting] = total
+
+
+def _describe_worker_replicas(ref: Ref, service: dict[str, Any], reading: Reading) -> None:
+    stated = _replicas(service)
+    if stated is None:
+        reading.guess(ref, replicas=1)
+    elif (number := whole(stated)) is None:
+        reading.ask(f"{ref[1]}: replicas", FROM_A_VARIABLE, Place(*ref, "replicas"))
+    else:
+        reading.parts[ref]["replicas"] = number
 
 
 def _as_words(service: dict[str, Any]) -> list[str]:
@@ -110,14 +138,13 @@ def _version(service: dict[str, Any]) -> str | None:
     return release_line(tag) if repository.endswith(("apache/airflow", "bitnami/airflow")) else None
 
 
-def _note_worker(
-    name: str, service: dict[str, Any], main: dict[str, Any], replicas: int | None, fragment: Fragment
-) -> None:
+def _note_worker(name: str, service: dict[str, Any], main: dict[str, Any], reading: Reading) -> None:
     if profiles := sequence(service.get("profiles")):
-        fragment.notes.append(f"{name} starts only with the profile {' or '.join(map(str, profiles))}.")
-    if replicas == 0:
-        fragment.notes.append(f"{name} has 0 replicas.")
+        reading.notes.append(f"{name} starts only with the profile {' or '.join(map(str, profiles))}.")
+    if whole(_replicas(service)) == 0:
+        reading.notes.append(f"{name} has 0 replicas.")
     if service.get("env_file") is False:
-        fragment.unknown[f"{name}: env_file"] = "It may set the worker's queues or concurrency. Import that file too."
+        how = "It may set the worker's queues or concurrency. Import that file too."
+        reading.questions.append(Question(f"{name}: env_file", how, answered_by=[SourceKind.INSPECTION]))
     if any(key.startswith("AIRFLOW__") and key not in service["environment"] for key in main["environment"]):
-        fragment.notes.append(f"{name} replaces the shared environment instead of merging it, so some settings differ.")
+        reading.notes.append(f"{name} replaces the shared environment instead of merging it, so some settings differ.")

@@ -6,10 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from planner.plan import schema
+from planner.layers.kinds import SourceKind
+from planner.layers.layer import Place
+from planner.plan import parts, schema
 from planner.plan.parts import with_defaults
 from planner.plan.problems import BadInput
-from planner.sources.fragment import Fragment
+from planner.sources.loose import whole
+from planner.sources.reading import Reading
 from planner.wording import shown
 
 Option = tuple[str, str]
@@ -51,7 +54,7 @@ class Config:
     old_names: set[Option] = field(default_factory=set)
 
     @classmethod
-    def of(cls, options: Mapping[Option, Any], version: str | None) -> "Config":
+    def of(cls, options: Mapping[Any, Any], version: str | None) -> "Config":
         known = {
             option: None if value is None or UNRESOLVED.search(str(value)) else str(value)
             for option, value in options.items()
@@ -63,11 +66,19 @@ class Config:
 
     @classmethod
     def of_environment(cls, variables: Mapping[str, Any], version: str | None) -> "Config":
-        named = ((str(name).lower().split("__"), value) for name, value in variables.items() if str(name).isupper())
-        return cls.of({(name[1], name[2]): v for name, v in named if len(name) == 3 and name[0] == "airflow"}, version)
+        options = {option_of(str(name)): value for name, value in variables.items()}
+        return cls.of({option: value for option, value in options.items() if option}, version)
 
     def __or__(self, stronger: "Config") -> "Config":
         return Config(self.values | stronger.values, self.old_names | stronger.old_names)
+
+
+def option_of(variable: str) -> Option | None:
+    """The option that a variable such as AIRFLOW__CORE__PARALLELISM sets."""
+    words = variable.lower().split("__")
+    if variable.isupper() and len(words) == 3 and words[0] == "airflow":
+        return words[1], words[2]
+    return None
 
 
 def is_airflow_3(version: str | None) -> bool:
@@ -91,27 +102,29 @@ def read_ini(text: str) -> dict[Option, str]:
     return {(name, key): value.replace("%%", "%") for name in parser.sections() for key, value in parser[name].items()}
 
 
-def describe_settings(config: Config, fragment: Fragment, version: str | None) -> None:
+def describe_settings(config: Config, reading: Reading, version: str | None) -> None:
     for option, value in config.values.items():
         if (setting := SETTINGS.get(option)) and value is None:
-            fragment.unknown[f"airflow.{setting}"] = "Its value is set elsewhere. Type it in the plan's settings."
+            how = "Its value is set elsewhere. Type it in the plan's settings."
+            reading.ask(f"airflow.{setting}", how, Place(*parts.SETTINGS, setting))
         elif setting and value:
-            fragment.settings[setting] = _checked(option, setting, value)
+            reading.settings[setting] = _checked(option, setting, value)
     if (config.values.get(REMOTE_LOGGING) or "").lower() in ("true", "t", "1"):
-        fragment.settings["logs"] = "remote"
+        reading.settings["logs"] = "remote"
     for section, key in sorted(config.old_names):
         new = "[{}] {}".format(*OLD_NAMES[section, key])
         fate = "this version ignores it" if is_airflow_3(version) else "Airflow 2 honours it, Airflow 3 ignores it"
-        fragment.notes.append(f"[{section}] {key} is an old name for {new}: {fate}.")
+        reading.notes.append(f"[{section}] {key} is an old name for {new}: {fate}.")
 
 
-def describe_default_pool(config: Config, fragment: Fragment) -> None:
+def describe_default_pool(config: Config, reading: Reading) -> None:
     if slots := config.values.get(POOL_SLOTS):
-        stated = {"name": schema.DEFAULT_POOL, "slots": lambda old: old["slots"] if old else slots}
-        fragment.parts["pool", schema.DEFAULT_POOL] = stated | {
-            "include_deferred": lambda old: bool(old and old.get("include_deferred"))
-        }
-        fragment.notes.append(
+        try:
+            pool = parts.checked("pool", {"name": schema.DEFAULT_POOL, "slots": slots, "include_deferred": False})
+        except BadInput as error:
+            raise BadInput.because(error.problems[0].message, ("[{}] {}".format(*POOL_SLOTS),)) from None
+        reading.guess(("pool", schema.DEFAULT_POOL), **pool)
+        reading.notes.append(
             "default_pool_task_slot_count only sizes default_pool when it is first created, "
             "so a size that the plan already has is kept."
         )
@@ -126,13 +139,15 @@ def _checked(option: Option, setting: str, value: str) -> Any:
         raise BadInput.because(error.problems[0].message, ("[{}] {}".format(*option),)) from None
 
 
-def config_fragment(kind: str, name: str, config: Config, version: str | None) -> Fragment:
-    fragment = Fragment(kind, name)
-    describe_settings(config, fragment, version)
-    describe_default_pool(config, fragment)
+def config_reading(kind: SourceKind, name: str, config: Config, version: str | None) -> Reading:
+    reading = Reading(kind, name)
+    describe_settings(config, reading, version)
+    describe_default_pool(config, reading)
     if not config.values and not config.old_names:
-        fragment.unknown["Settings"] = "It states no capacity setting. For `airflow config list`, add --show-values."
+        how = "It states no capacity setting. For `airflow config list`, add --show-values."
+        reading.ask("Settings", how, Place(*parts.SETTINGS, "parallelism"))
     if concurrency := config.values.get(CONCURRENCY):
+        reading.memo["worker_concurrency"] = whole(concurrency)
         queue = shown(config.values.get(DEFAULT_QUEUE) or "default")
-        fragment.notes.append(f"A worker started with no options reads {queue}, with a concurrency of {concurrency}.")
-    return fragment
+        reading.notes.append(f"A worker started with no options reads {queue}, with a concurrency of {concurrency}.")
+    return reading

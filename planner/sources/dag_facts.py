@@ -2,18 +2,28 @@
 
 import re
 from collections import defaultdict
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, get_args
 
+from planner.layers.layer import Layer
 from planner.plan import schema
-from planner.plan.parts import Data, with_defaults
+from planner.plan.parts import Data, Parts, Ref, checked, describe
 from planner.plan.problems import BadInput
-from planner.sources.fragment import Fragment
 from planner.sources.loose import mapping, sequence
 
 RENAMED_RULES = {"dummy": "always", "none_failed_or_skipped": "none_failed_min_one_success"}
 WEIGHT_RULES = ("downstream", "upstream", "absolute")
 COPIED = ("pool", "pool_slots", "queue", "priority_weight", "retries")
 DEFAULT_RETRY_DELAY = 300
+# Airflow loads any number here, and starts nothing while a cap is below one.
+CAPS = ("max_active_runs", "max_active_tasks", "max_active_tis_per_dag", "max_active_tis_per_dagrun")
+
+
+@dataclass
+class TaskFacts:
+    fields: Data
+    downstream: Any  # The ids of the tasks that follow it.
 
 
 def seconds(value: Any) -> Any:
@@ -29,52 +39,113 @@ def seconds(value: Any) -> Any:
 
 def task_fields(task: dict[str, Any]) -> Data:
     rule = RENAMED_RULES.get(str(task.get("trigger_rule")), task.get("trigger_rule"))
-    backoff, delay = task.get("retry_exponential_backoff"), seconds(task.get("retry_delay"))
-    weighs = str(task.get("weight_rule")).lower()
+    delay, weighs = seconds(task.get("retry_delay")), str(task.get("weight_rule")).lower()
     return {
         "task_id": task.get("task_id"),
         **{field: task.get(field) for field in COPIED},
         "trigger_rule": rule if rule in get_args(schema.TriggerRule) else None,
         "weight_rule": next((name for name in WEIGHT_RULES if name in weighs), None),
-        "retry_delay": None if delay is None or float(delay) == DEFAULT_RETRY_DELAY else delay,
-        "retry_backoff": 2 if backoff is True else backoff if backoff and float(backoff) > 1 else None,
+        "retry_delay": None if _number(delay) == DEFAULT_RETRY_DELAY else delay,
+        "retry_backoff": _backoff(task.get("retry_exponential_backoff")),
     }
 
 
-def add_tasks(dag_id: str, tasks: list[tuple[Data, Any]], fragment: Fragment) -> None:
-    """Each task comes with the ids of those downstream of it."""
-    upstream = defaultdict(list)
-    for fields, downstream in tasks:
-        for child in sequence(downstream):
-            upstream[child].append(fields["task_id"])
-    for fields, _ in tasks:
-        stated = fields | {"upstream": sorted(upstream[fields["task_id"]])}
-        # Retries that a person has moved into the task itself are not Airflow's to describe.
-        for field in ("retries", "retry_delay", "retry_backoff", "max_retry_delay"):
-            if field in stated:
-                stated[field] = _unless_own_retries(field, stated[field])
-        fragment.parts["task", f"{dag_id}/{fields['task_id']}"] = stated
-    fragment.complete_dags.add(dag_id)
-
-
-def _unless_own_retries(field: str, value: Any) -> Any:
-    return lambda old: old.get(field) if old and old.get("retry_style") else value
-
-
-def schedule_fields(schedule: Any, timezone: Any) -> Data:
-    """The schedule is left out if a plan cannot express it, so that one typed in as a stand-in is kept."""
-    if mapping(schedule).get("__type") == "CronExpression":
-        schedule = schedule.get("value")
-    elif "elative" in str(mapping(schedule).get("__type")):
-        schedule = "relative"
-    schedule = seconds(schedule)
-    zone = re.search(r"UTC|[A-Z][\w+-]+(/[\w+-]+)+", str(timezone))
-    fields = {"schedule": schedule and re.sub(r"^(Asset|Dataset) or ", "", str(schedule)), "timezone": zone and zone[0]}
-    return {name: value for name, value in fields.items() if _is_valid(name, value)}
-
-
-def _is_valid(field: str, value: Any) -> bool:
+def _number(value: Any) -> float | None:
     try:
-        return bool(with_defaults("dag", {"dag_id": "any", field: value}))
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _backoff(stated: Any) -> float | None:
+    if stated is True:
+        return 2
+    factor = _number(stated)
+    return factor if factor and factor > 1 else None
+
+
+def add_dag(fields: Data, tasks: list[TaskFacts], layer: Layer) -> None:
+    """Add a DAG with all its tasks. A value that a plan cannot hold costs only that value.
+
+    BadInput means that its very shape cannot be held, and then nothing is added.
+    """
+    dag_id, notes = fields["dag_id"], list[str]()
+    upstream = defaultdict(list)
+    for task in tasks:
+        for child in sequence(task.downstream):
+            upstream[str(child)].append(str(task.fields["task_id"]))
+    _refuse_cycles(upstream)
+    parts: Parts = {("dag", dag_id): _what_fits(("dag", dag_id), fields, notes)}
+    for task in tasks:
+        ref = "task", f"{dag_id}/{task.fields['task_id']}"
+        parts[ref] = _what_fits(ref, task.fields | {"upstream": sorted(upstream[str(task.fields["task_id"])])}, notes)
+    layer.parts.update(parts)
+    layer.complete_dags.add(dag_id)
+    layer.notes += notes
+
+
+def _refuse_cycles(upstream: dict[str, list[str]]) -> None:
+    try:
+        TopologicalSorter(upstream).prepare()
+    except CycleError:
+        raise BadInput.because("Its tasks form a cycle.") from None
+
+
+def _what_fits(ref: Ref, fields: Data, notes: list[str]) -> Data:
+    name = "dag_id" if ref[0] == "dag" else "task_id"
+    if fields[name] is None:
+        raise BadInput.because("A task has no id.")
+    try:
+        return checked(ref[0], fields)
+    except BadInput as error:
+        problems = {str(problem.location[0]): problem.message for problem in error.problems}
+    if name in problems or "upstream" in problems:
+        raise BadInput.because(f"An id in it is not valid. {problems.get(name) or problems['upstream']}")
+    fitting = dict(fields)
+    for field, message in problems.items():
+        number = _number(fields[field])
+        if field in CAPS and number is not None and number < 0:
+            fitting[field] = 0
+            notes.append(f"The {describe(ref)} has a {field} of {number:.0f}, which lets nothing start, as 0 does.")
+        elif field == "retries" and number is not None and number > schema.MOST_RETRIES:
+            fitting[field] = schema.MOST_RETRIES
+            notes.append(f"The {describe(ref)} has more retries than a plan holds, so {schema.MOST_RETRIES:,} is used.")
+        else:
+            del fitting[field]
+            notes.append(f"The {field} of the {describe(ref)} was not taken. {message}")
+    return checked(ref[0], fitting)
+
+
+@dataclass
+class Schedule:
+    text: str | None = None  # None if there is none, or if a plan cannot express it.
+    is_understood: bool = True
+
+
+def schedule_of(stated: Any) -> Schedule:
+    kind = str(mapping(stated).get("__type"))
+    if kind == "CronExpression":
+        stated = stated.get("value")
+    elif kind.lower() == "relativedelta":
+        return Schedule(is_understood=False)
+    stated = seconds(stated)
+    if not stated:
+        return Schedule()
+    try:
+        return Schedule(checked("dag", {"schedule": re.sub(r"^(Asset|Dataset) or ", "", str(stated))})["schedule"])
     except BadInput:
-        return False
+        return Schedule(is_understood=False)
+
+
+def zone_of(stated: Any) -> str | None:
+    """Airflow gives a name, a name inside `Timezone('...')`, or a fixed offset in seconds."""
+    if type(stated) is int:
+        hours, rest = divmod(stated, 3600)
+        name = "" if rest else f"Etc/GMT{-hours:+}" if hours else "UTC"  # These names have the opposite sign.
+    else:
+        quoted = re.search(r"'([^']*)'", str(stated))
+        name = quoted[1] if quoted else str(stated)
+    try:
+        return checked("dag", {"timezone": name})["timezone"]
+    except BadInput:
+        return None

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -10,17 +10,20 @@ from typing import IO, Any
 
 import polars as pl
 
-from planner.history import attempts
+from planner.layers.kinds import SourceKind
 from planner.plan import schema, text
 from planner.plan.problems import BadInput, Problem
-from planner.plan.read import validate_text
-from planner.sources import celery, compose, helm, serialized, tables
-from planner.sources.config import Config, config_fragment, read_ini
-from planner.sources.fragment import Fragment
+from planner.sources import celery, compose, serialized, tables
+from planner.sources.config import Option, read_ini
+from planner.sources.helm import ValuesFile
+from planner.sources.helm_values import find_values
 from planner.sources.history_file import read_history_file, read_history_rows, start_of
 from planner.sources.loose import mapping
 from planner.sources.part_tables import read_table
+from planner.sources.plan_files import PlanFile
 from planner.sources.pools import read_pools
+from planner.sources.reading import Reading
+from planner.wording import listing
 
 LOG_LINE = re.compile(
     r"\A(?:(?:\[?\d{4}-\d\d-\d\d[T ]\d\d:|/\S+\.py:\d+|\s*warnings\.warn|\s*$)[^\n]*\n)+", re.MULTILINE
@@ -28,6 +31,7 @@ LOG_LINE = re.compile(
 INI_SECTION = re.compile(r"\A(?:[ \t]*(?:[#;][^\n]*)?\r?\n)*[ \t]*\[[A-Za-z][\w.]*\][ \t]*\r?$", re.MULTILINE)
 ASSIGNMENT = re.compile(r"\A(?:[ \t]*(?:#[^\n]*)?\r?\n)*[ \t]*(?:export +)?[A-Za-z_]\w* *=")
 PLAN_KEYS = {"version", "name", "partial", "airflow", "pools", "workers", "dags", "backfills", "dependencies"}
+PLAN_KEYS |= {"waivers", "alert_overrides", "incidents", "false_pages_per_week"}
 NOT_RECOGNISED = (
     "This is none of the files that Slotwise reads: a plan, pools JSON, airflow.cfg, .env, Compose or Helm values, "
     "Celery inspection output, serialized_dag rows, or a table with a header row of pools (name, slots), workers "
@@ -43,54 +47,35 @@ class Upload:
 
 @dataclass
 class Files:
-    """Files by kind. Some cannot be understood until all are in: Compose takes its variables from .env."""
+    """Files by kind, each with its name. Only those that are `ready` can be understood without the others."""
 
-    plan: schema.Plan | None = None
-    pending: dict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
-    ready: list[Fragment] = field(default_factory=list)
+    count: int = 0
+    plans: list[PlanFile] = field(default_factory=list)
+    configs: list[tuple[str, dict[Option, str]]] = field(default_factory=list)
+    environments: list[tuple[str, dict[str, str | None]]] = field(default_factory=list)
+    compose: list[tuple[str, Any]] = field(default_factory=list)
+    helm: list[ValuesFile] = field(default_factory=list)
+    inspections: list[tuple[str, celery.Workers]] = field(default_factory=list)
+    ready: list[Reading] = field(default_factory=list)
 
-    def fragments(self, version: str | None = None, plan_version: str | None = None) -> list[Fragment]:
-        """The weakest source comes first: defaults in files, then deployment, then what is really running."""
-        found, base = [], Config()
-        variables = {name: value for own in self.pending["env"].values() for name, value in own.items()}
-        chosen = [Fragment("Chosen version", "", settings={"version": version})] if version else []
-        in_files = [f.settings.get("version") for f in self._deployments(variables, base, None)]
-        version = next(
-            filter(None, [version, *in_files, self.plan.airflow.version if self.plan else None, plan_version]), None
-        )
-        for kind, label in (("cfg", "airflow.cfg"), ("env", "Environment")):
-            for name, options in self.pending[kind].items():
-                with _reading(name):
-                    config = (Config.of if kind == "cfg" else Config.of_environment)(options, version)
-                    if config.values or kind == "cfg" or not self.pending["compose"]:
-                        found.append(config_fragment(label, name, config, version))
-                    base |= config if kind == "cfg" else Config()
-        found += self._deployments(variables, base, version)
-        found += self.ready
-        if inspections := self.pending["celery"]:
-            found.append(celery.read_inspections(", ".join(inspections), list(inspections.values())))
-        return found + chosen
+    @property
+    def has_sources(self) -> bool:
+        return any([self.configs, self.environments, self.compose, self.helm, self.inspections, self.ready])
 
-    def _deployments(self, variables: dict[str, Any], base: Config, version: str | None) -> Iterator[Fragment]:
-        for kind in ("compose", "helm"):
-            if documents := self.pending[kind]:
-                with _reading(names := ", ".join(documents)):
-                    if kind == "helm":
-                        yield helm.read_helm(names, list(documents.values()), base, version)
-                    else:
-                        yield compose.read_compose(names, list(documents.values()), variables, base, version)
+    @property
+    def plan_names(self) -> list[str]:
+        """Files with no name are parts of any plan."""
+        return list(dict.fromkeys(file.plan.name for file in self.plans if file.has_a_name))
 
-    def hold(self, kind: str, name: str, content: Any) -> None:
-        self.pending[kind][name + " (again)" * (name in self.pending[kind])] = content
-
-
-def history_of(fragments: list[Fragment]) -> pl.DataFrame | None:
-    frames = [fragment.attempts for fragment in fragments if fragment.attempts is not None]
-    return attempts.newest(pl.concat(frames)) if len(frames) > 1 else next(iter(frames), None)
+    @property
+    def plan_name(self) -> str | None:
+        if len(self.plan_names) > 1:
+            raise BadInput.because(f"These are different plans: {listing(self.plan_names)}. Import one at a time.")
+        return next(iter(self.plan_names), schema.Plan().name) if self.plans else None
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading_file(name: str) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
@@ -101,10 +86,14 @@ def _reading(name: str) -> Iterator[None]:
 
 
 def read_files(uploads: list[Upload]) -> Files:
-    files, problems = Files(), []
+    files, problems = Files(len(uploads)), []
+    names: Counter[str] = Counter()
     for upload in uploads:
+        names[upload.name] += 1
+        if names[upload.name] > 1:  # They are from different folders, and must not replace each other.
+            upload = Upload(f"{upload.name} ({names[upload.name]})", upload.stream)
         try:
-            with _reading(upload.name):
+            with reading_file(upload.name):
                 _read(upload, files)
         except BadInput as error:
             problems += error.problems
@@ -122,7 +111,7 @@ def _read(upload: Upload, files: Files) -> None:
     start = start_of(stream)[0]
     header = None if re.match(r'\s*(\{|\[\s*[{"])', start) else tables.find_csv_header(_without_structure(start))
     if header and header.kind == "history":
-        return files.ready.append(_history_fragment(name, read_history_file(stream)))
+        return files.ready.append(_history_reading(name, read_history_file(stream)))
     content = text.decode(stream.read(text.MAX_BYTES + 1))
     if header:
         return files.ready.append(read_table(name, header, tables.csv_rows(content, header)))
@@ -133,13 +122,13 @@ def _read(upload: Upload, files: Files) -> None:
         or celery.NO_REPLY.search(body[:2000] + body[-2000:])
         or (content.strip() and not body.strip())
     ):
-        files.hold("celery", name, {})
+        files.inspections.append((name, {}))
     elif not body.strip():
         raise BadInput.because("The file is empty. If it is the output of an inspection, no worker replied.")
     elif INI_SECTION.match(body):
-        files.hold("cfg", name, read_ini(body))
+        files.configs.append((name, read_ini(body)))
     elif ASSIGNMENT.match(body):
-        files.hold("env", name, compose.read_dotenv(body))
+        files.environments.append((name, compose.read_dotenv(body)))
     else:
         _read_document(name, _load(body), body, files)
 
@@ -159,23 +148,21 @@ def _load(body: str) -> Any:
 
 def _read_document(name: str, document: Any, source: str, files: Files) -> None:
     if (workers := celery.workers_in(document)) is not None:
-        files.hold("celery", name, workers)
+        files.inspections.append((name, workers))
     elif serialized.recognises(document):
-        files.ready.insert(0, serialized.read_serialized(name, document))
+        files.ready.append(serialized.read_serialized(name, document))
     elif compose.recognises(document):
-        files.hold("compose", name, document)
+        files.compose.append((name, document))
     elif pools := read_pools(name, document):
         files.ready.append(pools)
-    elif not _is_plan(document) and helm.find_values(document):
-        files.hold("helm", name, document)
+    elif not _is_plan(document) and find_values(document):
+        files.helm.append(ValuesFile.of(name, document))
     elif mapping(document, "airflow").keys() & {"connections", "variables"}:
-        files.ready.append(Fragment("Astronomer settings", name, notes=["It lists no pools."]))
+        files.ready.append(Reading(SourceKind.ASTRONOMER, name, notes=["It lists no pools."]))
     elif not mapping(document).keys() & PLAN_KEYS:
         raise BadInput.because(NOT_RECOGNISED)
-    elif files.plan:
-        raise BadInput.because("This is a second plan file. Import one at a time.")
     else:
-        files.plan = validate_text(document, source)
+        files.plans.append(PlanFile.of(name, document, source, is_alone=files.count == 1))
 
 
 def _is_plan(document: Any) -> bool:
@@ -185,18 +172,18 @@ def _is_plan(document: Any) -> bool:
 def _read_workbook(upload: Upload, files: Files) -> None:
     found = 0
     for sheet, rows in tables.sheets(upload.stream):
-        with _reading(name := f"{upload.name}, sheet {sheet}"):
+        with reading_file(name := f"{upload.name}, sheet {sheet}"):
             if header := tables.find_header(rows):
                 found += 1
                 if header.kind == "history":
-                    files.ready.append(_history_fragment(name, read_history_rows(header, rows[header.row :])))
+                    files.ready.append(_history_reading(name, read_history_rows(header, rows[header.row :])))
                 else:
                     files.ready.append(read_table(name, header, rows[header.row :]))
     if not found:
         raise BadInput.because(NOT_RECOGNISED)
 
 
-def _history_fragment(name: str, rows: pl.DataFrame) -> Fragment:
+def _history_reading(name: str, rows: pl.DataFrame) -> Reading:
     if rows.is_empty():
         raise BadInput.because("The history holds no attempt that waited or ran.")
-    return Fragment("History file", name, attempts=rows, notes=[f"It holds {len(rows):,} attempts."])
+    return Reading(SourceKind.HISTORY_FILE, name, attempts=rows, notes=[f"It holds {len(rows):,} attempts."])

@@ -5,37 +5,45 @@ from typing import Any
 import polars as pl
 
 from planner.history.profiles import task_profiles
-from planner.plan.parts import Data, Parts
+from planner.layers.kinds import SourceKind
+from planner.layers.layer import Layer, Question, Stack
+from planner.layers.overlay import existing
+from planner.plan.parts import Data
 from planner.plan.values import Duration
-from planner.sources.fragment import Fragment
 from planner.wording import count, listing
 
-KIND = "History"
-# A smaller drift keeps the stored value, or every sync would make a revision.
+# A smaller drift keeps the value, or every sync would change the plan's results for nothing.
 WORTH_UPDATING = 0.1
 
 
-def from_history(parts: Parts, attempts: pl.DataFrame, learnt_before: dict[str, Any]) -> Fragment:
-    """A value that a person stated is kept: only blanks, and values that came from history, are filled."""
-    fragment = Fragment(KIND, "")
-    is_only_source = not any(kind == "dag" for kind, _ in parts)
+def from_history(attempts: pl.DataFrame, stack: Stack) -> Layer:
+    """It learns about every task that history has, so the values are ready for one that comes or returns later."""
+    earlier = stack.latest(SourceKind.HISTORY) or Layer(SourceKind.HISTORY, "")
+    layer = Layer(SourceKind.HISTORY, "", parts=dict(earlier.parts), learnt=dict(earlier.learnt))
+    listed = existing(stack)
+    is_only_source = not _others_give_dags(stack, earlier)
     strangers = []
     for profile in task_profiles(attempts):
-        name = f"{profile['dag_id']}/{profile['task_id']}"
-        stored = parts.get(("task", name))
-        if stored is None and not is_only_source:
-            strangers.append(name)
-            continue
-        values = fragment.learnt[name] = _updates(stored or {}, _learnt(profile), learnt_before.get(name, {}))
-        if stored is None:
-            fragment.parts["dag", profile["dag_id"]] = {"dag_id": profile["dag_id"]}
-            values = {field: profile[field] for field in ("task_id", "pool", "pool_slots", "queue")} | values
-        fragment.parts["task", name] = values
+        ref = "task", f"{profile['dag_id']}/{profile['task_id']}"
+        layer.learnt[ref] = _updated(earlier.learnt.get(ref, {}), _learnt(profile))
+        if is_only_source:
+            layer.parts["dag", profile["dag_id"]] = {"dag_id": profile["dag_id"]}
+            layer.parts[ref] = {field: profile[field] for field in ("task_id", "pool", "pool_slots", "queue")}
+        elif ref not in listed:
+            strangers.append(ref[1])
     if strangers:
-        fragment.notes.append(f"It has {count(len(strangers), 'task')} that the plan does not: {listing(strangers)}.")
+        layer.notes.append(f"It has {count(len(strangers), 'task')} that the plan does not: {listing(strangers)}.")
     if is_only_source:
-        fragment.unknown["Task order, schedules and DAG limits"] = "Connect to Airflow, or import serialized_dag rows."
-    return fragment
+        what, how = "Task order, schedules and DAG limits", "Connect to Airflow, or import serialized_dag rows."
+        layer.questions.append(Question(what, how, answered_by=[SourceKind.AIRFLOW, SourceKind.SERIALIZED]))
+    return layer
+
+
+def _others_give_dags(stack: Stack, history: Layer) -> bool:
+    for layer in (stack.held, stack.overruled, *stack.sources):
+        if layer is not history and any(ref[0] == "dag" and ref not in layer.unlisted for ref in layer.parts):
+            return True
+    return any("dag" in layer.complete for layer in stack.sources)
 
 
 def _learnt(profile: dict[str, Any]) -> Data:
@@ -49,24 +57,21 @@ def _learnt(profile: dict[str, Any]) -> Data:
     return learnt
 
 
-def _updates(stored: Data, learnt: Data, before: Data) -> Data:
-    updates = {}
-    for field in ("duration", "map_count", "failures"):
-        old, new = stored.get(field), learnt.get(field)
-        if old is None or old == before.get(field):
-            if field == "failures" or new is not None:
-                updates[field] = old if old and new and field != "map_count" and _close(old, new) else new
-            elif old is not None:
-                updates[field] = old
-    return updates
+def _updated(before: Data, now: Data) -> Data:
+    """A duration or a width outlasts the attempts that taught it. A failure rate does not."""
+    values = {field: value for field, value in before.items() if field != "failures"} | now
+    for field in ("duration", "failures"):
+        if field in before and field in now and _is_close(before[field], now[field]):
+            values[field] = before[field]
+    return values
 
 
-def _close(old: Any, new: Any) -> bool:
-    def numbers(value: Any) -> list[float]:
-        if isinstance(value, list):
-            return [value[0]["rate"]]
-        return list(value.values()) if isinstance(value, dict) else [value, value]
+def _is_close(old: Any, new: Any) -> bool:
+    pairs = zip(_numbers(old), _numbers(new), strict=True)
+    return all(abs(before - after) <= WORTH_UPDATING * before for before, after in pairs)
 
-    return all(
-        abs(a - b) <= WORTH_UPDATING * a for a, b in zip(sorted(numbers(old)), sorted(numbers(new)), strict=True)
-    )
+
+def _numbers(value: Any) -> list[float]:
+    if isinstance(value, list):
+        return [value[0]["rate"]]
+    return [value["median"], value["p95"]] if isinstance(value, dict) else [value, value]

@@ -3,15 +3,18 @@
 import re
 from dataclasses import replace
 
+from planner.layers.kinds import SourceKind
+from planner.layers.layer import ALL_OF, Place
 from planner.plan import schema
-from planner.plan.parts import KINDS, Data, with_defaults
+from planner.plan.parts import KINDS, SETTINGS, Data, with_defaults
 from planner.plan.problems import BadInput, Problem
-from planner.sources.fragment import Fragment
+from planner.sources.reading import Reading
 from planner.sources.tables import Header
 from planner.wording import listing
 
 DAG_COLUMNS = ("dag_id", "owner", "schedule", "max_active_runs", "max_active_tasks")
-NAMES = ("name", "dag_id", "task_id", "pool", "queue", "owner")
+TABLES = {"pool": SourceKind.POOL_TABLE, "worker": SourceKind.WORKER_TABLE, "task": SourceKind.TASK_TABLE}
+NAMES = ("name", "dag_id", "task_id", "pool", "queue", "owner", "description", "team_name")
 EXACT = ("queue", "queues")
 KEYWORDS = ("trigger_rule", "weight_rule", "sensor", "retry_style")
 LISTS = ("upstream", "requires", "provides", "uses")
@@ -19,8 +22,8 @@ TIMED = ("duration", "duration_p95", "startup", "retry_delay", "max_retry_delay"
 GROUPED = re.compile(r"\d{1,3}([.,]\d{3})+")
 
 
-def read_table(name: str, header: Header, rows: list[list[str]]) -> Fragment:
-    fragment = Fragment(f"Table of {KINDS[header.kind].plural}", name)
+def read_table(name: str, header: Header, rows: list[list[str]]) -> Reading:
+    reading = Reading(TABLES[header.kind], name)
     problems: list[Problem] = []
     lines: dict[str, int] = {}
     for line, row in enumerate(rows, header.row + 1):
@@ -30,7 +33,7 @@ def read_table(name: str, header: Header, rows: list[list[str]]) -> Fragment:
             if any(cell.strip() for cell in row[header.width :]):
                 raise BadInput.because("This row has more cells than the header. Quote a value that holds a separator.")
             cells = {field: row[index] for field, index in header.columns.items() if row[index:] and row[index].strip()}
-            key = _add(header.kind, {field: _typed(field, cell) for field, cell in cells.items()}, fragment)
+            key = _add(header.kind, {field: _typed(field, cell) for field, cell in cells.items()}, reading)
             if lines.setdefault(key, line) != line:
                 raise BadInput.because(f"{key!r} is already on line {lines[key]}.")
         except BadInput as error:
@@ -38,15 +41,14 @@ def read_table(name: str, header: Header, rows: list[list[str]]) -> Fragment:
     if problems or not lines:
         raise BadInput(problems or [Problem("The table has a header but no rows.", line=header.row)])
     if header.ignored:
-        fragment.notes.append(f"These columns were not used: {listing(header.ignored, most=10)}.")
-    if ("pool", schema.DEFAULT_POOL) in fragment.parts:
-        fragment.complete.add("pool")
-    if header.kind != "task" and not fragment.complete:
+        reading.notes.append(f"These columns were not used: {listing(header.ignored, most=10)}.")
+    if ("pool", schema.DEFAULT_POOL) in reading.parts:
+        reading.lists_every("pool")
+    if header.kind != "task" and not reading.complete:
         plural = KINDS[header.kind].plural
-        fragment.unknown[f"Whether these are all the {plural}"] = (
-            f"If they are, untick {plural} under Incomplete lists."
-        )
-    return fragment
+        how = f"If they are, untick {plural} under Incomplete lists."
+        reading.ask(f"Whether these are all the {plural}", how, Place(*SETTINGS, ALL_OF[header.kind]))
+    return reading
 
 
 def _typed(field: str, cell: str) -> str | list[str]:
@@ -67,14 +69,15 @@ def _typed(field: str, cell: str) -> str | list[str]:
 
 
 def _checked(kind: str, stated: Data) -> Data:
+    """Unlike a source that only adds to a part, a row must have every required field."""
     return {field: value for field, value in with_defaults(kind, stated).items() if field in stated}
 
 
-def _add(kind: str, stated: Data, fragment: Fragment) -> str:
+def _add(kind: str, stated: Data, reading: Reading) -> str:
     prefix = ""
     if kind == "task":
         dag = _checked("dag", {field: stated.pop(field) for field in DAG_COLUMNS if field in stated})
-        known = fragment.parts.setdefault(("dag", dag["dag_id"]), {})
+        known = reading.parts.setdefault(("dag", dag["dag_id"]), {})
         if clash := next((field for field in dag if known.get(field, dag[field]) != dag[field]), None):
             raise BadInput.because(f"An earlier row gives {dag['dag_id']} another value.", (clash,))
         known.update(dag)
@@ -83,5 +86,5 @@ def _add(kind: str, stated: Data, fragment: Fragment) -> str:
             stated["duration"] = {"median": stated.get("duration", p95), "p95": p95}
     part = _checked(kind, stated)
     key = prefix + KINDS[kind].key(part)
-    fragment.parts[kind, key] = part
+    reading.parts[kind, key] = part
     return key

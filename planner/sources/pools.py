@@ -3,57 +3,82 @@
 from collections.abc import Iterable
 from typing import Any
 
+from planner.layers.kinds import SourceKind
+from planner.layers.layer import Place
 from planner.plan import schema
-from planner.plan.parts import with_defaults
-from planner.sources.fragment import Fragment
+from planner.plan.parts import checked_part, with_defaults
 from planner.sources.loose import mapping, mappings
+from planner.sources.reading import Reading
 
 NAME_KEYS = ("name", "pool", "pool_name")
 SLOT_KEYS = ("slots", "pool_slot")
+OPTIONAL_KEYS = (
+    ("include_deferred", "include_deferred"),
+    ("description", "description"),
+    ("description", "pool_description"),
+    ("team_name", "team_name"),
+)
 
 
 def _first(entry: dict[str, Any], keys: tuple[str, ...]) -> Any:
     return next((entry[key] for key in keys if entry.get(key) is not None), None)
 
 
-def add_pools(entries: list[dict[str, Any]], fragment: Fragment) -> None:
+def add_pools(entries: list[dict[str, Any]], reading: Reading) -> None:
     for entry in entries:
         name, slots = _first(entry, NAME_KEYS), _first(entry, SLOT_KEYS)
-        if name is not None and slots is None:
-            fragment.unknown[f"pools.{name}.slots"] = "The file leaves it blank. Add the pool with its size."
-        elif name is not None:
-            pool = {"name": name, "slots": slots, "include_deferred": entry.get("include_deferred") or False}
-            fragment.parts["pool", str(name)] = pool
+        if name is None:
+            continue
+        ref = "pool", str(name)
+        if slots is None:
+            reading.ask(
+                f"pools.{name}.slots", "The file leaves it blank. Add the pool with its size.", Place(*ref, "slots")
+            )
+            continue
+        pool = {"name": name, "slots": slots}
+        for field, key in OPTIONAL_KEYS:
+            if key in entry:
+                pool[field] = None if entry[key] == "" else entry[key]
+        reading.parts[ref] = checked_part(ref, pool)
+        reading.guess(ref, include_deferred=False)
 
 
-def read_pools(name: str, document: Any) -> Fragment | None:
+def read_pools(name: str, document: Any) -> Reading | None:
     """None if the document is in none of the shapes that hold pools."""
     if any("pool_name" in entry for entry in mappings(mapping(document, "airflow").get("pools"))):
-        fragment = Fragment("Astronomer settings", name)
-        add_pools(mappings(document["airflow"]["pools"]), fragment)
-        return fragment
-    fragment = Fragment("Pools", name)
+        reading = Reading(SourceKind.ASTRONOMER, name)
+        add_pools(mappings(document["airflow"]["pools"]), reading)
+        return reading
+    reading = Reading(SourceKind.POOLS, name)
     if mapping(document) and all("slots" in mapping(entry) for entry in document.values()):
         entries = [entry | {"name": key} for key, entry in document.items()]
         for entry in entries:
             if "description" not in entry:
-                fragment.notes.append(f"{entry['name']} has no description, so `airflow pools import` would refuse it.")
+                reading.notes.append(f"{entry['name']} has no description, so `airflow pools import` would refuse it.")
     else:
         entries = mappings(document["pools"] if {"pools", "total_entries"} <= mapping(document).keys() else document)
         if not entries or not all("slots" in entry and _first(entry, NAME_KEYS) is not None for entry in entries):
             return None
-        fragment.notes.append("`airflow pools import` cannot read a list; export the pools from Slotwise for that.")
-    add_pools(entries, fragment)
+        reading.notes.append("`airflow pools import` cannot read a list; export the pools from Slotwise for that.")
+    add_pools(entries, reading)
     # Airflow's own listings always hold default_pool. A file without it, or one page of several, is a selection.
     total = mapping(document).get("total_entries")
-    if ("pool", schema.DEFAULT_POOL) in fragment.parts and (not isinstance(total, int) or total == len(entries)):
-        fragment.complete.add("pool")
-    return fragment
+    if ("pool", schema.DEFAULT_POOL) in reading.parts and (not isinstance(total, int) or total == len(entries)):
+        reading.lists_every("pool")
+    return reading
 
 
 def for_airflow(pools: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """The file that `airflow pools import` reads. It refuses a pool that has no description."""
-    full = (with_defaults("pool", pool) for pool in pools)
-    return {
-        p["name"]: {"slots": p["slots"], "description": "", "include_deferred": p["include_deferred"]} for p in full
-    }
+    """The file that `airflow pools import` reads. It refuses a pool with no description, and clears an absent team."""
+    entries = {}
+    for pool in pools:
+        full = with_defaults("pool", pool)
+        entry = {
+            "slots": full["slots"],
+            "description": full["description"] or "",
+            "include_deferred": full["include_deferred"],
+        }
+        if full["team_name"]:
+            entry["team_name"] = full["team_name"]
+        entries[full["name"]] = entry
+    return entries

@@ -4,17 +4,20 @@ import zlib
 from math import prod
 from typing import Any
 
+from planner.layers.kinds import SourceKind
+from planner.layers.layer import Stack
+from planner.layers.overlay import resolve, voices
 from planner.plan import text
-from planner.plan.parts import Data
+from planner.plan.parts import SETTINGS, Data
 from planner.plan.problems import BadInput
 from planner.sources import dag_facts
-from planner.sources.fragment import Fragment
 from planner.sources.loose import mapping, mappings
+from planner.sources.reading import Reading
 
 # Any of these makes Airflow schedule an EmptyOperator like other tasks.
 CANCELS_SHORTCUT = ("on_execute_callback", "on_success_callback", "has_on_execute_callback", "has_on_success_callback")
 CANCELS_SHORTCUT_IN_FORMAT = {1: ("outlets",), 2: ("outlets", "inlets")}
-LARGEST_DAG = 50 * 2**20
+LIMITS = ("max_active_runs", "max_active_tasks")
 
 
 def recognises(document: Any) -> bool:
@@ -24,8 +27,8 @@ def recognises(document: Any) -> bool:
     )
 
 
-def read_serialized(name: str, document: Any) -> Fragment:
-    fragment = Fragment("Serialized DAGs", name)
+def read_serialized(name: str, document: Any) -> Reading:
+    reading = Reading(SourceKind.SERIALIZED, name)
     rows = sorted(
         mappings(document) or [document], key=lambda row: str(row.get("created_at") or row.get("last_updated"))
     )
@@ -38,11 +41,31 @@ def read_serialized(name: str, document: Any) -> Fragment:
             raise BadInput.because(f"The row for {row.get('dag_id')!r:.60} holds no serialized DAG.")
         newest[str(dag_id)] = data
     for dag_id, data in newest.items():
-        _describe_dag(dag_id, data, fragment)
-    executors = {part["executor"] for part in fragment.parts.values() if part.get("executor")}
-    fragment.learnt["executors"] = sorted(executors)
-    fragment.unknown["Which tasks defer"] = "Most operators do not serialize it. Set sensor: deferred on them."
-    return fragment
+        try:
+            _describe_dag(dag_id, data, reading)
+        except BadInput as error:
+            reading.left_unread.append(f"The DAG {dag_id!r:.260} could not be read. {error}")
+    if not reading.parts:
+        raise BadInput.because(reading.left_unread[0])
+    reading.notes += reading.left_unread
+    reading.executors_in_use = sorted({part["executor"] for part in reading.parts.values() if part.get("executor")})
+    reading.ask("Which tasks defer", "Most operators do not serialize it. Set sensor: deferred on them.")
+    return reading
+
+
+def defer_to_live_limits(reading: Reading, stack: Stack) -> None:
+    """A row without a limit means the config's value. While the config is not known, a sync knows that value better."""
+    among, earlier_rows = voices(stack), [layer for layer in stack.sources if layer.kind is reading.kind]
+    settings = resolve(SETTINGS, among).values
+    for dag_id in reading.complete_dags:
+        ref = "dag", dag_id
+        origins = resolve(ref, among).origins
+        for field in LIMITS:
+            is_unknown = reading.parts[ref].get(field) is None and settings.get(f"{field}_per_dag") is None
+            is_from_sync = field in origins and origins[field].kind is SourceKind.AIRFLOW
+            was_removed = any(layer.parts.get(ref, {}).get(field) is not None for layer in earlier_rows)
+            if is_unknown and is_from_sync and not was_removed:
+                reading.parts[ref].pop(field, None)
 
 
 def _unpacked(row: dict[str, Any], room: int) -> tuple[Any, int]:
@@ -59,28 +82,31 @@ def _unpacked(row: dict[str, Any], room: int) -> tuple[Any, int]:
     return text.load(data) if isinstance(data, str) else data, 0
 
 
-def _describe_dag(dag_id: str, data: dict[str, Any], fragment: Fragment) -> None:
+def _describe_dag(dag_id: str, data: dict[str, Any], reading: Reading) -> None:
     dag = data["dag"]
     timetable = mapping(dag, "timetable", "__var")
     timetable = mapping(timetable, "timetable", "__var") or timetable
     schedule = dag.get("schedule_interval") or timetable.get("expression") or timetable.get("delta")
-    fields = dag_facts.schedule_fields(schedule, timetable.get("timezone") or dag.get("timezone"))
-    limits = {"max_active_runs": "max_active_runs", "max_active_tasks": "max_active_tasks", "catchup": "catchup"}
-    limits["_max_active_tasks"] = "max_active_tasks"
-    fragment.parts["dag", dag_id] = {
+    fields = {
         "dag_id": dag_id,
+        "schedule": dag_facts.schedule_of(schedule).text,
         "dagrun_timeout": dag_facts.seconds(dag.get("dagrun_timeout")),
-        **{field: dag[key] for key, field in limits.items() if key in dag},
-        **{field: value for field, value in fields.items() if value},
+        "catchup": dag.get("catchup"),
     }
+    # Airflow 2 and 3.0 leave out a limit that equals the config's. Later releases leave out only a 16.
+    left_out = None if data.get("__version") in (1, 2) else 16
+    for field in LIMITS:
+        fields[field] = dag.get(field, dag.get(f"_{field}", left_out))
+    if zone := dag_facts.zone_of(timetable.get("timezone") or dag.get("timezone")):
+        fields["timezone"] = zone
     defaults = mapping(data, "client_defaults", "tasks")
     cancelling = CANCELS_SHORTCUT + CANCELS_SHORTCUT_IN_FORMAT[1 if data.get("__version") == 1 else 2]
     tasks = []
     for wrapped in mappings(dag.get("tasks")):
         own = mapping(wrapped, "__var") or wrapped
         task = defaults | own | mapping(own, "partial_kwargs")
-        tasks.append((_task_fields(task, cancelling), task.get("downstream_task_ids")))
-    dag_facts.add_tasks(dag_id, tasks, fragment)
+        tasks.append(dag_facts.TaskFacts(_task_fields(task, cancelling), task.get("downstream_task_ids")))
+    dag_facts.add_dag(fields, tasks, reading)
 
 
 def _task_fields(task: dict[str, Any], cancelling: tuple[str, ...]) -> Data:
@@ -96,7 +122,7 @@ def _task_fields(task: dict[str, Any], cancelling: tuple[str, ...]) -> Data:
     elif task.get("reschedule") or task.get("mode") == "reschedule":
         fields["sensor"] = "reschedule"
     elif task.get("_is_sensor") or "reschedule" in task:
-        fields["sensor"] = lambda old: "deferred" if old and old.get("sensor") == "deferred" else "poke"
+        fields["sensor"] = "poke"
     if width := _fixed_width(mapping(task, str(task.get("_expand_input_attr"))).get("value")):
         fields["map_count"] = width
     return fields

@@ -4,16 +4,18 @@ import re
 import shlex
 from typing import Any
 
-from planner.plan.parts import Data
+from planner.layers.layer import THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Place
+from planner.plan.parts import Data, Ref, checked_part
 from planner.sources import config
 from planner.sources.config import UNRESOLVED, Config
-from planner.sources.fragment import Fragment
+from planner.sources.reading import Reading
 from planner.wording import shown
 
 SHELLS = ("bash", "sh", "zsh")
 TEMPLATE = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 OPTIONS = {"-q": "queues", "--queues": "queues", "-c": "concurrency", "--concurrency": "concurrency"}
 OPTIONS |= {"-a": "autoscale", "--autoscale": "autoscale"}
+NOT_STATED = "not stated"
 
 
 def words_of(command: Any) -> list[str]:
@@ -49,7 +51,7 @@ def started(words: list[str]) -> tuple[str, list[str]]:
     return "", []
 
 
-def _options(words: list[str]) -> dict[str, str | None]:
+def options_of(words: list[str]) -> dict[str, str | None]:
     found: dict[str, str | None] = {}
     for word, following in zip(words, [*words[1:], ""], strict=False):
         flag, equals, attached = word.partition("=")
@@ -61,34 +63,51 @@ def _options(words: list[str]) -> dict[str, str | None]:
     return found
 
 
-def describe_worker(name: str, component: str, words: list[str], settings: Config, fragment: Fragment) -> Data:
-    """Add a worker group to the fragment, and return it so that its replicas can be filled in."""
-    options, values, edge = _options(words), settings.values, component == "edge worker"
-    group: Data = {"name": name, "executor": "EdgeExecutor" if edge else None}
-    if "queues" in options or not edge:
-        queues = options.get("queues", values.get(config.DEFAULT_QUEUE, "default"))
-        group["queues"] = queues.split(",") if queues else None
-        _note_queues(group, fragment)
-    size = options.get(
-        "concurrency", values.get(config.EDGE_CONCURRENCY, "8") if edge else values.get(config.CONCURRENCY, "16")
-    )
-    if not edge and ("autoscale" in options or config.AUTOSCALE in values):
-        autoscale = options.get("autoscale", values.get(config.AUTOSCALE)) or ""
-        size = max(re.findall(r"\d+", autoscale), key=int, default=None)
-    if size is None or size.strip() == "0":
-        fragment.unknown[f"workers.{name}.concurrency"] = "Type it in, or import `celery inspect stats --json`."
+def describe_worker(
+    name: str, component: str, options: dict[str, str | None], settings: Config, reading: Reading
+) -> Ref:
+    """Add a worker group, all but its replicas. With no `component`, the command is the chart's own."""
+    ref, is_edge = ("worker", name), component == "edge worker"
+    group: Data = {"name": name}
+    if component:
+        group["executor"] = "EdgeExecutor" if is_edge else None
+    if "queues" in options or (config.DEFAULT_QUEUE in settings.values and not is_edge):
+        queues = options.get("queues", settings.values.get(config.DEFAULT_QUEUE))
+        group |= _queues(ref, queues, reading)
+    size = _concurrency(options, settings, is_edge)
+    if size is NOT_STATED:
+        reading.guess(ref, concurrency=8 if is_edge else 16)
+    elif size is None or size.strip() == "0":
+        how = "Type it in, or import `celery inspect stats --json`."
+        reading.ask(f"workers.{name}.concurrency", how, Place(*ref, "concurrency"))
     else:
         group["concurrency"] = size
-    fragment.parts["worker", name] = group
-    return group
+    reading.parts[ref] = checked_part(ref, group)
+    if "queues" not in options and config.DEFAULT_QUEUE not in settings.values and not is_edge:
+        if component:
+            reading.parts[ref]["queues"] = THE_DEFAULT_QUEUE
+        else:
+            reading.guess(ref, queues=THE_DEFAULT_QUEUE)
+    return ref
 
 
-def _note_queues(group: Data, fragment: Fragment) -> None:
-    if group["queues"] is None:
+def _concurrency(options: dict[str, str | None], settings: Config, is_edge: bool) -> str | None:
+    """None if it is set, to a value that is not known."""
+    if not is_edge and ("autoscale" in options or config.AUTOSCALE in settings.values):
+        autoscale = options.get("autoscale", settings.values.get(config.AUTOSCALE)) or ""
+        return max(re.findall(r"\d+", autoscale), key=int, default=None)
+    configured = settings.values.get(config.EDGE_CONCURRENCY if is_edge else config.CONCURRENCY, NOT_STATED)
+    return options.get("concurrency", configured)
+
+
+def _queues(ref: Ref, stated: str | None, reading: Reading) -> Data:
+    if not stated:
         how = "They come from a variable. Import the .env file too, or `celery inspect active_queues --json`."
-        fragment.unknown[f"workers.{group['name']}.queues"] = how
-        return
-    group["queues"] = [queue for queue in group["queues"] if queue]
-    for queue in group["queues"]:
+        reading.ask(f"workers.{ref[1]}.queues", how, Place(*ref, "queues"))
+        reading.guess(ref, queues=UNKNOWN_QUEUES)
+        return {}
+    queues = [queue for queue in stated.split(",") if queue]
+    for queue in queues:
         if queue != queue.strip():
-            fragment.notes.append(f"{group['name']} reads the queue {shown(queue)}: Celery does not trim its space.")
+            reading.notes.append(f"{ref[1]} reads the queue {shown(queue)}: Celery does not trim its space.")
+    return {"queues": queues}

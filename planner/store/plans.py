@@ -1,6 +1,6 @@
-"""The operations on stored plans. Every change, from any entrance, goes through `Edit.apply`."""
+"""The operations on stored plans. Every change, from any entrance, goes through `Edit.commit`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -13,16 +13,34 @@ from django.utils import timezone
 from huey.contrib.djhuey import db_task
 from pydantic_core import from_json
 
+from planner.layers import drafts, typed
+from planner.layers.drafts import Draft, Overruled
+from planner.layers.kinds import SourceKind
+from planner.layers.layer import Stack, dag_of
 from planner.plan import edit, schema
-from planner.plan.parts import SETTINGS, Change, Data, Parts, Ref, describe, diff, join, split
+from planner.plan.parts import (
+    SETTINGS,
+    Change,
+    Data,
+    Parts,
+    Ref,
+    describe,
+    join,
+    split,
+    split_as_stated,
+    with_defaults,
+)
 from planner.plan.problems import BadInput
 from planner.plan.read import validate
+from planner.plan.showing import ABSENT, written
 from planner.rules.review import Review, review
-from planner.store import capacity, models, rows
+from planner.sources.intake import lay_plan_file
+from planner.store import capacity, layers, models, ordering, rows
 from planner.store.effects import effects_of
 from planner.store.results import store_review
+from planner.wording import count
 
-WHOLE_PLAN = "Plan file"
+MOST_OVERRULED = 200
 # It exists in every deployment, so it can be edited before a plan lists it.
 UNLISTED_DEFAULT_POOL = {"name": schema.DEFAULT_POOL, "slots": schema.DEFAULT_POOL_SLOTS}
 
@@ -49,6 +67,8 @@ class Outcome:
     review: Review
     effects: dict[str, Any]
     parts: Parts
+    stack: Stack
+    overruled: list[str]  # A sentence for each value typed by hand that this replaces.
     revision: models.Revision | None = None  # None after a dry run, or if nothing changed.
     part: tuple[str, Data] | None = None  # The key and data of the part that was put.
 
@@ -58,7 +78,7 @@ def stored_parts(plan: models.Plan) -> Parts:
     while plan.pk:
         parts = {SETTINGS: plan.settings}
         for kind, model in models.PART_MODELS.items():
-            found = model.objects.filter(plan=plan).order_by("id").values_list("key", Cast("data", TextField()))
+            found = ordering.in_order(model.objects.filter(plan=plan)).values_list("key", Cast("data", TextField()))
             parts.update({(kind, key): from_json(data) for key, data in found})
         revision = plan.revision
         plan.refresh_from_db()
@@ -69,15 +89,22 @@ def stored_parts(plan: models.Plan) -> Parts:
 
 def load(plan: models.Plan, revision: int | None = None) -> schema.Plan:
     parts = stored_parts(plan)
-    return _as_of(plan, parts, plan.revision if revision is None else revision)
+    later = [] if revision is None else _changes_since(plan, revision)
+    if not later:
+        return validate(join(parts))
+    history = layers.load(plan, {dag_of(change.ref) for change in later}).latest(SourceKind.HISTORY)
+    for change in later:
+        if change.before is None:
+            del parts[change.ref]
+        else:
+            parts[change.ref] = (history.learnt.get(change.ref, {}) if history else {}) | change.before
+    return validate(join(parts))
 
 
-def _as_of(plan: models.Plan, parts: Parts, number: int) -> schema.Plan:
+def _changes_since(plan: models.Plan, number: int) -> list[Change]:
+    """The newest comes first."""
     later = models.Change.objects.filter(revision__plan=plan, revision__number__range=(number + 1, plan.revision))
-    earlier = parts | {
-        (kind, key): before for kind, key, before in later.order_by("-id").values_list("kind", "key", "before")
-    }
-    return validate(join({ref: data for ref, data in earlier.items() if data is not None}))
+    return [Change(*row) for row in later.order_by("-id").values_list("kind", "key", "before", "after")]
 
 
 def stored_part(plan: models.Plan, kind: str, key: str) -> Data:
@@ -162,18 +189,33 @@ class Edit:
     base: int | None = None
     dry_run: bool = False
 
-    def put(self, kind: str, key: str | None, change: Callable[[Data], Data], dag_id: str = "") -> Outcome:
-        """Replace the part at `key` with what `change` makes of it, or add a part if there is no key."""
+    def put(
+        self,
+        kind: str,
+        key: str | None,
+        change: Callable[[Data], Data],
+        dag_id: str = "",
+        stating: Collection[str] = (),
+    ) -> Outcome:
+        """Replace the part at `key` with what `change` makes of it, or add a part if there is no key.
 
+        The fields that differ count as typed, and so do those in `stating`.
+        """
         new_key = ""
 
-        def propose(parts: Parts) -> schema.Plan:
+        def draft(old: Parts) -> Draft:
             nonlocal new_key
-            data = change({} if key is None else _existing(parts, (kind, key)))
-            plan, new_key = edit.put(parts, kind, data, replacing=key, dag_id=dag_id)
-            return plan
+            current = {} if key is None else _existing(old, (kind, key))
+            data = change(current)
+            proposal, new_key = edit.put(old, kind, data, replacing=key, dag_id=dag_id)
+            names = [name for name, value in data.items() if name in stating or value != current.get(name)]
+            full = with_defaults(kind, data)
+            stated = {name: full[name] for name in names if data[name] is not None and name != "partial"}
+            return drafts.of_edit(
+                old, proposal, {(kind, new_key): stated}, partial(layers.load, self.plan), self.author
+            )
 
-        outcome = self.apply(propose, replacing=None if key is None else (kind, key))
+        outcome = self.commit(draft, replacing=None if key is None else (kind, key))
         outcome.part = new_key, outcome.parts[kind, new_key]
         return outcome
 
@@ -185,31 +227,70 @@ class Edit:
         return self.apply(propose, f"Deleted {describe(ref)}")
 
     def restore(self, number: int) -> Outcome:
-        def propose(parts: Parts) -> schema.Plan:
+        def draft(old: Parts) -> Draft:
             if not 1 <= number <= self.plan.revision:
                 raise Missing(f"This plan has no revision {number}.")
-            return _as_of(self.plan, parts, number)
+            return drafts.of_restore(old, layers.load(self.plan), _changes_since(self.plan, number), self.author)
 
-        return self.apply(propose, f"Restored revision {number}")
+        return self.commit(draft, lambda _: f"Restored revision {number}")
 
-    def apply(
-        self, propose: Callable[[Parts], schema.Plan], summary: str = "", replacing: Ref | None = None
+    def replace_all(self, proposal: schema.Plan, document: Data | None, summary: str, is_file: bool = True) -> Outcome:
+        """`document` is the plan as it was written, which shows the defaults that it states."""
+        parts = split(proposal) if document is None else split_as_stated(proposal, document)
+
+        def draft(old: Parts) -> Draft:
+            stack = layers.load(self.plan)
+            record = lay_plan_file if is_file else typed.record_plan_file
+            return drafts.of_layers(old, stack, lambda: record(stack, parts), expected=proposal)
+
+        return self.commit(draft, lambda _: summary)
+
+    def apply(self, propose: Callable[[Parts], schema.Plan], summary: str) -> Outcome:
+        """Change the plan by hand, to what `propose` makes of its parts."""
+
+        def draft(old: Parts) -> Draft:
+            return drafts.of_edit(old, propose(old), {}, partial(layers.load, self.plan), self.author)
+
+        return self.commit(draft, lambda _: summary)
+
+    def commit(
+        self,
+        make_draft: Callable[[Parts], Draft],
+        summary: Callable[[list[Change]], str] | None = None,
+        replacing: Ref | None = None,
+        also: Callable[[], bool] = lambda: False,
     ) -> Outcome:
+        """`also` saves whatever goes with the change, and says whether that outdates the thresholds."""
         plan = self.plan
         with locked(plan, unless=self.dry_run):
             old = stored_parts(plan)
-            proposal = propose(old)
-            if proposal.name != plan.name and models.Plan.objects.filter(name=proposal.name).exists():
-                raise BadInput.because(f"Another plan is already called {proposal.name!r}.", ("name",))
-            parts = split(proposal)
-            changes = diff(old, parts)
+            draft = make_draft(old)
+            if draft.plan.name != plan.name and models.Plan.objects.filter(name=draft.plan.name).exists():
+                raise BadInput.because(f"Another plan is already called {draft.plan.name!r}.", ("name",))
             # Two people who each add one to a number write the same value, so an equal value can be stale too.
-            self._refuse_if_stale({replacing, *(change.ref for change in changes)})
-            result = review(proposal)
-            outcome = Outcome(plan, not plan.pk, changes, result, effects_of(plan, result.findings), parts)
-            if changes and not self.dry_run:
-                outcome.revision = self._record(outcome, summary or _summary(changes))
-                _save(plan, parts, result)
+            self._refuse_if_stale({replacing, *(change.ref for change in draft.changes)})
+            result = review(draft.plan)
+            outcome = Outcome(
+                plan=plan,
+                created=not plan.pk,
+                changes=[change for change in draft.changes if not change.is_quiet],
+                review=result,
+                effects=effects_of(plan, result.findings),
+                parts=draft.parts,
+                stack=draft.stack,
+                overruled=[_sentence(overruled) for overruled in draft.overruled[:MOST_OVERRULED]],
+            )
+            if self.dry_run:
+                return outcome
+            if draft.changes:
+                outcome.revision = self._record(draft, outcome, (summary or _summary)(draft.changes))
+            layers.save(plan, draft.stack, draft.scope)
+            outdates_thresholds = also()
+            if draft.changes or draft.parts != old:
+                with ordering.kept(plan, draft.changes):
+                    _save(plan, draft.parts, result)
+            elif outdates_thresholds:
+                outdate_capacity(plan, result)
         return outcome
 
     def _since(self, number: int) -> Any:
@@ -221,7 +302,9 @@ class Edit:
                 if (kind, key) in touched:
                     raise Conflict(models.Change.objects.get(pk=pk))
 
-    def _record(self, outcome: Outcome, summary: str) -> models.Revision:
+    def _record(self, draft: Draft, outcome: Outcome, summary: str) -> models.Revision:
+        if draft.overruled:
+            summary += f", which replaced {count(len(draft.overruled), 'value')} typed by hand"
         plan, parts = self.plan, outcome.parts
         plan.name, plan.settings = parts[SETTINGS]["name"], parts[SETTINGS]
         plan.revision, plan.changed_at = plan.revision + 1, timezone.now()
@@ -232,10 +315,19 @@ class Edit:
             summary=summary,
             change_count=len(outcome.changes),
             effects=outcome.effects,
+            overruled=outcome.overruled,
         )
-        changes = [(revision.pk, c.kind, c.key, c.before, c.after) for c in outcome.changes]
-        rows.insert(models.Change, ["revision_id", "kind", "key", "before", "after"], changes)
+        rows.insert(
+            models.Change, ["revision_id", *models.Change.COLUMNS], models.Change.rows(revision.pk, draft.changes)
+        )
         return revision
+
+
+def _sentence(overruled: Overruled) -> str:
+    was, now = (
+        written(overruled.place.field, ABSENT if value is None else value) for value in (overruled.typed, overruled.now)
+    )
+    return f"{overruled.what}: {overruled.author} typed {was}, and it is now {now}."
 
 
 def _existing(parts: Parts, ref: Ref) -> Data:
@@ -258,22 +350,13 @@ def named(name: str) -> models.Plan:
     return models.Plan.objects.filter(name=name).first() or models.Plan(name=name)
 
 
-def note_whole_import(plan: models.Plan) -> None:
-    empty: dict[str, Any] = {"covers": {}, "notes": [], "unknown": {}, "learnt": {}}
-    with locked(plan):
-        plan.sources.update_or_create(
-            kind=WHOLE_PLAN, defaults={"read_at": timezone.now(), "summary": "everything", **empty}
-        )
-
-
-def import_plan(proposal: schema.Plan, author: str, base: int | None = None, dry_run: bool = False) -> Outcome:
+def import_plan(
+    proposal: schema.Plan, author: str, base: int | None = None, dry_run: bool = False, document: Data | None = None
+) -> Outcome:
     """Create the plan of this name, or replace what it holds."""
 
     def attempt() -> Outcome:
-        outcome = Edit(named(proposal.name), author, base, dry_run).apply(lambda _: proposal, "Imported a plan")
-        if not dry_run:
-            note_whole_import(outcome.plan)
-        return outcome
+        return Edit(named(proposal.name), author, base, dry_run).replace_all(proposal, document, "Imported a plan")
 
     try:
         return attempt()
@@ -281,8 +364,9 @@ def import_plan(proposal: schema.Plan, author: str, base: int | None = None, dry
         return attempt()
 
 
-def create_plan(proposal: schema.Plan, author: str, dry_run: bool = False) -> Outcome:
+def create_plan(proposal: schema.Plan, author: str, dry_run: bool = False, document: Data | None = None) -> Outcome:
     try:
-        return Edit(models.Plan(), author, dry_run=dry_run).apply(lambda _: proposal, "Created the plan")
+        edit = Edit(models.Plan(), author, dry_run=dry_run)
+        return edit.replace_all(proposal, document, "Created the plan", is_file=False)
     except IntegrityError:
         raise BadInput.because(f"Another plan is already called {proposal.name!r}.", ("name",)) from None

@@ -1,127 +1,145 @@
-"""Merge sources into a stored plan, and remember where its parts came from."""
+"""Import sources into a stored plan, list them, and forget one."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import polars as pl
-from django.utils import timezone
 
-from planner.plan import schema
-from planner.plan.parts import KINDS, SETTINGS, Parts, split
-from planner.sources.files import history_of
-from planner.sources.fragment import Fragment, open_questions
-from planner.sources.merge import blank, merge
-from planner.store import history, models
-from planner.store.plans import WHOLE_PLAN, Edit, Outcome, locked, note_whole_import, outdate_capacity
+from planner.layers import drafts
+from planner.layers.drafts import Draft
+from planner.layers.kinds import SourceKind
+from planner.layers.layer import Layer, Stack, dag_of
+from planner.layers.questions import open_questions
+from planner.plan.parts import Parts
+from planner.plan.problems import BadInput
+from planner.sources.intake import Intake, lay, refit_inspection
+from planner.sources.pools import for_airflow
+from planner.store import history, layers, models, ordering
+from planner.store.plans import Edit, Missing, Outcome, locked
 from planner.wording import count, listing
+
+# These have no values of their own: a plan file's count as typed, and history is kept apart.
+NOT_FORGOTTEN = (SourceKind.PLAN_FILE, SourceKind.HISTORY, SourceKind.HISTORY_FILE)
+
+
+@dataclass
+class SourceReport:
+    kind: str
+    name: str
+    summary: str
+    notes: list[str]
+    unknown: dict[str, str]  # What nobody has told yet, with the way to supply it.
+
+
+@dataclass
+class StoredSource(SourceReport):
+    id: int
+    read_at: datetime
+    can_be_forgotten: bool
 
 
 @dataclass
 class Imported:
     outcome: Outcome
-    fragments: list[Fragment]
-
-    def sources(self) -> list[dict[str, Any]]:
-        kinds = {fragment.kind for fragment in self.fragments}
-        if self.outcome.plan.pk:
-            kinds |= set(self.outcome.plan.sources.values_list("kind", flat=True))
-        settings = self.outcome.parts[SETTINGS]
-        return [
-            {
-                "kind": fragment.kind,
-                "name": fragment.name,
-                "summary": _summary(fragment),
-                "notes": fragment.notes,
-                "unknown": open_questions(fragment.unknown, kinds, settings),
-            }
-            for fragment in self.fragments
-        ]
+    sources: list[SourceReport]
 
 
-def import_sources(edit: Edit, fragments: list[Fragment], whole: schema.Plan | None = None) -> Imported:
-    """`whole` is a plan file, which takes the stored plan's place beneath the other sources."""
-    plan = edit.plan
-    update: history.Update | None = None
-    frame: pl.DataFrame | None = None
-
-    def propose(stored: Parts) -> schema.Plan:
-        nonlocal update, frame, fragments
-        if any(fragment.attempts is not None for fragment in fragments):
-            update = _take_history(plan, fragments)
-        frame = update.frame() if update else history.load(plan) if plan.pk and fragments else None
-        base = split(replace(whole, name=plan.name)) if whole else stored or blank(plan.name)
-        memory = dict(plan.sources.order_by("read_at").values_list("kind", "learnt")) if plan.pk else {}
-        merged = merge(base, fragments, frame, memory) if fragments else None
-        fragments = merged.fragments if merged else []
-        return merged.plan if merged else replace(whole or schema.Plan(), name=plan.name)
-
-    titles = ([WHOLE_PLAN] if whole else []) + [fragment.title for fragment in fragments]
+def import_sources(edit: Edit, intake: Intake, check: Callable[[Parts, Draft], None] | None = None) -> Imported:
+    """`check` sees the plan as it was and as it would be, and may raise to stop the import."""
+    plan, read = edit.plan, list[Layer]()
     with locked(plan, unless=edit.dry_run):
-        outcome = edit.apply(propose, f"Imported {listing(titles)}")
-        if not edit.dry_run:
-            if whole:
-                note_whole_import(plan)
-            for fragment in fragments:
-                _record(plan, fragment, whole_history=update is not None)
-            if update and frame is not None:
-                update.save(plan, frame)
-                frame = None
-                outdate_capacity(plan, outcome.review)
-    return Imported(outcome, fragments)
+        update = _take_history(plan, intake)
+        frame = update.frame() if update else None
+
+        def draft(old: Parts) -> Draft:
+            stack = layers.load(plan)
+            stack.held.settings["name"] = plan.name
+            made = drafts.of_layers(old, stack, lambda: read.extend(lay(stack, intake, frame, edit.author, plan.name)))
+            if check:
+                check(old, made)
+            return made
+
+        def save_history() -> bool:
+            if update is None or frame is None:
+                return False
+            update.save(plan, frame)
+            return bool(update.changed)
+
+        outcome = edit.commit(draft, lambda _: f"Imported {_titles(intake, read)}", also=save_history)
+    reports = [
+        SourceReport(layer.kind, layer.name, layers.summary(layer), layer.notes, open_questions(layer, outcome.stack))
+        for layer in read
+    ]
+    return Imported(outcome, reports)
 
 
-def _take_history(plan: models.Plan, fragments: list[Fragment]) -> history.Update:
-    new = history_of(fragments)
-    assert new is not None
-    update = history.Update(plan, new)
-    holders = [fragment for fragment in fragments if fragment.attempts is not None]
+def _titles(intake: Intake, read: list[Layer]) -> str:
+    titles = [layer.title for layer in read if layer.kind is not SourceKind.HISTORY]
+    return listing([SourceKind.PLAN_FILE, *titles] if intake.files.plans else titles)
+
+
+def _take_history(plan: models.Plan, intake: Intake) -> history.Update | None:
+    new: pl.DataFrame | None = intake.new_attempts()
+    if new is None:
+        return None
+    update, holders = history.Update(plan, new), intake.with_attempts
     if update.too_old:
         kept = f"the {count(plan.history_days, 'day')} of history that this plan keeps"
         holders[0].notes.append(f"{count(update.too_old, 'attempt')} fell outside {kept}.")
-    for fragment in holders:
-        fragment.attempts = None  # It may be hundreds of megabytes.
+    for reading in holders:
+        reading.attempts = None  # It may be hundreds of megabytes.
     return update
 
 
-def _summary(fragment: Fragment) -> str:
-    counts = dict.fromkeys(KINDS, 0)
-    for kind, _ in fragment.parts:
-        counts[kind] += 1
-    said = [count(len(fragment.settings), "setting")] if fragment.settings else []
-    said += [count(number, KINDS[kind].label) for kind, number in counts.items() if number]
-    return ", ".join(said)
+def listed(plan: models.Plan) -> list[StoredSource]:
+    """The newest comes first."""
+    stack = _stack_for_questions(plan)
+    by_id = {layer.stored_as: layer for layer in stack.sources}
+    found = []
+    for source in plan.sources.defer("claims", "questions"):
+        if layer := by_id.get(source.pk):
+            unknown, can_go = open_questions(layer, stack), layer.kind not in NOT_FORGOTTEN
+            found.append(
+                StoredSource(
+                    source.kind, source.name, source.summary, source.notes, unknown, source.pk, source.read_at, can_go
+                )
+            )
+    return found
 
 
-def _record(plan: models.Plan, fragment: Fragment, whole_history: bool) -> None:
-    same_kind = plan.sources.filter(kind=fragment.kind)
-    earlier = same_kind.filter(name=fragment.name).first()
-    # History that was only consulted again is no newer than it was.
-    read_at = earlier.read_at if earlier and fragment.kind == "History" and not whole_history else timezone.now()
-    (same_kind if fragment.complete else same_kind.filter(name=fragment.name)).delete()
-    plan.sources.create(
-        kind=fragment.kind,
-        name=fragment.name,
-        read_at=read_at,
-        covers=fragment.covers(),
-        summary=_summary(fragment),
-        notes=fragment.notes[:200],
-        unknown=dict(list(fragment.unknown.items())[:200]),
-        learnt=fragment.learnt,
-    )
+def _stack_for_questions(plan: models.Plan) -> Stack:
+    stack = layers.load(plan, set())
+    questions = [question for layer in stack.sources for question in layer.questions]
+    dag_ids = {dag_of(place.ref) for question in questions for place in question.places} - {""}
+    return layers.load(plan, dag_ids) if dag_ids else stack
 
 
-def listed(plan: models.Plan) -> list[models.Source]:
-    sources = list(plan.sources.defer("covers", "learnt"))
-    for source in sources:
-        source.unknown = open_questions(source.unknown, {other.kind for other in sources}, plan.settings)
-    return sources
+def source_of(plan: models.Plan, source_id: int) -> models.Source:
+    source = plan.sources.filter(pk=source_id).first()
+    if source is None:
+        raise Missing("This plan has no such source.")
+    return source
 
 
-def origins(plan: models.Plan, kind: str, key: str) -> list[models.Source]:
-    """The sources that speak of a part, newest first."""
-    kind, key = ("dag", key.partition("/")[0]) if kind == "task" else (kind, key)
-    return [
-        source
-        for source in plan.sources.defer("learnt")
-        if source.kind == WHOLE_PLAN or (kind in source.covers and (kind == "settings" or key in source.covers[kind]))
-    ]
+def forget(edit: Edit, source_id: int) -> Outcome:
+    """Take a source's layer away. What lay beneath it shows again."""
+    source = source_of(edit.plan, source_id)
+    if source.kind in NOT_FORGOTTEN:
+        raise BadInput.because("A plan file and history cannot be forgotten. Restore a revision, or keep less history.")
+
+    def draft(old: Parts) -> Draft:
+        stack = layers.load(edit.plan)
+
+        def take_away() -> None:
+            stack.sources = [layer for layer in stack.sources if layer.stored_as != source_id]
+            refit_inspection(stack)
+
+        return drafts.of_layers(old, stack, take_away)
+
+    return edit.commit(draft, lambda _: f"Forgot {source}")
+
+
+def pools_for_airflow(plan: models.Plan) -> dict[str, Any]:
+    return for_airflow(ordering.in_order(models.Pool.objects.filter(plan=plan)).values_list("data", flat=True))

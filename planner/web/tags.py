@@ -14,9 +14,10 @@ from django.utils.safestring import SafeString
 from planner import wording
 from planner.plan.parts import KINDS
 from planner.rules.finding import VERDICTS
-from planner.store import models, sources
+from planner.store import models, syncing
 from planner.store.roles import role_of
 from planner.web import diffs, links, suggestions
+from planner.web.origins import origin_rows
 
 register = template.Library()
 register.filter("role", lambda user: role_of(user).name)
@@ -150,7 +151,8 @@ def add_url(plan: models.Plan, kind: str, **values: Any) -> str:
 
 @register.inclusion_tag("parts/origins.html")
 def origins(plan: models.Plan, kind: str, key: str) -> dict[str, Any]:
-    return {"plan": plan, "sources": sources.origins(plan, kind, key)}
+    """Each value of a part, with where it came from."""
+    return {"plan": plan, "rows": origin_rows(plan, (kind, key))}
 
 
 @register.filter
@@ -161,18 +163,26 @@ def ago(moment: datetime) -> str:
 
 @register.inclusion_tag("parts/freshness.html")
 def freshness(plan: models.Plan) -> dict[str, Any]:
-    newest = plan.sources.defer("covers", "learnt").first()
+    sources = list(plan.sources.defer("claims", "questions", "notes"))
+    newest = sources[0] if sources else None
     return {
         "plan": plan,
         "newest": newest,
         "stale": newest and timezone.now() - newest.read_at > STALE_AFTER,
-        "error": models.Connection.objects.filter(plan=plan).values_list("error", flat=True).first(),
+        "error": syncing.failure(plan),
+        "read_in_part": [source for source in sources if source.left_unread],
     }
 
 
 @register.inclusion_tag("parts/changes.html")
-def changes(listed: Sequence[Any], total: int = 0) -> dict[str, Any]:
-    return {"changes": diffs.readable(listed[:MOST_CHANGES_SHOWN]), "more": (total or len(listed)) - MOST_CHANGES_SHOWN}
+def changes(listed: Sequence[Any]) -> dict[str, Any]:
+    """The first few, and the rest folded away."""
+    every = list(diffs.readable(listed[: diffs.CHANGES_PER_PAGE]))
+    return {
+        "changes": every[:MOST_CHANGES_SHOWN],
+        "folded": every[MOST_CHANGES_SHOWN:],
+        "beyond": len(listed) - len(every),
+    }
 
 
 @register.simple_tag(takes_context=True)

@@ -40,6 +40,7 @@ def test_several_files_merge_with_a_preview_and_no_secret_is_stored(api, url, pl
     listed = {source["kind"]: source for source in api.get(f"{url}/sources/").json()["results"]}
     assert "pools.half_filled.slots" in listed["Astronomer settings"]["unknown"]
     everything = [*models.Source.objects.all(), *models.Change.objects.all(), *models.Revision.objects.all()]
+    everything += models.LayerPiece.objects.all()
     assert "FAKE-SECRET" not in serializers.serialize("json", everything)
     assert api.get(f"{url}/export/pools/").json()["harvest_api"]["slots"] == 8
 
@@ -96,12 +97,12 @@ def test_a_sync_previews_applies_and_then_asks_only_for_new_history(api, web, ur
 
 
 @pytest.mark.django_db(transaction=True)
-def test_a_sync_that_fails_part_way_leaves_the_plan_and_says_why(api, web, url, plan, airflow):
+def test_a_sync_that_cannot_list_the_dags_leaves_the_plan_and_says_why(api, web, url, plan, airflow):
     before = plans.load(plan)
-    airflow.faults["/dags/mapped/tasks"] = [403]
+    airflow.faults["/dags"] = [403]
     job = synced(api, url)
     assert (job["status"], plans.load(plan), history.size(plan)) == ("failed", before, 0)
-    assert "403 to /api/v2/dags/mapped/tasks" in job["message"]
+    assert "403 to /api/v2/dags" in job["message"]
     assert "The last sync failed" in web.get(links.page("overview", plan)).text
 
 

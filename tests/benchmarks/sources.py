@@ -22,9 +22,10 @@ import sys, django
 from planner.cli.app import start_django
 start_django()
 from planner.sources.files import Upload, read_files
+from planner.sources.intake import Intake
 from planner.store import plans, sources
-fragments = read_files([Upload("history.csv", open(sys.argv[1], "rb"))]).fragments()
-sources.import_sources(plans.Edit(plans.named("benchmark"), "benchmark"), fragments)
+intake = Intake(read_files([Upload("history.csv", open(sys.argv[1], "rb"))]))
+sources.import_sources(plans.Edit(plans.named("benchmark"), "benchmark"), intake)
 """
 
 

@@ -1,9 +1,10 @@
 import io
+import json
 
-from planner.plan.parts import split
-from planner.plan.read import validate
-from planner.sources.files import Upload, history_of, read_files
-from planner.sources.merge import blank, merge
+from planner.cli.importing import combine
+from planner.layers.questions import open_questions
+from planner.sources.files import Upload, read_files
+from planner.sources.intake import Intake
 
 
 def uploads(*contents):
@@ -11,13 +12,18 @@ def uploads(*contents):
     return [Upload(f"file{number}", io.BytesIO(content)) for number, content in enumerate(encoded)]
 
 
-def imported(*contents, onto=None, version=None, live=()):
-    fragments = [*read_files(uploads(*contents)).fragments(version), *live]
-    return merge(split(validate(onto)) if onto else blank("test"), fragments, history_of(fragments), {})
+def imported(*contents, onto=None, version=None, live=None):
+    """As `slotwise import` does it. `onto` is a plan file's document."""
+    plan_files = [json.dumps(onto)] if onto else []
+    return combine(Intake(read_files(uploads(*contents, *plan_files)), live, version))
+
+
+def unknowns(merged):
+    return [what for layer in merged.read for what in open_questions(layer, merged.stack)]
 
 
 def remarks(merged):
-    return " ".join(text for fragment in merged.fragments for text in (*fragment.notes, *fragment.unknown))
+    return " ".join([*(note for layer in merged.read for note in layer.notes), *unknowns(merged)])
 
 
 def workers(merged):

@@ -9,7 +9,7 @@ from planner.rules.review import review
 from planner.sources.interpolation import interpolate
 from planner.sources.pools import for_airflow
 from tests.helpers import DATA, dag, document, flagged, task
-from tests.sources.reading import imported, remarks, workers
+from tests.sources.reading import imported, remarks, unknowns, workers
 from tests.stand_in import recording
 
 EXPECTED = json.loads((DATA / "inputs" / "expected.json").read_text())["files"]
@@ -36,16 +36,16 @@ def sample(name):
 def test_each_sample_gives_its_values(name, saved, monkeypatch):
     monkeypatch.setenv("MILL_PARALLELISM", "999")
     merged, expected = imported(saved(sample(name))), EXPECTED[name]
-    settings = with_defaults("settings", merged.parts["settings", ""])
+    settings = with_defaults("settings", merged.settled.stated["settings", ""])
     assert expected.get("airflow", {}).items() <= settings.items()
     for kind in ("pool", "worker"):
-        found = [with_defaults(kind, data) for ref, data in merged.parts.items() if ref[0] == kind]
+        found = [with_defaults(kind, data) for ref, data in merged.settled.stated.items() if ref[0] == kind]
         assert len(found) == len(expected.get(f"{kind}s", ()))
         for part, wanted in zip(found, expected.get(f"{kind}s", ()), strict=True):
             assert {key: part[key] for key in wanted if key in part} == {
                 key: wanted[key] for key in wanted if key in part
             }
-    assert [key for fragment in merged.fragments for key in fragment.unknown] == expected.get("unresolved", [])
+    assert unknowns(merged) == expected.get("unresolved", [])
     assert set(expected.get("partial", ())) <= set(merged.plan.partial)
     assert not any(secret in repr(merged) for secret in expected.get("must_not_keep", ()))
     assert all(warning in remarks(merged) for warning in WARNINGS.get(name, ()))
@@ -142,7 +142,7 @@ def test_the_output_of_airflows_own_commands(major):
     assert sorted(map(str, imported(files["pools-list.json"]).plan.pools)) == sorted(map(str, exported.pools))
     assert exported.is_complete("pools")
     assert imported(files["config-list.cfg"]).plan.airflow.task_queued_timeout == 60
-    pools = [data for (kind, _), data in imported(files["pools-export.json"]).parts.items() if kind == "pool"]
+    pools = [data for (kind, _), data in imported(files["pools-export.json"]).settled.stated.items() if kind == "pool"]
     assert imported(json.dumps(for_airflow(pools))).plan == exported
 
 

@@ -1,6 +1,5 @@
 """Whatever a parser is given, it answers or refuses clearly. It never fails in any other way."""
 
-import io
 import json
 from contextlib import suppress
 from functools import cache
@@ -9,16 +8,13 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from planner.plan.parts import split
 from planner.plan.problems import BadInput
 from planner.plan.read import read_plan
-from planner.plan.schema import Plan
 from planner.rules.review import review
-from planner.sources.files import Upload, read_files
-from planner.sources.merge import merge
 from planner.triage.diagnosis import diagnose
 from planner.triage.evidence import identified
 from tests.helpers import DATA, FIVE_SLOTS
+from tests.sources.reading import imported
 from tests.sources.test_tables import HEADER
 
 HISTORY = f"{HEADER}\nd,r,t,-1,1,success,p,1,q,2027-01-01T00:00:00Z,2027-01-01T00:00:05Z,01/01/2027 00:01,\n"
@@ -49,8 +45,7 @@ def places(value):
 
 def read(content):
     with suppress(BadInput):
-        files = read_files([Upload("file", io.BytesIO(content))])
-        review(merge(split(files.plan or Plan()), files.fragments(None, None), None, {}).plan)
+        review(imported(content).plan)
 
 
 @settings(max_examples=400)

@@ -27,7 +27,7 @@ def tasks_of(merged):
 def test_a_recorded_airflow_gets_the_verdicts_that_it_showed(major, with_serialized):
     files = [recording(major)["files"][name] for name in (*INSPECTIONS, *["serialized_dag.json"] * with_serialized)]
     with serving(StandIn(major)) as airflow:
-        merged = imported(*files, live=[read(airflow, Credentials("", USER, PASSWORD))])
+        merged = imported(*files, live=read(airflow, Credentials("", USER, PASSWORD)))
     outcomes = json.loads((DATA / "recorded" / f"airflow{major}-observed.json").read_text())["outcomes"]
     found = verdicts(review(merged.plan))
     assert {name: found[name] == "blocked" for name in found} == {name: o != "ran" for name, o in outcomes.items()}
@@ -56,7 +56,7 @@ def airflow():
 
 def test_what_airflow_cannot_tell_is_unknown(airflow):
     airflow.faults["/config"] = [403] * 20
-    merged = imported(live=[read(airflow)])
+    merged = imported(live=read(airflow))
     assert verdicts(review(merged.plan))["unserved_queue/render"] == "unknown"
     assert "The executor, parallelism and timeouts" in remarks(merged)
 
@@ -65,7 +65,7 @@ def test_a_sync_keeps_what_people_added_and_drops_what_airflow_lost(airflow):
     airflow.body("/dags")["dags"].append({"dag_id": "broken", "is_stale": True, "has_import_errors": True})
     healthy = dag("healthy", task("train", duration=77, max_active_tis_per_dag=1), task("removed"), deadline=60)
     plan = document(healthy, dag("deleted", task("t")), dag("broken", task("t")), backfills=[{"dag_id": "healthy"}])
-    merged = imported(onto=plan, live=[read(airflow)])
+    merged = imported(onto=plan, live=read(airflow))
     tasks = tasks_of(merged)
     train = tasks["healthy/train"]
     assert (train.duration.median, train.max_active_tis_per_dag, train.queue) == (77, 1, "ml")
@@ -86,10 +86,7 @@ def test_a_silent_page_clamp_loses_nothing(airflow):
 def test_only_what_can_recover_is_retried(airflow, monkeypatch, statuses, requests, fails):
     monkeypatch.setattr(client, "LONGEST_DELAY", 0)
     airflow.faults["/pools"] = statuses.copy()
-    try:
-        failure = not read(airflow)
-    except AirflowError as error:
-        failure = str(statuses[0]) in str(error)
+    failure = str(statuses[0]) in "".join(read(airflow).left_unread)
     assert (failure, sum("/pools" in path for path in airflow.requests)) == (fails, requests)
 
 

@@ -54,7 +54,7 @@ SAVED_AS = {
 
 
 def history(content):
-    return imported(content).fragments[0].attempts
+    return imported(content).history
 
 
 @pytest.mark.parametrize("way", SAVED_AS)
@@ -143,7 +143,7 @@ def test_overwritten_timestamps_are_not_taken_for_waits_or_runs():
         f"d,r,empty,-1,1,success,p,1,q,{at(None, None, 5, 5)}",
     ]
     merged = imported("\n".join([HEADER, *rows]))
-    waits = attempts.waits(merged.fragments[0].attempts, "queued").collect()
+    waits = attempts.waits(merged.history, "queued").collect()
     assert [(row["end"] - row["begin"], row["served"]) for row in waits.to_dicts()] == [(480, False)]
     assert {t.task_id: t.duration and t.duration.median for t in merged.plan.dags[0].tasks} == {
         "deferred": 1200,

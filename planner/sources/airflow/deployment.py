@@ -1,149 +1,251 @@
-"""Read a live Airflow: its settings, pools, DAGs, tasks, backfills and history."""
+"""Read a live Airflow: its settings, pools, DAGs, tasks, backfills and history.
+
+What cannot be read is left as the last sync had it, and the reading says so.
+"""
 
 import re
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from planner.layers.kinds import GIVE_CONFIG, SourceKind
+from planner.layers.layer import ALL_OF, Place, Question
 from planner.plan import schema
-from planner.plan.parts import Data
+from planner.plan.parts import SETTINGS, Data, Ref
+from planner.plan.problems import BadInput
 from planner.sources import dag_facts
-from planner.sources.airflow.client import AirflowError, Client, UnlimitedPool, segment
+from planner.sources.airflow.client import AirflowError, Client, Unavailable, UnlimitedPool, segment
 from planner.sources.airflow.instances import EMPTY_OPERATORS, read_attempts
-from planner.sources.config import SETTINGS, Config, describe_settings, release_line
-from planner.sources.fragment import HIDDEN_CONFIG, INSPECT, SERIALIZED, Fragment
+from planner.sources.config import SETTINGS as OPTIONS
+from planner.sources.config import Config, describe_settings, release_line
 from planner.sources.loose import mapping, mappings
 from planner.sources.pools import add_pools
-from planner.wording import count, listing
+from planner.sources.reading import Reading
+from planner.wording import count
 
-KIND = "Airflow"
 Progress = Callable[[float, str], None]
+IMPORT_ROWS = "Import the serialized_dag rows."
+
+
+@dataclass(eq=False)
+class LiveReading(Reading):
+    unread_dags: set[str] = field(default_factory=set)
+    unread_parts: set[Ref] = field(default_factory=set)  # Of DAGs that were read only in part.
+    pools_asked_for: list[str] | None = None  # Set if the pools had to be asked for one by one.
+    has_config: bool = False
+    has_components: bool = False
+    has_triggerer: bool = False
+    has_all_history: bool = True
+
+
+@dataclass
+class DagReplies:
+    details: Data = field(default_factory=dict)
+    tasks: list[Data] | None = None
+    backfills: list[Data] | None = None  # None if they could not be read.
+    error: str = ""
 
 
 def read_deployment(
     client: Client, history_since: float | None, progress: Progress, known_pools: Collection[str] = ()
-) -> Fragment:
-    fragment = Fragment(KIND, client.url)
-    fragment.settings["version"] = release_line(client.version) or client.version
-    progress(0.02, f"Reading the settings of Airflow {client.version}")
-    _read_settings(client, fragment)
-    _read_dags(client, fragment, progress)
-    _read_pools(client, fragment, known_pools)
-    _read_import_errors(client, fragment)
-    if history_since is not None:
-        fragment.attempts, evidence = read_attempts(
-            client, history_since, lambda rows: progress(0.7 + 0.2 * rows / (rows + 20_000), f"Read {rows:,} attempts")
-        )
-        for name, facts in evidence.items():
-            fragment.parts.get(("task", name), {}).update(facts)
-    tasks = {key: part for (kind, key), part in fragment.parts.items() if kind == "task"}
-    fragment.learnt = {
-        "executors": sorted({task["executor"] for task in tasks.values() if task.get("executor")}),
-        "backfills": [key for kind, key in fragment.parts if kind == "backfill"],
+) -> LiveReading:
+    reading = LiveReading(SourceKind.AIRFLOW, client.url)
+    reading.settings["version"] = release_line(client.version) or client.version
+    progress(0.02, f"Listing the DAGs of Airflow {client.version}")
+    _read_dags(client, reading, progress)
+    steps: dict[str, Callable[[], None]] = {
+        "The settings": partial(_read_config, client, reading),
+        "The schedulers and triggerers": partial(_read_components, client, reading),
+        "The pools": partial(_read_pools, client, reading, known_pools),
+        "The import errors": partial(_read_import_errors, client, reading),
     }
-    if untried := [name for name, task in tasks.items() if callable(task.get("empty"))]:
-        fragment.unknown[f"Whether {listing(untried)} has a callback, which would make it need a slot"] = SERIALIZED
-    fragment.unknown["Per-task caps, executors and sensor modes"] = SERIALIZED
-    fragment.unknown["Workers"] = INSPECT
-    return fragment
+    for what, step in steps.items():
+        try:
+            step()
+        except (AirflowError, BadInput) as error:
+            reading.left_unread.append(f"{what} could not be read. {error}")
+    if history_since is not None:
+        _read_history(client, history_since, reading, progress)
+    _ask_what_it_hides(reading)
+    reading.notes = reading.left_unread + reading.notes
+    return reading
 
 
-def _read_settings(client: Client, fragment: Fragment) -> None:
-    sections = sorted({section for section, _ in SETTINGS} | {"logging"})
+def _read_history(client: Client, since: float, reading: LiveReading, progress: Progress) -> None:
+    def report(rows: int) -> None:
+        progress(0.7 + 0.2 * rows / (rows + 20_000), f"Read {rows:,} attempts")
+
+    try:
+        reading.attempts, evidence = read_attempts(client, since, report)
+    except AirflowError as error:
+        reading.left_unread.append(f"The history could not be read, so the next sync asks for it again. {error}")
+        reading.has_all_history = False
+        return
+    for name, facts in evidence.items():
+        if facts and ("task", name) in reading.parts:
+            reading.observed["task", name] = facts
+
+
+def _ask_what_it_hides(reading: LiveReading) -> None:
+    rows = [SourceKind.SERIALIZED]
+    untried = [Place(*ref, "empty") for ref, guess in reading.guesses.items() if guess.get("empty")]
+    if untried:
+        what = "Whether {} has a callback, which would make it need a slot"
+        reading.questions.append(Question(what, IMPORT_ROWS, untried, names_its_parts=True))
+    reading.questions.append(Question("Per-task caps, executors and sensor modes", IMPORT_ROWS, answered_by=rows))
+    how = "Import the output of `celery inspect active_queues --json` and `stats --json`."
+    reading.ask("Workers", how, Place(*SETTINGS, ALL_OF["worker"]))
+
+
+def _read_config(client: Client, reading: LiveReading) -> None:
+    sections = sorted({section for section, _ in OPTIONS} | {"logging"})
     options = {
         (section["name"], option["key"]): option["value"]
         for reply in client.each(lambda name: client.optional("/config", section=name), sections)
         for section in mappings(mapping(reply).get("sections"))
         for option in section["options"]
     }
-    describe_settings(Config.of(options, client.version), fragment, client.version)
-    if ("core", "parallelism") not in options:
-        fragment.unknown["The executor, parallelism and timeouts"] = HIDDEN_CONFIG
+    describe_settings(Config.of(options, client.version), reading, client.version)
+    if ("core", "parallelism") in options:
+        reading.has_config = True
+    else:
+        how = "Airflow hides its config. Import the output of `airflow config list`, or set expose_config."
+        places = [Place(*SETTINGS, name) for name in ("executors", "parallelism", "task_queued_timeout")]
+        reading.questions.append(Question("The executor, parallelism and timeouts", how, places, list(GIVE_CONFIG)))
+
+
+def _read_components(client: Client, reading: LiveReading) -> None:
     health = client.optional("/monitor/health" if client.is_v2 else "/health")
     jobs = client.is_v2 and client.optional("/jobs", job_state="running", is_alive=True, limit=100)
     running = [job["job_type"] for job in mappings(mapping(jobs).get("jobs")) if job["state"] == "running"]
     if "SchedulerJob" in running:
-        fragment.settings["schedulers"] = running.count("SchedulerJob")
+        reading.settings["schedulers"] = running.count("SchedulerJob")
     else:
-        fragment.unknown["airflow.schedulers"] = "Type it in the plan's settings, or import the Helm or Compose file."
+        how = "Type it in the plan's settings, or import the Helm or Compose file."
+        reading.ask("airflow.schedulers", how, Place(*SETTINGS, "schedulers"))
+    triggerer = mapping(health, "triggerer")
     if "TriggererJob" in running:
-        fragment.settings["triggerers"] = running.count("TriggererJob")
-    elif triggerer := mapping(health, "triggerer"):
-        ever_ran = bool(triggerer.get("status"))
-        fragment.settings["triggerers"] = lambda old: (old.get("triggerers") or 1) if ever_ran else 0
+        reading.settings["triggerers"] = running.count("TriggererJob")
+    elif triggerer.get("status") == "healthy":
+        reading.has_triggerer = True
+    elif triggerer.get("status"):
+        reading.guess(SETTINGS, triggerers=1)
+    elif triggerer:
+        reading.settings["triggerers"] = 0
+    reading.has_components = True
 
 
-def _read_dags(client: Client, fragment: Fragment, progress: Progress) -> None:
+def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> None:
     with_stale = {"exclude_stale": False} if client.is_v2 else {"only_active": False}
     listed = client.listing("/dags", "dags", order_by="dag_id", **with_stale)
     current = [dag for dag in listed if not dag.get("is_stale") and dag.get("is_active", True)]
-    # A DAG that fails to import for now is left as it is, with whatever people added to it.
-    fragment.spared = {dag["dag_id"] for dag in listed if dag.get("has_import_errors")}
-    unscheduled = []
+    # A DAG that fails to import for now is left as it is.
+    reading.unread_dags = {dag["dag_id"] for dag in listed if dag.get("has_import_errors")}
+    not_understood = []
     for done, (dag, replies) in enumerate(zip(current, client.each(partial(_fetch_dag, client), current), strict=True)):
         progress(0.05 + 0.65 * done / len(current), f"Read {done + 1:,} of {count(len(current), 'DAG')}")
-        if replies is None:
-            fragment.spared.add(dag["dag_id"])
-            fragment.notes.append(f"Airflow lists {dag['dag_id']} but has no tasks for it, so it was left as it is.")
-        elif "schedule" not in _describe_dag(dag | replies[0], replies[1], replies[2], fragment):
-            unscheduled.append(dag["dag_id"])
-    fragment.complete.add("dag")
-    if unscheduled:
+        details = dag | replies.details
+        schedule = dag_facts.schedule_of(details.get("schedule_interval") or details.get("timetable_summary"))
+        try:
+            _describe_dag(details, schedule, replies, reading)
+        except BadInput as error:
+            reading.unread_dags.add(dag["dag_id"])
+            reading.left_unread.append(f"The DAG {dag['dag_id']} could not be read. {error}")
+            continue
+        reading.unread_dags.discard(dag["dag_id"])
+        if not schedule.is_understood:
+            not_understood.append(Place("dag", dag["dag_id"], "schedule"))
+    reading.lists_every("dag")
+    if not_understood:
         how = "It follows assets or a custom timetable. The forecast learns it from history, or type in a schedule."
-        fragment.unknown[f"When {listing(unscheduled)} runs"] = how
+        reading.questions.append(Question("When {} runs", how, not_understood, names_its_parts=True))
 
 
-def _fetch_dag(client: Client, dag: Data) -> tuple[Data, list[Data], list[Data]] | None:
-    path = f"/dags/{segment(dag['dag_id'])}"
-    try:
-        details, tasks = client.get(f"{path}/details"), client.get(f"{path}/tasks")["tasks"]
-    except AirflowError as error:
-        if error.status == 404:
+def _fetch_dag(client: Client, dag: Data) -> DagReplies:
+    path, replies = f"/dags/{segment(dag['dag_id'])}", DagReplies()
+
+    def ask(path: str, **query: Any) -> Data | None:
+        try:
+            return mapping(client.get(path, **query))
+        except Unavailable:
+            raise
+        except AirflowError as error:
+            if error.status == 401:  # Nothing else would be answered either.
+                raise
+            replies.error = replies.error or str(error)
             return None
-        raise
-    query = {"dag_id": dag["dag_id"], "order_by": "-id"}
-    backfills = client.optional("/backfills", **query) if client.is_v2 and dag.get("is_backfillable", True) else None
-    return details, tasks, mappings(mapping(backfills).get("backfills"))
+
+    tasks = ask(f"{path}/tasks")
+    if tasks is None:
+        return replies
+    replies.tasks = mappings(tasks["tasks"]) if isinstance(tasks.get("tasks"), list) else None
+    replies.details = ask(f"{path}/details") or {}
+    if client.is_v2 and dag.get("is_backfillable", True):
+        try:
+            found = client.optional("/backfills", dag_id=dag["dag_id"], order_by="-id")
+            replies.backfills = mappings(mapping(found).get("backfills"))
+        except Unavailable:
+            raise
+        except AirflowError as error:
+            replies.error = replies.error or str(error)
+    else:
+        replies.backfills = []
+    return replies
 
 
-def _describe_dag(dag: Data, tasks: list[Data], backfills: list[Data], fragment: Fragment) -> Data:
+def _describe_dag(dag: Data, schedule: dag_facts.Schedule, replies: DagReplies, reading: LiveReading) -> None:
     dag_id = dag["dag_id"]
-    owner = ", ".join(sorted(set(dag.get("owners") or ()) - {"airflow", ""}))[:256]
-    fields = fragment.parts["dag", dag_id] = {
-        "dag_id": dag_id,
-        "paused": bool(dag.get("is_paused")),
-        "dagrun_timeout": dag_facts.seconds(dag.get("dag_run_timeout")) or None,
-        **{field: dag.get(field) for field in ("max_active_runs", "max_active_tasks", "catchup")},
-        **({"owner": owner} if owner else {}),
-        **dag_facts.schedule_fields(dag.get("schedule_interval") or dag.get("timetable_summary"), dag.get("timezone")),
-    }
-    dag_facts.add_tasks(dag_id, [(_task_fields(task), task.get("downstream_task_ids")) for task in tasks], fragment)
-    for backfill in backfills:
+    if replies.tasks is None:
+        raise BadInput.because(replies.error or "Airflow's answer lists no tasks.")
+    fields = {"dag_id": dag_id, "paused": bool(dag.get("is_paused")), "schedule": schedule.text}
+    fields |= {name: dag[name] for name in ("max_active_runs", "max_active_tasks", "catchup") if name in dag}
+    if replies.details:
+        fields["dagrun_timeout"] = dag_facts.seconds(dag.get("dag_run_timeout")) or None
+    if owner := ", ".join(sorted(set(dag.get("owners") or ()) - {"airflow", ""}))[:256]:
+        fields["owner"] = owner
+    tasks = [dag_facts.TaskFacts(_task_fields(task), task.get("downstream_task_ids")) for task in replies.tasks]
+    dag_facts.add_dag(fields, tasks, reading)
+    if zone := dag_facts.zone_of(dag.get("timezone")):
+        reading.guess(("dag", dag_id), timezone=zone)  # Airflow gives the server's zone for every DAG.
+    for task in replies.tasks:
+        if mapping(task, "class_ref").get("class_name") in EMPTY_OPERATORS:
+            reading.guess(("task", f"{dag_id}/{task['task_id']}"), empty=True)
+    for backfill in replies.backfills or ():
         if backfill.get("completed_at") is None:
-            fragment.parts["backfill", dag_id] = {"dag_id": dag_id, "max_active_runs": backfill["max_active_runs"]}
-    return fields
+            reading.parts["backfill", dag_id] = {"dag_id": dag_id, "max_active_runs": backfill["max_active_runs"]}
+    if replies.error:
+        reading.unread_parts.add(("dag", dag_id))
+        if replies.backfills is None:
+            reading.unread_parts.add(("backfill", dag_id))
+        reading.left_unread.append(f"Part of the DAG {dag_id} could not be read. {replies.error}")
 
 
 def _task_fields(task: Data) -> Data:
+    """A team's own operator may be an EmptyOperator under another name, which this endpoint does not show."""
     fields = dag_facts.task_fields(task)
-    if mapping(task, "class_ref").get("class_name") in EMPTY_OPERATORS:
-        fields["empty"] = lambda old: True if old is None else old.get("empty")
-    elif not str(mapping(task, "class_ref").get("class_name")).endswith(("Marker", "EmptyOperator")):
+    module, name = (str(mapping(task, "class_ref").get(key)) for key in ("module_path", "class_name"))
+    may_be_empty = module.endswith((".empty", ".dummy")) or name.endswith(("Marker", *EMPTY_OPERATORS))
+    if module.startswith("airflow.") and not may_be_empty:
         fields["empty"] = False
     return fields
 
 
-def _read_pools(client: Client, fragment: Fragment, known: Collection[str]) -> None:
+def _read_pools(client: Client, reading: LiveReading, known: Collection[str]) -> None:
     try:
         pools = client.listing("/pools", "pools")
     except UnlimitedPool:
-        used = {part["pool"] for part in fragment.parts.values() if part.get("pool")}
+        used = {part["pool"] for part in reading.parts.values() if part.get("pool")}
         names = sorted({schema.DEFAULT_POOL, *used, *known})
         pools = list(filter(None, client.each(partial(_fetch_pool, client), names)))
         how = "Airflow 2 cannot list pools while one is unlimited. Import the file from `airflow pools export`."
-        fragment.unknown["Pools that no task uses"] = how
-    add_pools(pools, fragment)
-    fragment.complete.add("pool")
+        reading.questions.append(Question("Pools that no task uses", how, answered_by=[SourceKind.POOLS]))
+        reading.pools_asked_for = names
+    add_pools(pools, reading)
+    if ("pool", schema.DEFAULT_POOL) in reading.parts:
+        reading.lists_every("pool")
+    else:
+        reading.left_unread.append("Airflow's list of pools lacks default_pool, so this user may not see them all.")
 
 
 def _fetch_pool(client: Client, name: str) -> dict[str, Any] | None:
@@ -157,10 +259,10 @@ def _fetch_pool(client: Client, name: str) -> dict[str, Any] | None:
         raise
 
 
-def _read_import_errors(client: Client, fragment: Fragment) -> None:
+def _read_import_errors(client: Client, reading: LiveReading) -> None:
     reply = client.optional("/importErrors", limit=100, offset=0)
     for error in mappings(mapping(reply).get("import_errors")):
         # Only the exception's type is kept: its message and trace may hold secrets.
         kinds = re.findall(r"(?m)^[\w.]*?(\w*(?:Error|Exception|Timeout))\b", error.get("stack_trace") or "")
         cause = f" ({kinds[-1]})" if kinds else ""
-        fragment.notes.append(f"{error['filename']} fails to import{cause}, so its DAGs do not run.")
+        reading.notes.append(f"{error['filename']} fails to import{cause}, so its DAGs do not run.")

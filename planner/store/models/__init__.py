@@ -12,10 +12,12 @@ from planner.store.models.plans import (
     Dag,
     Dependency,
     Incident,
+    PartChange,
     PartRow,
     Plan,
     PlanRow,
     Pool,
+    RemovedPart,
     Revision,
     Task,
     Waiver,
@@ -31,4 +33,4 @@ from planner.store.models.results import (
     PoolUse,
     QueueUse,
 )
-from planner.store.models.sources import Source
+from planner.store.models.sources import LayerPiece, PreviewedChange, Source

@@ -1,7 +1,10 @@
 """Plans, their parts and their history.
 
-A part's `data` is what the user stated. Its other columns are derived, for filtering and sorting.
+A part's `data` is what its layers come to. Its other columns are derived, for filtering and sorting.
 """
+
+from collections.abc import Iterable
+from typing import Any
 
 from django.db import models
 from django.utils import timezone
@@ -61,6 +64,8 @@ class PlanRow(models.Model):
 
 class PartRow(PlanRow):
     data = models.JSONField()
+    # Parts are in the order of their ids. One that was removed and has come back has its first id here.
+    first_id = models.BigIntegerField(null=True)
 
     class Meta(PlanRow.Meta):
         abstract = True
@@ -156,6 +161,7 @@ class Revision(models.Model):
     summary = models.TextField()
     change_count = models.PositiveIntegerField()
     effects = models.JSONField()
+    overruled = models.JSONField(default=list)  # A sentence for each value typed by hand that a source replaced.
 
     class Meta:
         ordering = ["-number"]
@@ -165,16 +171,20 @@ class Revision(models.Model):
         return f"revision {self.number}"
 
 
-class Change(models.Model):
-    """One part before and after a revision. Undoing changes in turn gives any earlier revision."""
+class PartChange(models.Model):
+    """One part before and after."""
 
-    revision = models.ForeignKey(Revision, models.CASCADE, related_name="changes")
+    COLUMNS = ("kind", "key", "before", "after", "restated", "is_quiet")
+
     kind = models.CharField(max_length=20)
     key = models.TextField()
     before = models.JSONField(null=True)
     after = models.JSONField(null=True)
+    restated = models.JSONField(null=True)
+    is_quiet = models.BooleanField(default=False)
 
     class Meta:
+        abstract = True
         ordering = ["id"]
 
     def __str__(self) -> str:
@@ -183,3 +193,25 @@ class Change(models.Model):
     @property
     def action(self) -> str:
         return parts.action(self.before, self.after)
+
+    @staticmethod
+    def rows(owner_id: int, changes: Iterable[parts.Change]) -> list[tuple[Any, ...]]:
+        return [(owner_id, c.kind, c.key, c.before, c.after, c.restated or None, c.is_quiet) for c in changes]
+
+
+class Change(PartChange):
+    """Undoing changes in turn gives any earlier revision."""
+
+    revision = models.ForeignKey(Revision, models.CASCADE, related_name="changes")
+
+
+class RemovedPart(models.Model):
+    """Where a part stood, so that it has the same place if it comes back."""
+
+    plan = models.ForeignKey(Plan, models.CASCADE, related_name="removed_parts")
+    kind = models.CharField(max_length=20)
+    key = models.TextField()
+    first_id = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.key}"

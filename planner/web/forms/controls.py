@@ -5,7 +5,7 @@ from typing import Any
 
 from django import forms
 
-from planner.web.diffs import written
+from planner.plan.showing import written
 
 UNSET: Any = object()
 Typed = dict[str, Any]

@@ -15,4 +15,11 @@ def revision(request: HttpRequest, plan: models.Plan, number: int) -> HttpRespon
     found = plan.revisions.filter(number=number).first()
     if found is None:
         raise Missing(f"This plan has no revision {number}.")
-    return show(request, plan, "revisions", "revision", revision=found, page=page_of(request, found.changes.all()))
+    return show(
+        request,
+        plan,
+        "revisions",
+        "revision",
+        revision=found,
+        page=page_of(request, found.changes.filter(is_quiet=False)),
+    )

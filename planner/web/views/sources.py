@@ -3,21 +3,27 @@
 import io
 from typing import Any
 
+from django.core.paginator import Paginator
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 from pydantic_core import to_json
 
+from planner.layers.readings import PASTED
 from planner.plan.parts import with_defaults
 from planner.plan.problems import BadInput, Problem
 from planner.rules.report import headline
 from planner.sources.files import Upload, read_files
-from planner.sources.pools import for_airflow
-from planner.store import connections, jobs, models, plans, sources
+from planner.sources.intake import Intake
+from planner.sources.loose import whole
+from planner.store import connections, jobs, models, plans, sources, syncing
 from planner.web import links
+from planner.web.diffs import CHANGES_PER_PAGE
 from planner.web.forms.plans import ImportForm
-from planner.web.views.base import plan_view, saved, show
+from planner.web.views.base import page_of, plan_view, saved, show
+from planner.web.views.editing import _confirm
 from planner.web.views.plans import attachment
 
 
@@ -40,7 +46,8 @@ def import_files(request: HttpRequest) -> HttpResponse:
                     request, outcome, links.page("overview", outcome.plan), "Imported. The plan did not change."
                 )
                 return HttpResponseClientRedirect(done["Location"]) if from_htmx else done
-            context |= {"outcome": outcome, "sources": imported.sources(), "summary": headline(outcome.review.tally())}
+            context |= {"outcome": outcome, "sources": imported.sources, "summary": headline(outcome.review.tally())}
+            context["page"] = Paginator(outcome.changes, CHANGES_PER_PAGE).get_page(request.POST.get("page"))
     return render(request, "plans/import_result.html" if from_htmx else "plans/import.html", context)
 
 
@@ -48,16 +55,15 @@ def _import(request: HttpRequest, form: ImportForm, previewing: bool) -> sources
     stated = form.cleaned_data
     uploads = [Upload(str(file.name), file.file) for file in request.FILES.getlist("file") if file.file]
     if stated["text"].strip():
-        uploads.append(Upload("pasted text", io.BytesIO(stated["text"].encode())))
+        uploads.append(Upload(PASTED, io.BytesIO(stated["text"].encode())))
     if not uploads:
         raise BadInput.because("Choose files, or paste one.")
     files = read_files(uploads)
-    if not (name := stated["plan"] or (files.plan and files.plan.name)):
+    if not (name := stated["plan"] or files.plan_name):
         raise BadInput.because("Say which plan this is for. A new name makes a new plan.")
     plan = plans.named(with_defaults("settings", {"name": name})["name"])
-    fragments = files.fragments(stated["airflow_version"] or None, plan.settings.get("version"))
     edit = plans.Edit(plan, request.user.get_username(), stated["base"], previewing)
-    return sources.import_sources(edit, fragments, files.plan)
+    return sources.import_sources(edit, Intake(files, version=stated["airflow_version"] or None))
 
 
 @plan_view
@@ -71,13 +77,14 @@ def source_list(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         sources=listed,
         unknowns=sum(len(source.unknown) for source in listed),
         connection=models.Connection.objects.filter(plan=plan).first(),
+        error=syncing.failure(plan),
         jobs=plan.jobs.filter(kind="sync").defer("result")[:5],
     )
 
 
 @plan_view
 def airflow_pools(request: HttpRequest, plan: models.Plan) -> HttpResponse:
-    pools = for_airflow(models.Pool.objects.filter(plan=plan).order_by("id").values_list("data", flat=True))
+    pools = sources.pools_for_airflow(plan)
     # Airflow opens the file in the machine's own encoding, so only ASCII is safe.
     return attachment(
         HttpResponse(to_json(pools, indent=2, ensure_ascii=True), "application/json"), plan, "-pools.json"
@@ -86,7 +93,8 @@ def airflow_pools(request: HttpRequest, plan: models.Plan) -> HttpResponse:
 
 def start_sync(request: HttpRequest, plan: models.Plan, dry_run: bool) -> HttpResponse:
     connections.connection_of(plan)
-    job = jobs.start(plan, "sync", {"dry_run": dry_run}, request.user.get_username())
+    arguments = syncing.arguments(dry_run, whole(request.POST.get("allow_removals")) or 0)
+    job = jobs.start(plan, "sync", arguments, request.user.get_username())
     return redirect(links.page("job", plan, job.pk))
 
 
@@ -94,3 +102,20 @@ def start_sync(request: HttpRequest, plan: models.Plan, dry_run: bool) -> HttpRe
 @plan_view
 def sync(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     return start_sync(request, plan, dry_run="preview" in request.POST)
+
+
+def sync_context(request: HttpRequest, job: models.Job) -> dict[str, Any]:
+    """A page of all the changes: those of a preview, or of the revision that the sync made."""
+    result: Any = job.result
+    changes: QuerySet[Any] = job.previewed_changes.all()
+    if result["revision"]:
+        changes = models.Change.objects.filter(
+            revision__plan=job.plan, revision__number=result["revision"], is_quiet=False
+        )
+    return {"page": page_of(request, changes, CHANGES_PER_PAGE)}
+
+
+@plan_view
+def forget(request: HttpRequest, plan: models.Plan, source_id: int) -> HttpResponse:
+    words = {"title": f"Forget {sources.source_of(plan, source_id)}?", "action": "Forget", "tab": "sources"}
+    return _confirm(request, plan, lambda edit: sources.forget(edit, source_id), links.page("sources", plan), words)

@@ -8,7 +8,6 @@ from planner.store.filters import DagFilter, TaskFilter
 from planner.store.plans import stored_part
 from planner.store.task_limits import limits_of
 from planner.web import tables
-from planner.web.diffs import written
 from planner.web.views.base import plan_view, show, table_of
 
 MOST_FINDINGS = 20
@@ -39,14 +38,9 @@ def task(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         retries=retries,
         binding=binding(chain),
         findings=models.Finding.objects.filter(links__task=row)[:MOST_FINDINGS],
-        stated=_stated(data, "task_id", "upstream"),
         upstream=[(name, f"{row.dag_id}/{name}") for name in data.get("upstream", ())[:50]],
         more_upstream=len(data.get("upstream", ())) - 50,
     )
-
-
-def _stated(data: dict[str, object], *shown_elsewhere: str) -> list[tuple[str, str]]:
-    return [(field, written(field, value)) for field, value in data.items() if field not in shown_elsewhere]
 
 
 @plan_view
@@ -61,7 +55,7 @@ def dags(request: HttpRequest, plan: models.Plan) -> HttpResponse:
 @plan_view
 def dag(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     key = request.GET.get("key", "")
-    data = stored_part(plan, "dag", key)
+    stored_part(plan, "dag", key)
     own = models.Task.objects.filter(plan=plan, dag_id=key).defer("data")
     return show(
         request,
@@ -69,7 +63,6 @@ def dag(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         "dags",
         "dag",
         dag=models.Dag.objects.get(plan=plan, key=key),
-        stated=_stated(data, "dag_id"),
         backfill=models.Backfill.objects.filter(plan=plan, key=key).first(),
         table=table_of(request, tables.Tasks, own, plan, exclude=["owner"]),
     )

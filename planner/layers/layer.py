@@ -1,0 +1,123 @@
+"""What one source says about a deployment, and what people typed."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from planner.layers.kinds import SourceKind
+from planner.plan.parts import SETTINGS, Data, Parts, Ref
+
+# In a layer, None says that a field is at its default. A worker's queues need two more values.
+UNKNOWN_QUEUES = "unknown"
+THE_DEFAULT_QUEUE = "the default queue"
+# Whether a list is complete is stated and overruled like any setting, under these names.
+ALL_OF = {"pool": "all_pools", "worker": "all_workers"}
+# In the memo of a plan file: every typed value that has no author came from it.
+GAVE_ALL = "gave_all"
+
+
+class Place(NamedTuple):
+    """One field of one part."""
+
+    kind: str
+    key: str
+    field: str
+
+    @property
+    def ref(self) -> Ref:
+        return self.kind, self.key
+
+
+@dataclass
+class Question:
+    """Something that a source cannot tell. It is closed once another source or a person does."""
+
+    what: str
+    how: str
+    places: list[Place] = field(default_factory=list)  # It is closed when all of these are stated.
+    answered_by: list[SourceKind] = field(default_factory=list)  # Or when one of these has been read.
+    names_its_parts: bool = False  # `what` has a {} for the parts that are still open.
+
+
+@dataclass(eq=False, kw_only=True)
+class Statements:
+    """For each field, a layer states a value or says nothing. To speak of a part is to list it."""
+
+    parts: Parts = field(default_factory=dict)
+    unlisted: set[Ref] = field(default_factory=set)  # It has values for these, but does not say that they exist.
+
+    @property
+    def settings(self) -> Data:
+        return self.parts.setdefault(SETTINGS, {})
+
+
+@dataclass(eq=False, kw_only=True)
+class Typed(Statements):
+    """What people gave, in a plan file or by hand."""
+
+    removed: set[Ref] = field(default_factory=set)
+    authors: dict[Ref, dict[str, str]] = field(default_factory=dict)  # Who typed each field, unless a file gave it.
+
+
+@dataclass(eq=False)
+class Layer(Statements):
+    """A source's last reading."""
+
+    kind: SourceKind
+    name: str
+    guesses: Parts = field(default_factory=dict)  # Used only where nobody states a value.
+    observed: Parts = field(default_factory=dict)  # What attempts have shown about their tasks.
+    learnt: Parts = field(default_factory=dict)  # Beneath everything else, and part of no revision.
+    complete: set[str] = field(default_factory=set)  # Kinds of part of which it lists every one.
+    complete_dags: set[str] = field(default_factory=set)  # DAGs of which it lists every task.
+    spared: set[Ref] = field(default_factory=set)  # Parts that its complete lists cannot speak for.
+    executors_in_use: list[str] = field(default_factory=list)
+    memo: dict[str, Any] = field(default_factory=dict)  # What its reader needs for the next reading.
+    notes: list[str] = field(default_factory=list)
+    left_unread: list[str] = field(default_factory=list)  # The notes that say what it could not read.
+    questions: list[Question] = field(default_factory=list)
+    stored_as: int | None = None  # The id of the source's row, if it has one.
+    is_new: bool = False  # It has just been read.
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} ({self.name})" if self.name else str(self.kind)
+
+    def guess(self, ref: Ref, **values: Any) -> None:
+        self.guesses.setdefault(ref, {}).update(values)
+
+    def lists_every(self, kind: str) -> None:
+        self.complete.add(kind)
+        if kind in ALL_OF:
+            self.settings[ALL_OF[kind]] = True
+
+    def ask(self, what: str, how: str, *places: Place) -> None:
+        self.questions.append(Question(what, how, list(places)))
+
+
+@dataclass
+class Stack:
+    """All of a plan's layers."""
+
+    sources: list[Layer] = field(default_factory=list)  # In the order in which they were read.
+    held: Typed = field(default_factory=Typed)  # Above every source.
+    overruled: Typed = field(default_factory=Typed)  # A source has spoken since, so these lie beneath every source.
+
+    @property
+    def has_sources(self) -> bool:
+        return any(layer.kind is not SourceKind.PLAN_FILE for layer in self.sources)
+
+    def by_strength(self) -> list[Layer]:
+        """The sources, the weakest first."""
+        return sorted(self.sources, key=lambda layer: layer.kind.rank)
+
+    def latest(self, *kinds: SourceKind) -> Layer | None:
+        for layer in reversed(self.sources):
+            if layer.kind in kinds:
+                return layer
+        return None
+
+
+def dag_of(ref: Ref) -> str:
+    """The DAG that a part belongs to, or nothing if it belongs to the whole deployment."""
+    kind, key = ref
+    return key.partition("/")[0] if kind in ("dag", "task", "backfill") else ""

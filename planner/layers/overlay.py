@@ -1,0 +1,145 @@
+"""Lay the layers over each other: which parts exist, and what each field is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from planner.layers.kinds import POOL_CREATORS, Rank, SourceKind
+from planner.layers.layer import Layer, Stack, Statements, Typed, dag_of
+from planner.plan.parts import SETTINGS, Data, Parts, Ref
+from planner.plan.schema import DEFAULT_POOL
+
+RETRY_FIELDS = ("retries", "retry_delay", "retry_backoff", "max_retry_delay")
+
+
+class Basis(Enum):
+    LEARNT = auto()
+    GUESSED = auto()
+    TYPED = auto()
+    STATED = auto()
+    OBSERVED = auto()
+
+
+class Voice(NamedTuple):
+    """One set of values in the stack. A source can have several: it may guess some values and state others."""
+
+    basis: Basis
+    layer: Layer | Typed
+    parts: Parts
+
+    @property
+    def kind(self) -> SourceKind | None:
+        return self.layer.kind if isinstance(self.layer, Layer) else None
+
+    @property
+    def is_running_system(self) -> bool:
+        return self.kind is not None and self.kind.rank is Rank.RUNNING
+
+
+@dataclass
+class Resolved:
+    """One part's values, and the voice that gave each."""
+
+    values: Data = field(default_factory=dict)
+    origins: dict[str, Voice] = field(default_factory=dict)
+
+
+def voices(stack: Stack) -> list[Voice]:
+    """The weakest comes first. Learnt values are not among them, since revisions must not see those."""
+    sources = stack.by_strength()
+    history = [layer for layer in sources if layer.kind.rank is Rank.HISTORY]
+    files = [layer for layer in sources if layer.kind.rank in (Rank.CONFIG, Rank.DEPLOYMENT)]
+    running = [layer for layer in sources if layer.kind.rank is Rank.RUNNING]
+    every = [
+        *(Voice(Basis.GUESSED, layer, layer.guesses) for layer in sources),
+        *(Voice(Basis.OBSERVED, layer, layer.parts) for layer in history),
+        Voice(Basis.TYPED, stack.overruled, stack.overruled.parts),
+        *(Voice(Basis.STATED, layer, layer.parts) for layer in files),
+        *(Voice(Basis.OBSERVED, layer, layer.observed) for layer in running),
+        *(Voice(Basis.STATED, layer, layer.parts) for layer in running),
+        Voice(Basis.TYPED, stack.held, stack.held.parts),
+    ]
+    return [voice for voice in every if voice.parts]
+
+
+def resolve(ref: Ref, among: list[Voice]) -> Resolved:
+    """A part's values, whether or not it exists just now. None stands for a field at its default."""
+    resolved = Resolved()
+    for voice in among:
+        stated = voice.parts.get(ref)
+        if not stated:
+            continue
+        if resolved.values and voice.is_running_system:
+            stated = _what_airflow_may_say(stated, resolved)
+        resolved.values.update(stated)
+        resolved.origins.update(dict.fromkeys(stated, voice))
+    return resolved
+
+
+def _what_airflow_may_say(stated: Data, beneath: Resolved) -> Data:
+    beyond = set(beyond_airflow(stated, beneath.values))
+    origin = beneath.origins.get("schedule")
+    if origin and origin.is_running_system:
+        beyond.discard("schedule")  # It is an earlier reading of Airflow itself, and no stand-in.
+    return {name: value for name, value in stated.items() if name not in beyond}
+
+
+def beyond_airflow(stated: Data, known: Data) -> Iterator[str]:
+    """The fields of a part in which others know more than the running system does."""
+    if "schedule" in stated and stated["schedule"] is None:
+        yield "schedule"  # It may be a stand-in for a DAG that is triggered from outside.
+    if stated.get("sensor") == "poke" and known.get("sensor") == "deferred":
+        yield "sensor"  # A serialized sensor rarely says that it defers.
+    if known.get("retry_style") not in (None, "airflow"):
+        yield from RETRY_FIELDS  # They happen inside the task, where Airflow cannot see them.
+
+
+def existing(stack: Stack) -> dict[Ref, Statements]:
+    """The parts that exist, each with the strongest layer that lists it."""
+    listed: dict[Ref, Statements] = {}
+    sources = stack.by_strength()
+    for layer in sources:
+        for ref in layer.guesses:
+            if ref == ("pool", DEFAULT_POOL):  # It always exists, and a config file only guesses its size.
+                listed[ref] = layer
+    _add(listed, stack.overruled)
+    for layer in sources:
+        if layer.complete or layer.complete_dags:
+            for ref in [ref for ref, lister in listed.items() if _hides(layer, ref, lister)]:
+                del listed[ref]
+        _add(listed, layer)
+    _add(listed, stack.held)
+    if not any(kind == "worker" for kind, _ in listed):
+        for layer in sources:
+            listed.update({ref: layer for ref in layer.unlisted if ref[0] == "worker"})  # A chart's own worker.
+    for ref in stack.held.removed:
+        listed.pop(ref, None)
+    listed[SETTINGS] = stack.held
+    return {ref: lister for ref, lister in listed.items() if not _is_orphan(ref, listed)}
+
+
+def _add(listed: dict[Ref, Statements], layer: Statements) -> None:
+    for ref in layer.parts:
+        if ref not in layer.unlisted:
+            listed[ref] = layer
+
+
+def leaves_out(layer: Layer, ref: Ref) -> bool:
+    """Whether the layer says that a part does not exist, by omitting it from a complete list."""
+    if ref in layer.parts or ref in layer.spared:
+        return False
+    if ref[0] == "task":
+        return dag_of(ref) in layer.complete_dags
+    return ref[0] in layer.complete
+
+
+def _hides(layer: Layer, ref: Ref, lister: Statements) -> bool:
+    is_created = ref[0] == "pool" and isinstance(lister, Layer) and lister.kind in POOL_CREATORS
+    if is_created and layer.kind.rank is not Rank.RUNNING:
+        return False
+    return leaves_out(layer, ref)
+
+
+def _is_orphan(ref: Ref, listed: dict[Ref, Any]) -> bool:
+    return ref[0] in ("task", "backfill") and ("dag", dag_of(ref)) not in listed

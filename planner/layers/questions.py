@@ -1,0 +1,30 @@
+"""What is still unknown: the questions of each source, less those that another source or a person has answered."""
+
+from planner.layers.layer import ALL_OF, UNKNOWN_QUEUES, Layer, Place, Question, Stack
+from planner.layers.overlay import Basis, Voice, resolve, voices
+from planner.wording import listing
+
+
+def open_questions(layer: Layer, stack: Stack) -> dict[str, str]:
+    """Each thing that is unknown, with the way to supply it."""
+    stating = [voice for voice in voices(stack) if voice.basis is not Basis.GUESSED]
+    kinds = {source.kind for source in stack.sources}
+    still_open = {}
+    for question in layer.questions:
+        unanswered = [place for place in question.places if not _is_stated(place, stating)]
+        if kinds.isdisjoint(question.answered_by) and (unanswered or not question.places):
+            still_open[_worded(question, unanswered)] = question.how
+    return still_open
+
+
+def _is_stated(place: Place, stating: list[Voice]) -> bool:
+    value = resolve(place.ref, stating).values.get(place.field)
+    if place.field in ALL_OF.values():
+        return value is True
+    return value is not None and (place.field, value) != ("queues", UNKNOWN_QUEUES)
+
+
+def _worded(question: Question, unanswered: list[Place]) -> str:
+    if question.names_its_parts:
+        return question.what.format(listing([place.key for place in unanswered]))
+    return question.what

@@ -1,0 +1,94 @@
+"""Say where a reading did not get its way, and what it pushed out. Nothing goes without a word."""
+
+from collections import defaultdict
+from typing import Any
+
+from planner.layers.kinds import POOL_CREATORS
+from planner.layers.layer import ALL_OF, Layer, Stack, Statements, dag_of
+from planner.layers.overlay import leaves_out, resolve, voices
+from planner.plan.parts import Ref, describe
+from planner.wording import count, listing, verb
+
+Listed = dict[Ref, Statements]
+MOST_NAMED = 5
+
+
+def remark_on_clashes(stack: Stack, read: list[Layer], before: Listed, now: Listed) -> None:
+    for layer in read:
+        layer.notes += _outranked(layer, stack, now)
+        layer.notes += _hidden(layer, stack, now)
+        layer.notes += _pushed_out(layer, before, now)
+        layer.notes += _kept_beside(layer, now)
+
+
+def _outranked(layer: Layer, stack: Stack, now: Listed) -> list[str]:
+    ranked = stack.by_strength()
+    stronger = [other for other in ranked[ranked.index(layer) + 1 :] if other.parts]
+    among, beaten = voices(stack), defaultdict(list)
+    for ref, stated in layer.parts.items():
+        if ref in now and any(ref in other.parts for other in stronger):
+            resolved = resolve(ref, among)
+            for name, value in stated.items():
+                winner = resolved.origins[name].layer if name in resolved.origins else None
+                if value is not None and name not in ALL_OF.values() and winner in stronger:
+                    if resolved.values[name] != value and isinstance(winner, Layer):
+                        beaten[winner.title].append(_clash(ref, name, value, resolved.values[name]))
+    return [
+        f"{title} says otherwise and outranks it, so {count(len(clashes), 'value')} "
+        f"{verb(len(clashes), 'is', 'are')} not used: {listing(clashes, MOST_NAMED)}."
+        for title, clashes in beaten.items()
+    ]
+
+
+def _clash(ref: Ref, name: str, here: Any, there: Any) -> str:
+    where = name if ref[0] == "settings" else f"{name} of {describe(ref)}"
+    return f"{where} ({_plain(here)} here, {_plain(there)} there)"
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "none"
+    return "the default" if value is None else str(value)
+
+
+def _without_tasks_of_lost_dags(refs: list[Ref], now: Listed) -> list[Ref]:
+    return [ref for ref in refs if ref[0] not in ("task", "backfill") or ("dag", dag_of(ref)) in now]
+
+
+def _hidden(layer: Layer, stack: Stack, now: Listed) -> list[str]:
+    absent = [ref for ref in layer.parts if ref not in now and ref not in layer.unlisted]
+    hidden = defaultdict(list)
+    for ref in _without_tasks_of_lost_dags(absent, now):
+        for other in reversed(stack.by_strength()):
+            if other is not layer and leaves_out(other, ref):
+                hidden[other.title].append(describe(ref))
+                break
+    return [
+        f"{title} outranks it and does not have {listing(names, MOST_NAMED)}, "
+        f"so {verb(len(names), 'that is', 'those are')} left out."
+        for title, names in hidden.items()
+    ]
+
+
+def _pushed_out(layer: Layer, before: Listed, now: Listed) -> list[str]:
+    gone = _without_tasks_of_lost_dags([ref for ref in before if ref not in now and leaves_out(layer, ref)], now)
+    if not gone:
+        return []
+    names = listing([describe(ref) for ref in gone], MOST_NAMED)
+    return [f"It does not have {names}, so {verb(len(gone), 'that is', 'those are')} removed from the plan."]
+
+
+def _kept_beside(layer: Layer, now: Listed) -> list[str]:
+    if "pool" not in layer.complete:
+        return []
+    kept = defaultdict(list)
+    for ref, lister in now.items():
+        if isinstance(lister, Layer) and lister.kind in POOL_CREATORS and ref[0] == "pool" and leaves_out(layer, ref):
+            kept[lister.title].append(ref[1])
+    notes = []
+    for title, names in kept.items():
+        them = verb(len(names), "it", "them")
+        notes.append(
+            f"It does not have {listing(names, MOST_NAMED)}. {title} creates {them}, so the plan keeps {them}."
+        )
+    return notes

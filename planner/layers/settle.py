@@ -1,0 +1,154 @@
+"""From a stack of layers to a plan. Defaults come last, and values from different layers are made to agree."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from planner.layers.kinds import SourceKind
+from planner.layers.layer import ALL_OF, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Layer, Stack, Statements, dag_of
+from planner.layers.overlay import Basis, Resolved, Voice, existing, resolve, voices
+from planner.limits.model import Dispatch
+from planner.limits.routing import DISPATCH, class_name
+from planner.plan import schema
+from planner.plan.parts import KINDS, SETTINGS, Data, Parts, Ref, describe, join
+from planner.plan.problems import BadInput, Problem
+from planner.plan.read import validate
+
+DEFAULTS = schema.Airflow()
+
+
+@dataclass
+class Settled:
+    stated: Parts  # With the values that equal their default, if somebody stated them.
+    learnt: Parts  # What history adds to those.
+
+    def parts(self) -> Parts:
+        return self.stated | {ref: self.stated[ref] | values for ref, values in self.learnt.items()}
+
+    def plan(self, order: Iterable[Ref] = ()) -> schema.Plan:
+        """Parts that are in `order` keep it, and the others follow."""
+        parts = self.parts()
+        document = join({ref: parts[ref] for ref in order if ref in parts} | parts)
+        try:
+            return validate(document)
+        except BadInput as error:
+            raise BadInput([_by_name(problem, document) for problem in error.problems]) from None
+
+
+def settle(stack: Stack) -> Settled:
+    parts = _resolved_parts(stack, existing(stack))
+    _drop_lost_upstream(parts)
+    return Settled(parts, _learnt(stack, parts))
+
+
+def settle_deployment(stack: Stack) -> Parts:
+    """The parts that belong to no DAG."""
+    return _resolved_parts(stack, {ref: lister for ref, lister in existing(stack).items() if not dag_of(ref)})
+
+
+def _resolved_parts(stack: Stack, listed: dict[Ref, Statements]) -> Parts:
+    among = voices(stack)
+    settings = _settings(stack, resolve(SETTINGS, among), listed)
+    parts = {SETTINGS: settings}
+    for ref, lister in listed.items():
+        if ref[0] == "worker":
+            is_guess = isinstance(lister, Layer) and (ref not in lister.parts or ref in lister.unlisted)
+            if not is_guess or _uses_celery(settings):
+                parts[ref] = _worker(ref[1], resolve(ref, among), among, settings, stack)
+        elif ref != SETTINGS:
+            parts[ref] = _part(ref, among)
+    for ref in [ref for ref in parts if ref[0] == "pool" and "slots" not in parts[ref]]:
+        del parts[ref]  # The only source that gave its size has stopped doing so.
+    return parts
+
+
+def _part(ref: Ref, among: list[Voice]) -> Data:
+    values = among[0].parts[ref] if len(among) == 1 else resolve(ref, among).values
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _settings(stack: Stack, resolved: Resolved, listed: dict[Ref, Any]) -> Data:
+    settings = {name: value for name, value in resolved.values.items() if value is not None}
+    partial = []
+    for kind, name in ALL_OF.items():
+        is_complete = settings.pop(name, False)
+        if is_complete and resolved.origins[name].basis is Basis.GUESSED:
+            # A guess that a file has them all is refuted by any that another layer lists.
+            guesser = resolved.origins[name].layer
+            is_complete = all(lister is guesser for ref, lister in listed.items() if ref[0] == kind)
+        if not is_complete:
+            partial.append(KINDS[kind].plural)
+    settings["partial"] = partial
+    if unlisted := unlisted_executors(stack, resolved):
+        settings["executors"] = [*settings.get("executors", DEFAULTS.executors), *unlisted]
+    return settings
+
+
+def unlisted_executors(stack: Stack, settings: Resolved) -> list[str]:
+    """A DAG that Airflow has loaded names only executors that are configured, so those are added to the list.
+
+    A list that a source gives, or that was typed after the DAGs were read, is left as it is.
+    """
+    origin = settings.origins.get("executors")
+    if origin and (origin.basis is Basis.STATED or origin.layer is stack.held):
+        return []
+    known = set()
+    for entry in settings.values.get("executors") or DEFAULTS.executors:
+        known.update([*entry.split(":"), class_name(entry)])
+    return sorted({name for layer in stack.sources for name in layer.executors_in_use} - known)
+
+
+def _uses_celery(settings: Data) -> bool:
+    return any(
+        DISPATCH.get(class_name(name)) is Dispatch.CELERY for name in settings.get("executors", DEFAULTS.executors)
+    )
+
+
+def _worker(name: str, resolved: Resolved, among: list[Voice], settings: Data, stack: Stack) -> Data:
+    worker = {field: value for field, value in resolved.values.items() if value is not None} | {"name": name}
+    if worker.get("queues") == UNKNOWN_QUEUES:
+        worker["queues"] = None
+    elif worker.get("queues") == THE_DEFAULT_QUEUE:
+        worker["queues"] = [settings.get("default_queue", DEFAULTS.default_queue)]
+    origin, config = resolved.origins.get("concurrency"), stack.latest(SourceKind.CFG)
+    if origin and origin.basis is Basis.GUESSED and config and worker.get("executor") != "EdgeExecutor":
+        worker["concurrency"] = config.memo.get("worker_concurrency") or worker["concurrency"]
+    if worker.get("max_replicas", float("inf")) < worker.get("replicas", 1):
+        # Two layers disagree about the range, so the weaker gives way.
+        strength = [id(voice) for voice in among]
+        least, most = resolved.origins.get("replicas"), resolved.origins["max_replicas"]
+        if least and strength.index(id(least)) > strength.index(id(most)):
+            worker["max_replicas"] = worker["replicas"]
+        else:
+            worker["replicas"] = worker["max_replicas"]
+    return worker
+
+
+def _drop_lost_upstream(parts: Parts) -> None:
+    """One layer can put a task after another that only a second layer listed, and no longer does."""
+    for ref, task in parts.items():
+        if "upstream" in task:
+            dag_id = dag_of(ref)
+            task["upstream"] = [name for name in task["upstream"] if ("task", f"{dag_id}/{name}") in parts]
+
+
+def _learnt(stack: Stack, parts: Parts) -> Parts:
+    history = stack.latest(SourceKind.HISTORY)
+    in_use = {}
+    for ref, values in history.learnt.items() if history else ():
+        if ref in parts:
+            in_use[ref] = {name: value for name, value in values.items() if name not in parts[ref]}
+    return in_use
+
+
+def _by_name(problem: Problem, document: Data) -> Problem:
+    """Positions in a plan that was made from layers mean nothing to the user, so name the part instead."""
+    location: Any = problem.location
+    kind = next((kind for kind in KINDS.values() if location[:1] == (kind.plural,) and len(location) > 1), None)
+    if kind is None:
+        return problem
+    entry = document[kind.plural][location[1]]
+    if location[2:3] == ("tasks",):
+        name = f"{entry['dag_id']}/{entry['tasks'][location[3]].get('task_id')}"
+        return Problem(problem.message, location[4:], file=describe(("task", name)))
+    return Problem(problem.message, location[2:], file=describe((kind.name, kind.key(entry))))

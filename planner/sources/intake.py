@@ -1,0 +1,166 @@
+"""One import: lay everything that was read onto a plan's stack."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from planner.history import attempts
+from planner.layers import typed
+from planner.layers.kinds import HELM, SourceKind
+from planner.layers.layer import ALL_OF, GAVE_ALL, Layer, Stack, dag_of
+from planner.layers.overlay import existing, resolve, voices
+from planner.layers.readings import accept
+from planner.layers.remarks import remark_on_clashes
+from planner.plan.parts import SETTINGS, Parts, Ref, checked, describe
+from planner.plan.problems import BadInput, Problem
+from planner.plan.read import validate_text
+from planner.sources import celery, compose, helm, learning, serialized, worker_groups
+from planner.sources.airflow.carrying_over import carry_over
+from planner.sources.airflow.deployment import LiveReading
+from planner.sources.config import Config, config_reading
+from planner.sources.files import Files, reading_file
+from planner.sources.plan_files import combined
+from planner.sources.reading import Reading
+
+
+@dataclass
+class Intake:
+    files: Files = field(default_factory=Files)
+    live: LiveReading | None = None
+    version: str | None = None  # As the person chose it, whatever the sources say.
+
+    @property
+    def with_attempts(self) -> list[Reading]:
+        readings = [*self.files.ready, *([self.live] if self.live else [])]
+        return [reading for reading in readings if reading.attempts is not None]
+
+    def new_attempts(self) -> pl.DataFrame | None:
+        frames = [reading.attempts for reading in self.with_attempts if reading.attempts is not None]
+        return attempts.newest(pl.concat(frames)) if len(frames) > 1 else next(iter(frames), None)
+
+
+def blank_stack(name: str) -> Stack:
+    stack = Stack()
+    stack.held.settings["name"] = name
+    return stack
+
+
+def lay(stack: Stack, intake: Intake, history: pl.DataFrame | None, author: str = "", name: str = "") -> list[Layer]:
+    """Give the layers that were read. `history` is all of it, if any is new. `name` overrides a plan file's."""
+    files, read = intake.files, list[Layer]()
+    if files.plans:
+        parts, own_name = combined(files.plans), files.plan_name
+        parts[SETTINGS]["name"] = name or own_name
+        lay_plan_file(stack, parts)
+    before = existing(stack)
+    if intake.live or files.has_sources:
+        _reopen_empty_lists(stack, before)
+    readings = _from_files(intake, stack)
+    for reading in readings:
+        if reading.kind is SourceKind.SERIALIZED:
+            serialized.defer_to_live_limits(reading, stack)
+        read.append(accept(stack, reading, reading.newly_read))
+    if intake.live:
+        carry_over(intake.live, stack, before)
+        read.append(accept(stack, intake.live, intake.live.newly_read))
+    read += _inspection(files, stack)
+    if intake.version:
+        typed.state(stack, SETTINGS, checked("settings", {"version": intake.version}), author)
+    if history is not None and len(history):
+        read.append(accept(stack, learning.from_history(history, stack)))
+    now = existing(stack)
+    _check_references(files, readings, now, stack)
+    read = [layer for layer in read if layer in stack.sources]
+    remark_on_clashes(stack, read, before, now)
+    return read
+
+
+def lay_plan_file(stack: Stack, parts: Parts) -> None:
+    typed.record_plan_file(stack, parts)
+    accept(stack, Layer(SourceKind.PLAN_FILE, "", memo={GAVE_ALL: True}))
+
+
+def _reopen_empty_lists(stack: Stack, listed: Collection[Ref]) -> None:
+    """The empty lists of a plan that was just created are not a statement that there are none."""
+    kinds = {kind for kind, _ in listed}
+    if "task" not in kinds:
+        for kind in ALL_OF.keys() - kinds:
+            stack.held.settings.pop(ALL_OF[kind], None)
+
+
+def _from_files(intake: Intake, stack: Stack) -> list[Reading]:
+    """Old option names depend on the version, and Compose takes its variables from .env."""
+    files, readings, base = intake.files, [], Config()
+    version = _version(intake, stack)
+    for name, options in files.configs:
+        with reading_file(name):
+            config = Config.of(options, version)
+            readings.append(config_reading(SourceKind.CFG, name, config, version))
+            base |= config
+    for name, variables in files.environments:
+        with reading_file(name):
+            config = Config.of_environment(variables, version)
+            if config.values or not files.compose:
+                readings.append(config_reading(SourceKind.ENVIRONMENT, name, config, version))
+    return readings + _deployments(files, stack, base, version) + files.ready
+
+
+def _version(intake: Intake, stack: Stack) -> str | None:
+    if intake.version:
+        return intake.version
+    if intake.live:
+        return intake.live.settings["version"]
+    for reading in _deployments(intake.files, stack, Config(), None):
+        if version := reading.settings.get("version"):
+            return version
+    return resolve(SETTINGS, voices(stack)).values.get("version")
+
+
+def _deployments(files: Files, stack: Stack, base: Config, version: str | None) -> list[Reading]:
+    readings = []
+    if files.compose:
+        variables = {name: value for _, own in files.environments for name, value in own.items()}
+        names, documents = zip(*files.compose, strict=True)
+        with reading_file(", ".join(names)):
+            readings.append(compose.read_compose(", ".join(names), list(documents), variables, base, version))
+    if files.helm:
+        with reading_file(", ".join(file.name for file in files.helm)):
+            readings.append(helm.read_helm(files.helm, stack.latest(*HELM), base, version))
+    return readings
+
+
+def _inspection(files: Files, stack: Stack) -> list[Layer]:
+    earlier = stack.latest(SourceKind.INSPECTION)
+    if not files.inspections:
+        refit_inspection(stack)
+        return []
+    names, inspections = zip(*files.inspections, strict=True)
+    reading = celery.read_inspections(", ".join(names), list(inspections), earlier)
+    worker_groups.fit_to_groups(reading, stack)
+    return [accept(stack, reading, worker_groups.only_what_replied(reading, list(inspections)))]
+
+
+def refit_inspection(stack: Stack) -> None:
+    inspection = stack.latest(SourceKind.INSPECTION)
+    if inspection and inspection.memo:
+        worker_groups.fit_to_groups(inspection, stack)
+
+
+def _check_references(files: Files, readings: list[Reading], listed: Collection[Ref], stack: Stack) -> None:
+    """What a person writes must name things that some layer has, although a stronger one may hide them."""
+    known = {*listed, *stack.held.parts, *(ref for reading in readings for ref in reading.parts)}
+    for file in files.plans:
+        if file.refers_outside(known):
+            with reading_file(file.name):
+                validate_text(file.document, file.text, elsewhere=known)
+    problems = []
+    for reading in readings:
+        if reading.kind is SourceKind.TASK_TABLE:
+            for ref, task in reading.parts.items():
+                for name in task.get("upstream", ()):
+                    if ("task", f"{dag_of(ref)}/{name}") not in known:
+                        place = f"{reading.name}: {describe(ref)}"
+                        problems.append(Problem(f"This DAG has no task {name!r}.", ("upstream",), file=place))
+    if problems:
+        raise BadInput(problems)
