@@ -1,4 +1,4 @@
-"""Triage cases. They can be made and read, and never changed."""
+"""Triage cases. They can be made, read and deleted, and never changed."""
 
 from typing import Any
 
@@ -8,10 +8,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from planner.api.base import Endpoint
-from planner.api.formats import body_mapping
+from planner.api.formats import body_text
 from planner.api.openapi import TEXT, WHOLE, documented, lists, many, record, schema_of
 from planner.store import cases, models
+from planner.store.roles import admin_only
 from planner.triage.evidence import Evidence
+from planner.triage.unquoted import load_evidence
 
 BRIEF = {
     "id": WHOLE,
@@ -25,6 +27,7 @@ CASE = record(
     next_step=TEXT,
     command=TEXT,
     before_clearing=many(TEXT),
+    lines=record(recognised=WHOLE, about_others=WHOLE, unrecognised=WHOLE),
     evidence={"type": "object"},
 )
 
@@ -42,14 +45,27 @@ class Cases(Endpoint):
 
     @documented("open_case", CASE, body=schema_of(Evidence), statuses=(201,))
     def post(self, request: Request, plan_id: int) -> Response:
-        """Diagnose one attempt. A connection to Airflow fills in what is not stated."""
-        return Response(case_json(cases.open_case(self.plan, body_mapping(request), self.author)), 201)
+        """Diagnose one attempt. A connection to Airflow fills in what is not stated.
+
+        The text of `messages` and `events` is not stored. In the answer they list the known messages found in it.
+        """
+        case = cases.open_case(self.plan, load_evidence(body_text(request)), self.author)
+        return Response(case_json(case), 201)
 
 
 class OneCase(Endpoint):
     @documented("get_case", CASE)
     def get(self, request: Request, plan_id: int, case_id: int) -> Response:
         return Response(case_json(get_object_or_404(self.plan.cases, pk=case_id)))
+
+    @admin_only
+    @documented("delete_case", None, statuses=(204,))
+    def delete(self, request: Request, plan_id: int, case_id: int) -> Response:
+        """Delete the case. This cannot be undone."""
+        case = get_object_or_404(self.plan.cases, pk=case_id)
+        if not self.flag("dry_run"):
+            case.delete()
+        return Response(status=204)
 
 
 class CaseMarkdown(Endpoint):

@@ -12,7 +12,7 @@ from planner.alerts.model import Levels, Suggestions
 from planner.rules.finding import Finding
 from planner.rules.report import docs_link, headline
 from planner.rules.review import Review
-from planner.triage.ticket import NO_MORE_WORKERS
+from planner.triage.ticket import NO_MORE_WORKERS, what_became_of_lines
 from planner.wording import count, listing, resource_name, shown, span
 
 MOST_ROWS = 15
@@ -89,6 +89,8 @@ def print_diagnosis(diagnosis: dict[str, Any]) -> None:
         paragraph(line)
     for line in diagnosis["ruled_out"]:
         paragraph(line, 2, "Ruled out: ", dim=True)
+    if lines := what_became_of_lines(diagnosis):
+        paragraph(lines, dim=True)
     say()
     paragraph(diagnosis["next_step"] + f" {NO_MORE_WORKERS}" * (diagnosis["more_workers_help"] is False), 0, "Next: ")
     say(f"  {diagnosis['command']}\n" if diagnosis["command"] else "")

@@ -35,22 +35,32 @@ def triage(
     from planner.triage.diagnosis import diagnose
     from planner.triage.evidence import identified
     from planner.triage.ticket import as_markdown
+    from planner.triage.unquoted import load_evidence
 
-    stated = (text.load(text.decode(evidence.read(text.MAX_BYTES + 1))) if evidence else None) or {}
-    if not isinstance(stated, dict):
-        raise BadInput.because("The evidence must be a mapping of fields to values.")
+    stated = load_evidence(text.decode(evidence.read(text.MAX_BYTES + 1))) if evidence else {}
     named["messages"] = messages and text.decode(messages.read(text.MAX_BYTES + 1))
     known = identified(stated | {name: value for name, value in named.items() if value})
     if airflow_url:
-        from planner.cli.importing import live_airflow
-        from planner.sources.airflow.attempt import fill_in
-
-        with live_airflow(airflow_url) as client:
-            known = identified(fill_in(client, known))
+        known = identified(_ask_airflow(airflow_url, known))
     diagnosis = diagnose(plan_from(plan), known)
     if form == "json":
-        print_json(diagnosis | {"evidence": known})
+        print_json(diagnosis)
     elif form == "markdown":
-        click.echo(as_markdown(diagnosis, known), nl=False)
+        click.echo(as_markdown(diagnosis), nl=False)
     else:
         print_diagnosis(diagnosis)
+
+
+def _ask_airflow(url: str, known: dict[str, Any]) -> dict[str, Any]:
+    from planner.cli.importing import live_airflow
+    from planner.sources.airflow.attempt import fill_in
+    from planner.triage.airflow_errors import could_not_ask
+
+    try:
+        with live_airflow(url) as client:
+            return fill_in(client, known)
+    except BadInput as error:
+        # A problem with a place is about one of the user's fields. Any other came from Airflow.
+        if error.problems[0].location:
+            raise
+        raise BadInput.because(could_not_ask(str(error))) from None

@@ -4,19 +4,21 @@ from typing import Any
 
 from planner.store import models, plans
 from planner.store.live_evidence import ask_airflow
+from planner.triage.airflow_errors import could_not_ask
 from planner.triage.diagnosis import diagnose
 from planner.triage.evidence import identified
 from planner.triage.ticket import as_markdown
 
 
-def open_case(plan: models.Plan, stated: dict[str, Any], author: str) -> models.Case:
-    """If Airflow cannot be reached, the case is made from what was stated, and says so."""
+def draft_case(plan: models.Plan, stated: dict[str, Any], author: str) -> models.Case:
+    """A case that is not saved yet. If Airflow cannot be reached, it is made from what was stated, and says so."""
     live = ask_airflow(plan, identified(stated))
-    evidence, live_error = identified(live.evidence), live.error
-    diagnosis = diagnose(plans.load(plan), evidence)
-    if live_error:
-        diagnosis["because"].append(f"Airflow could not be asked: {live_error}")
-    return plan.cases.create(
+    diagnosis = diagnose(plans.load(plan), identified(live.evidence))
+    evidence = diagnosis.pop("evidence")
+    if live.error:
+        diagnosis["because"].append(could_not_ask(live.error))
+    return models.Case(
+        plan=plan,
         author=author,
         revision=plan.revision,
         attempt=diagnosis["attempt"],
@@ -27,8 +29,14 @@ def open_case(plan: models.Plan, stated: dict[str, Any], author: str) -> models.
     )
 
 
+def open_case(plan: models.Plan, stated: dict[str, Any], author: str) -> models.Case:
+    case = draft_case(plan, stated, author)
+    case.save()
+    return case
+
+
 def ticket(case: models.Case) -> str:
     byline = (
         f"Opened by {case.author} at {case.created_at:%Y-%m-%d %H:%M} UTC, on revision {case.revision} of the plan."
     )
-    return as_markdown(case.diagnosis, case.evidence, byline)
+    return as_markdown(case.diagnosis | {"evidence": case.evidence}, byline)

@@ -43,14 +43,20 @@ START_FAILURES = {
 
 
 def diagnose(plan: Plan, stated: dict[str, Any]) -> dict[str, Any]:
-    """`stated` is evidence that `identified` has passed."""
+    """`stated` is evidence that `identified` has passed. The result holds it too, without the pasted text."""
     evidence = EVIDENCE.validate_python(stated)
     situation = Situation(plan, evidence)
     diagnosis, route = _boundary(situation), situation.task.lane and situation.task.lane.route
     diagnosis.ruled_out = [text for boundary, text in _ruled_out(situation) if boundary != diagnosis.boundary]
     diagnosis.before_clearing = before_clearing(evidence, bool(route and route.dispatch is Dispatch.CONTAINER))
     workers = [{"name": group.name, "queues": group.queues} for group in situation.deployment.groups[:100]]
-    return {"attempt": evidence.title, **asdict(diagnosis), "subscriptions": workers}
+    return {
+        "attempt": evidence.title,
+        **asdict(diagnosis),
+        "subscriptions": workers,
+        "lines": asdict(situation.reading.lines),
+        "evidence": stated | situation.reading.kept_text(),
+    }
 
 
 def _boundary(situation: Situation) -> Diagnosis:

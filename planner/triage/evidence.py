@@ -1,17 +1,15 @@
 """What is known of one attempt. Anything but its name may be missing."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
-from urllib.parse import parse_qs, unquote, urlsplit
 
 from pydantic import Field, TypeAdapter
 
 from planner.plan.problems import BadInput, Problem
-from planner.plan.read import fill_defaults
 from planner.plan.schema import Part, about
 from planner.plan.values import Count, Id, Moment, Name, PositiveCount
-from planner.triage.redaction import without_secrets
+from planner.triage.address import attempt_at
+from planner.triage.unquoted import validated
 
 State = Literal[
     "none",
@@ -31,9 +29,6 @@ State = Literal[
 ]
 Pasted = Annotated[str, Field(max_length=500_000, json_schema_extra={"format": "textarea"})]
 MapIndex = Annotated[int, Field(ge=-1, le=10**9)]
-IN_PATH = re.compile(
-    r"/dags/([^/]+)(?:/(?:runs|dagRuns)/([^/]+)/(?:tasks|taskInstances)/([^/]+)(?:/(?:mapped/)?(\d+))?)?"
-)
 
 
 @dataclass(kw_only=True)
@@ -54,7 +49,7 @@ class Neighbour(Part):
 @dataclass(kw_only=True)
 class Evidence(Part):
     url: Annotated[str, Field(max_length=4000)] | None = about(
-        "The task's page in Airflow, in place of the next fields. It is not fetched."
+        "The task's page in Airflow, in place of the next fields. It is neither fetched nor stored."
     )
     dag_id: Id | None = None
     run_id: Name | None = None
@@ -63,7 +58,7 @@ class Evidence(Part):
     try_number: Count | None = about("Unstated, the latest.")
     state: State | None = None
     messages: Pasted | None = about(
-        "Scheduler, executor, worker or pod messages. Secrets are removed before they are stored."
+        "Scheduler, executor, worker or pod messages. The text is not stored, only which known messages it holds."
     )
     scheduled_at: Moment | None = None
     queued_at: Moment | None = None
@@ -83,7 +78,7 @@ class Evidence(Part):
     run_state: Literal["queued", "running", "success", "failed"] | None = None
     scheduler_healthy: bool | None = None
     log: Literal["readable", "empty", "unreachable"] | None = about("What the log panel shows.")
-    events: Pasted | None = about("Entries of Airflow's event log, one on each line.")
+    events: Pasted | None = about("Entries of Airflow's event log, one on each line. Their text is not stored either.")
     others: Annotated[list[Neighbour], Field(max_length=20_000)] = field(default_factory=list)
     others_complete: bool = about("The list of others holds every queued, running and deferred task.", False)
 
@@ -110,11 +105,11 @@ EVIDENCE = TypeAdapter(Evidence)
 
 
 def identified(stated: dict[str, Any]) -> dict[str, Any]:
-    """The evidence with its URL read, its attempt named, and its secrets removed."""
-    stated = fill_defaults(Evidence, stated)
-    from_url = _from_url(stated["url"]) if stated["url"] else {}
+    """The evidence with its URL read and dropped. It still holds the pasted text: keep only what `diagnose` gives."""
+    stated = validated(Evidence, stated)
+    from_url = attempt_at(stated["url"]) if stated["url"] else {}
     clashes = [name for name, value in from_url.items() if stated[name] is not None and str(stated[name]) != value]
-    stated = fill_defaults(Evidence, stated | from_url | {"url": None})
+    stated = validated(Evidence, stated | from_url | {"url": None})
     problems = [Problem("The URL names another one.", (name,)) for name in clashes]
     problems += [
         Problem("This is required, here or in the URL.", (name,))
@@ -123,25 +118,4 @@ def identified(stated: dict[str, Any]) -> dict[str, Any]:
     ]
     if problems:
         raise BadInput(problems)
-    return stated | {name: without_secrets(stated[name]) for name in ("messages", "events") if stated[name]}
-
-
-def _from_url(url: str) -> dict[str, str]:
-    try:
-        parts = urlsplit(url.strip())
-    except ValueError:
-        raise BadInput.because("This is not a URL.", ("url",)) from None
-    # An unescaped + in a run id's time zone would otherwise read as a space.
-    query = {
-        key.removeprefix("dag_") if key == "dag_run_id" else key: values[0]
-        for key, values in parse_qs(re.sub(r"\+(?=\d\d(:|%3A)\d\d)", "%2B", parts.query)).items()
-    }
-    in_path = IN_PATH.search(parts.path)
-    names = ("dag_id", "run_id", "task_id", "map_index")
-    found = {name: query[name] for name in (*names, "try_number") if name in query}
-    found |= {
-        name: unquote(value) for name, value in zip(names, in_path.groups() if in_path else (), strict=False) if value
-    }
-    if not found:
-        raise BadInput.because("This is not the address of a task instance in Airflow.", ("url",))
-    return found
+    return stated

@@ -12,7 +12,7 @@ from planner.plan import schema
 from planner.rules.finding import Finding
 from planner.rules.review import review
 from planner.triage.evidence import Evidence, Neighbour
-from planner.triage.signals import signals
+from planner.triage.signals import read_lines
 
 
 def _as_observed(plan: schema.Plan, evidence: Evidence) -> schema.Plan:
@@ -57,7 +57,8 @@ class Situation:
         self.deployment = self.review.deployment
         self.nodes = {task.name: task for task in self.deployment.tasks}
         self.task = self.nodes[evidence.task]
-        self.signals = signals(evidence, self.task.spec.pool)
+        self.reading = read_lines(evidence, self.task.spec.pool)
+        self.signals = self.reading.last_of_each_kind()
 
     def findings_of(self, task: TaskNode | None) -> dict[str, Finding]:
         return {f.rule: f for f in self.review.findings if f.verdict == "blocked" and task in f.tasks}

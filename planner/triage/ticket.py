@@ -3,11 +3,14 @@
 import re
 from typing import Any
 
+from planner.triage.signals import LineCounts
+from planner.wording import count
+
 NO_MORE_WORKERS = "More general workers would not help."
 
 
 def _plain(text: Any) -> str:
-    """Names and log lines stay text: no link, image, tag or mention can come of them."""
+    """Names stay text: no link, image, tag or mention can come of them."""
     return re.sub(r"([\\`*_\[\]<>|#@!&~])", r"\\\1", " ".join(str(text).split()))
 
 
@@ -29,7 +32,20 @@ def facts(evidence: dict[str, Any]) -> list[tuple[str, Any]]:
     return [(name, value) for name, value in evidence.items() if value is not None and name not in apart]
 
 
-def as_markdown(diagnosis: dict[str, Any], evidence: dict[str, Any], byline: str = "") -> str:
+def what_became_of_lines(diagnosis: dict[str, Any]) -> str:
+    lines = LineCounts(**diagnosis["lines"])
+    dropped = lines.about_others + lines.unrecognised
+    if not lines.recognised + dropped:
+        return ""
+    sentence = f"Messages and events: {count(lines.recognised, 'line')} recognised and {dropped:,} dropped"
+    if lines.about_others:
+        sentence += f" ({lines.about_others:,} about another attempt or pool)"
+    return f"{sentence}. The original text is not part of this diagnosis."
+
+
+def as_markdown(diagnosis: dict[str, Any], byline: str = "") -> str:
+    evidence = diagnosis["evidence"]
+
     def bullets(lines: list[str], mark: str = "-") -> str:
         return "\n".join(f"{mark} {_with_code(line)}" for line in lines)
 
@@ -49,6 +65,7 @@ def as_markdown(diagnosis: dict[str, Any], evidence: dict[str, Any], byline: str
         "## Evidence\n\n| Fact | Value |\n|---|---|\n"
         + "\n".join(f"| {_plain(name)} | {_plain(value)} |" for name, value in facts(evidence)),
         readers and f"Worker subscriptions, by the plan:\n\n{bullets(readers)}",
-        *(evidence[name] and f"{name.capitalize()}:\n\n{_block(evidence[name])}" for name in ("events", "messages")),
+        what_became_of_lines(diagnosis),
+        *(evidence[name] and f"Recognised {name}:\n\n{_block(evidence[name])}" for name in ("events", "messages")),
     ]
     return "\n\n".join(filter(None, sections)) + "\n"

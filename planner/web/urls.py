@@ -1,5 +1,5 @@
-from django.contrib.auth.views import LogoutView, PasswordChangeView
-from django.urls import include, path, reverse_lazy
+from django.contrib.auth.views import LogoutView
+from django.urls import include, path
 
 from planner.store.roles import Role, needs
 from planner.web.views import (
@@ -42,6 +42,8 @@ within_plan = [
     path("triage/", triage.new_case, name="triage"),
     path("cases/<int:case_id>/", triage.case, name="case"),
     path("cases/<int:case_id>.md", triage.markdown, name="case-markdown"),
+    path("cases/<int:case_id>/original/", triage.original_text, name="case-original"),
+    path("cases/<int:case_id>/delete/", triage.delete_case, name="delete-case"),
     path("sources/", sources.source_list, name="sources"),
     path("connection/", connection.connection, name="connection"),
     path("sync/", sources.sync, name="sync"),
@@ -59,8 +61,6 @@ within_plan = [
     path("delete/", plans.delete_plan, name="delete-plan"),
 ]
 
-change_password = PasswordChangeView.as_view(template_name="accounts/password.html", success_url=reverse_lazy("plans"))
-
 urlpatterns = [
     path("", plans.plan_list, name="plans"),
     path("plans/new/", plans.new_plan, name="new-plan"),
@@ -69,7 +69,7 @@ urlpatterns = [
     path("docs/<name>", manual.page, name="manual"),
     path("login/", accounts.Login.as_view(), name="login"),
     path("logout/", needs(Role.viewer)(LogoutView.as_view()), name="logout"),
-    path("password/", needs(Role.viewer)(change_password), name="password"),
+    path("password/", accounts.change_password, name="password"),
     path("setup/<code>/", accounts.setup, name="setup"),
     path("tokens/", people.tokens, name="tokens"),
     path("tokens/<int:token_id>/revoke/", people.revoke_token, name="revoke-token"),

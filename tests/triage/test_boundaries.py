@@ -5,7 +5,6 @@ from planner.plan.problems import BadInput
 from planner.plan.read import validate
 from planner.triage.diagnosis import diagnose
 from planner.triage.evidence import identified
-from planner.triage.redaction import without_secrets
 from planner.triage.ticket import as_markdown
 from tests.helpers import dag, document, task
 
@@ -126,34 +125,11 @@ def test_a_url_that_names_too_little_says_what_is_missing():
         identified({"url": "https://a.example/log?dag_id=d&task_id=t"})
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "redis://:hunter2@broker:6379/0",
-        "postgresql://me:hun@ter2@db/airflow",
-        "AIRFLOW__CORE__FERNET_KEY=hunter2",
-        "AWS_SECRET_ACCESS_KEY: hunter2",
-        '{"password": "hunter2 and more"}',
-        r"{\"api_key\": \"hunter2\"}",
-        "Authorization: Token hunter2",
-        "curl 'https://h/p?sig=hunter2&x=1'",
-        "mysql --password hunter2",
-        "- name: DB_PASSWORD\n  value: hunter2",
-        "-----BEGIN RSA PRIVATE KEY-----\nhunter2\n-----END RSA PRIVATE KEY-----",
-        "pass\x1b[0mword=hunter2",
-    ],
-)
-def test_secrets_are_removed(line):
-    cleaned = without_secrets(f"before\n{line}\nafter")
-    assert "ter2" not in cleaned
-    assert (cleaned[:6], cleaned[-5:]) == ("before", "after")
-
-
 def test_text_stays_text_in_the_ticket():
     nasty = "![x](http://a.example) <img src=x> | ``` #"
     evidence = identified(ATTEMPT | {"run_id": nasty, "state": "failed", "messages": f"ImportError {nasty}\n```\n<b>"})
     html = markdown.markdown(
-        as_markdown(diagnose(validate(PLAN), evidence), evidence).replace("\\<", "&lt;"), extensions=["fenced_code"]
+        as_markdown(diagnose(validate(PLAN), evidence)).replace("\\<", "&lt;"), extensions=["fenced_code"]
     )
     assert "ImportError" in html
     assert not any(tag in html for tag in ("<img", "<a ", "<b>"))

@@ -16,14 +16,14 @@ def test_a_case_keeps_no_secret_and_never_changes(api, plan):
     assert "hunter2" not in json.dumps(case) + api.get(f"{url}/cases/{case['id']}/markdown/").text
     api.patch(f"{url}/pools/warehouse/", {"slots": 50})
     own = f"{url}/cases/{case['id']}/"
-    assert {api.patch(own, {}).status_code, api.delete(own).status_code} == {405}
+    assert api.patch(own, {}).status_code == 405
     assert api.get(own).json() == case
 
 
-def test_the_form_needs_an_attempt_and_shows_messages_as_text(web, plan):
+def test_the_form_needs_an_attempt_and_says_what_became_of_the_lines(web, plan):
     assert submit(web, links.page("triage", plan)).context["form"].errors
     page = submit(web, links.page("triage", plan), url=URL, state="scheduled", messages=MESSAGES).text
-    assert "&lt;b&gt;pool" in page
+    assert "0 lines recognised and 2 dropped" in page
     assert "hunter2" not in page
 
 
@@ -38,3 +38,22 @@ def test_a_mistyped_task_is_not_given_default_routing(api, plan):
     case = api.post(f"/api/v1/plans/{plan.pk}/cases/", {"url": URL.replace("build", "biuld"), "state": "queued"}).json()
     assert case["boundary"] == "not-enough-evidence"
     assert "Did you mean finance/build?" in case["because"][0]
+
+
+def test_an_admin_deletes_a_case_through_the_api(api, plan):
+    url = f"/api/v1/plans/{plan.pk}/cases/"
+    own = f"{url}{api.post(url, {'url': URL}).json()['id']}/"
+    assert api.delete(f"{own}?dry_run=true").status_code == 204
+    assert api.get(own).status_code == 200
+    assert api.delete(own).status_code == 204
+    assert (api.get(own).status_code, api.delete(own).status_code) == (404, 404)
+
+
+def test_an_admin_deletes_a_case_after_confirming(web, plan):
+    case = submit(web, links.page("triage", plan), url=URL).context["case"]
+    url = links.page("delete-case", plan, case.pk)
+    assert url in web.get(links.page("case", plan, case.pk)).text
+    assert "It cannot be undone" in web.get(url).text
+    assert plan.cases.exists()
+    assert f"Deleted case {case.pk}" in submit(web, url).text
+    assert "An admin may have deleted it" in web.get(links.page("case", plan, case.pk)).text

@@ -15,7 +15,10 @@ from tests.web.forms import submit
 
 PUBLIC = r"/(healthz|login/|setup/.*)"
 ANYONE_MAY_POST = r"/(logout/|password/|tokens/.*|api/v1/check/)"
-ADMINS_ONLY = r"(GET|POST|PUT|DELETE) .*(/people/.*|/connection/|/plans/\d+/delete/)|DELETE /api/v1/plans/\d+/"
+ADMINS_ONLY = (
+    r"(GET|POST|PUT|DELETE) .*(/people/.*|/connection/|/(plans|cases)/\d+/delete/|/cases/\d+/original/)"
+    r"|DELETE /api/v1/plans/\d+/(cases/\d+/)?"
+)
 
 
 def routes(patterns, prefix="/"):
@@ -74,7 +77,7 @@ def test_an_admin_adds_people_and_cannot_lock_everyone_out(web, owner):
     api = ApiClient(headers={"Authorization": f"Token {accounts.new_token(second, 'ci')}"})
     assert api.post("/api/v1/plans/", {"name": "theirs"}).status_code == 201
     assert "the only admin" in submit(web, f"/people/{owner.pk}/", role="editor").text
-    web.post(f"/people/{second.pk}/", {"role": "editor"})
+    submit(web, f"/people/{second.pk}/", active=[])
     assert api.get("/api/v1/plans/").status_code == 401
 
 

@@ -21,3 +21,14 @@ class ApiToken(models.Model):
     @property
     def has_expired(self) -> bool:
         return self.expires_at is not None and self.expires_at <= timezone.now()
+
+
+class Submission(models.Model):
+    """A form that was sent and carried out, so that sending it again does nothing."""
+
+    digest = models.CharField(max_length=64, unique=True)
+    location = models.TextField()  # The page that shows its result.
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return self.location

@@ -7,7 +7,7 @@ from typing import Any
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_tables2 import RequestConfig, Table
@@ -29,6 +29,8 @@ def plan_view(view: Callable[..., Any]) -> View:
             return view(request, plan, **kwargs)
         except Missing as missing:
             return render(request, "plan/missing.html", {"plan": plan, "reason": missing}, status=404)
+        except models.Plan.DoesNotExist:  # Someone deleted it while this request waited for its lock.
+            raise Http404 from None
 
     return with_plan
 
@@ -38,7 +40,9 @@ def capacity_view(view: Callable[..., Any]) -> View:
 
 
 def show(request: HttpRequest, plan: models.Plan, tab: str, template: str = "", **context: Any) -> HttpResponse:
-    return render(request, f"plan/{template or tab}.html", {"plan": plan, "tab": tab, **context})
+    """A page of a plan. One that reports a `conflict` has the status for that."""
+    status = 409 if context.get("conflict") else 200
+    return render(request, f"plan/{template or tab}.html", {"plan": plan, "tab": tab, **context}, status=status)
 
 
 def table_of(request: HttpRequest, table: type[Table], rows: QuerySet[Any], plan: models.Plan, **options: Any) -> Table:
