@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from planner.plan.problems import BadInput
@@ -39,6 +40,14 @@ def add_user(user: User, role: Role = Role.viewer) -> User:
     give_role(user, role)
     user.save()
     return user
+
+
+def locked_user(user_id: int) -> User | None:
+    """The user as stored now, held until the transaction ends."""
+    # `change_user` locks the admins. Taking them here, in the same order, keeps two admins from deadlocking.
+    wanted = Q(pk=user_id) | Q(is_superuser=True, is_active=True)
+    users = User.objects.select_for_update().filter(wanted).order_by("pk")
+    return next((user for user in users if user.pk == user_id), None)
 
 
 @transaction.atomic

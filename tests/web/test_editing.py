@@ -78,14 +78,14 @@ def test_deleting_says_what_it_affects_first(web, plan):
     assert "Would appear</b> <code>missing-pool" in web.get(url).text
     assert "task finance/publish" in web.get(links.page("delete", plan, "dag", key="finance")).text
     assert models.Pool.objects.exists()
-    web.post(url, {"base": 1})
+    submit(web, url)
     assert not models.Pool.objects.exists()
 
 
 def test_a_revision_shows_its_diff_and_can_be_restored(web, plan):
     submit(web, edit_url(plan, "task", "finance/build"), duration="90m")
     assert "duration: <del>5m</del> → <ins>1h30m</ins>" in web.get(links.page("revision", plan, 2)).text
-    web.post(links.page("restore", plan, 1), {"base": 2})
+    submit(web, links.page("restore", plan, 1))
     assert plans.stored_part(plan, "task", "finance/build")["duration"] == 300
 
 

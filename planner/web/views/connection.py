@@ -6,26 +6,59 @@ from django.shortcuts import redirect
 
 from planner.store import connections, models, timers
 from planner.store.options import ConnectionOptions
+from planner.store.plans import locked
 from planner.store.roles import admin_only
-from planner.web import links
+from planner.web import links, seen
 from planner.web.forms.options import OptionsForm
+from planner.web.once import once
 from planner.web.views.base import plan_view, show
 from planner.web.views.sources import start_sync
 
 
+def _connection_facts(current: models.Connection | None) -> list[seen.Fact]:
+    credentials = current.credentials if current else ""
+    return [
+        seen.Fact("URL", current.url if current else "not connected"),
+        seen.Fact("Credentials", "stored" if credentials else "none", credentials),
+        seen.Fact("Minutes between syncs", str(current.sync_every if current else 0)),
+        seen.Fact("Polling", "on" if current and current.poll else "off"),
+    ]
+
+
 @admin_only
+@once
 @plan_view
 def connection(request: HttpRequest, plan: models.Plan) -> HttpResponse:
-    current = models.Connection.objects.filter(plan=plan).first()
-    if current and "disconnect" in request.POST:
-        current.delete()
+    stored = models.Connection.objects.filter(plan=plan)
+    is_post = request.method == "POST"
+    conflict = None
+    with locked(plan, unless=not is_post):
+        current = stored.select_for_update().first() if is_post else stored.first()
+        form = OptionsForm(ConnectionOptions, request.POST or None, connections.public(current) if current else {})
+        facts = _connection_facts(current)
+        seen.add_to(form, facts)
+        if is_post:
+            try:
+                seen.refuse_if_changed(request, facts)
+            except seen.Stale as stale:
+                conflict = stale
+            else:
+                with form.catching():
+                    if done := _carry_out(request, plan, form):
+                        return done
+    return show(request, plan, "sources", "connection", form=form, connection=current, conflict=conflict)
+
+
+def _carry_out(request: HttpRequest, plan: models.Plan, form: OptionsForm) -> HttpResponse | None:
+    """None if the form has errors."""
+    if "disconnect" in request.POST:
+        connections.connection_of(plan).delete()
         messages.info(request, "Disconnected. The credentials are deleted; the plan is as it was.")
         return redirect(links.page("sources", plan))
-    form = OptionsForm(ConnectionOptions, request.POST or None, connections.public(current) if current else {})
-    with form.catching():
-        if options := form.options():
-            timers.poll_now(connections.set_connection(plan, **options))
-            if "preview" in request.POST:
-                return start_sync(request, plan, dry_run=True)
-            return redirect(links.page("sources", plan))
-    return show(request, plan, "sources", "connection", form=form, connection=current)
+    options = form.options()
+    if options is None:
+        return None
+    timers.poll_now(connections.set_connection(plan, **options))
+    if "preview" in request.POST:
+        return start_sync(request, plan, dry_run=True)
+    return redirect(links.page("sources", plan))

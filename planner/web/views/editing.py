@@ -1,20 +1,24 @@
 """Adding, changing and deleting the parts of a plan, and restoring a revision."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
+from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from pydantic_core import from_json
 
-from planner.plan.parts import KINDS, Data, describe
+from planner.plan.parts import KINDS, Data, change_json, describe
 from planner.plan.problems import BadInput
 from planner.store import models
 from planner.store.plans import Conflict, Edit, Missing, Outcome, stored_part
-from planner.web import links
+from planner.web import links, seen
 from planner.web.forms.parts import PartForm, RevisionForm
+from planner.web.once import once
 from planner.web.views.base import back_or, plan_view, saved, show
 
 
+@once
 @plan_view
 def add_part(request: HttpRequest, plan: models.Plan, kind: str) -> HttpResponse:
     if kind not in KINDS:
@@ -22,6 +26,7 @@ def add_part(request: HttpRequest, plan: models.Plan, kind: str) -> HttpResponse
     return _part_form(request, plan, kind, None, _prefilled(request))
 
 
+@once
 @plan_view
 def edit_part(request: HttpRequest, plan: models.Plan, kind: str) -> HttpResponse:
     if kind not in links.HOMES:
@@ -56,7 +61,7 @@ def _part_form(request: HttpRequest, plan: models.Plan, kind: str, key: str | No
                 return saved(request, outcome, _after_saving(request, outcome, kind, key, dag_id))
         except (Conflict, Missing) as error:
             conflict = error
-    response = show(
+    return show(
         request,
         plan,
         "settings" if kind == "settings" else links.HOMES[kind],
@@ -68,8 +73,6 @@ def _part_form(request: HttpRequest, plan: models.Plan, kind: str, key: str | No
         conflict=conflict,
         cancel=back_or(request, links.page(links.HOMES[kind], plan)),
     )
-    response.status_code = 409 if conflict else 200
-    return response
 
 
 def _after_saving(request: HttpRequest, outcome: Outcome, kind: str, old_key: str | None, dag_id: str) -> str:
@@ -87,6 +90,7 @@ def _landing(plan: models.Plan, kind: str, key: str) -> str:
     return links.page(links.HOMES[kind], plan)
 
 
+@once
 @plan_view
 def delete_part(request: HttpRequest, plan: models.Plan, kind: str) -> HttpResponse:
     if kind not in KINDS:
@@ -98,6 +102,7 @@ def delete_part(request: HttpRequest, plan: models.Plan, kind: str) -> HttpRespo
     return _confirm(request, plan, lambda edit: edit.remove((kind, key)), home, words)
 
 
+@once
 @plan_view
 def restore(request: HttpRequest, plan: models.Plan, number: int) -> HttpResponse:
     words = {"title": f"Restore revision {number}?", "action": "Restore", "tab": "revisions"}
@@ -117,10 +122,26 @@ def _confirm(
     try:
         if form.is_valid():
             try:
-                return saved(request, change(Edit(plan, author, form.cleaned_data["base"])), home)
-            except Conflict as conflict:
+                # Making the change and undoing it if it differs from the preview reviews the plan only once.
+                with transaction.atomic():
+                    outcome = change(Edit(plan, author, form.cleaned_data["base"]))
+                    seen.refuse_if_changed(request, _preview_facts(outcome))
+                return saved(request, outcome, home)
+            except (Conflict, seen.Stale) as conflict:
                 context["conflict"] = conflict
-        context["outcome"] = change(Edit(plan, author, dry_run=True))
+                plan.refresh_from_db()
+        preview = change(Edit(plan, author, dry_run=True))
+        context |= {"outcome": preview, "seen": seen.seal(_preview_facts(preview))}
     except BadInput as error:
         context["problems"] = error.problems
     return show(request, plan, template="confirm", cancel=home, **words, **context)
+
+
+def _preview_facts(outcome: Outcome) -> list[seen.Fact]:
+    changes = sorted(map(change_json, outcome.changes), key=itemgetter("kind", "key"))
+    facts = [seen.Fact("Changes to the plan", f"{len(changes):,}", changes)]
+    for name, verb in (("added", "appear"), ("cleared", "clear"), ("changed", "change")):
+        effect = outcome.effects[name]
+        findings = sorted(effect["findings"], key=itemgetter("rule", "resource", "message"))
+        facts.append(seen.Fact(f"Findings that would {verb}", f"{effect['count']:,}", findings))
+    return facts

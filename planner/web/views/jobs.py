@@ -1,7 +1,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRefresh
@@ -10,9 +9,10 @@ from planner.plan.problems import BadInput
 from planner.sources.loose import whole
 from planner.store import jobs, models
 from planner.store.options import OPTIONS
-from planner.store.plans import Conflict, Edit, Missing
-from planner.web import charts, links
+from planner.store.plans import Conflict, Edit, Missing, locked
+from planner.web import charts, links, seen
 from planner.web.forms.options import OptionsForm
+from planner.web.once import once
 from planner.web.views import forecasts
 from planner.web.views.base import plan_view, saved, show
 
@@ -64,6 +64,7 @@ PAGES = {
 }
 
 
+@once
 @plan_view
 def start(request: HttpRequest, plan: models.Plan, kind: str) -> HttpResponse:
     if kind not in OPTIONS:
@@ -76,6 +77,7 @@ def start(request: HttpRequest, plan: models.Plan, kind: str) -> HttpResponse:
     return show(request, plan, template="options", form=form, jobs=earlier, **PAGES[kind]._asdict())
 
 
+@once
 @plan_view
 def job(request: HttpRequest, plan: models.Plan, job_id: int) -> HttpResponse:
     jobs.fail_silent_jobs()
@@ -84,13 +86,10 @@ def job(request: HttpRequest, plan: models.Plan, job_id: int) -> HttpResponse:
         raise Missing(f"That job is gone. The last {jobs.KEPT_OF_EACH_KIND} of each kind are kept.")
     if "apply" in request.POST:
         try:
-            outcome = jobs.apply_result(
-                found, whole(request.POST["apply"]) or 0, Edit(plan, request.user.get_username())
-            )
-            return saved(request, outcome, links.page("overview", plan))
-        except (BadInput, Conflict) as error:
-            messages.error(request, f"Not applied. {error}")
-    elif "cancel" in request.POST:
+            return _apply(request, plan, found)
+        except (BadInput, Conflict, seen.Stale) as error:
+            return _job_page(request, plan, found, conflict=error)
+    if "cancel" in request.POST:
         jobs.cancel(found)
     elif "again" in request.POST:
         found = jobs.start(plan, found.kind, found.arguments, request.user.get_username())
@@ -100,8 +99,26 @@ def job(request: HttpRequest, plan: models.Plan, job_id: int) -> HttpResponse:
         return (
             render(request, "parts/progress.html", {"job": found}) if found.is_active else HttpResponseClientRefresh()
         )
+    return _job_page(request, plan, found)
+
+
+def _apply(request: HttpRequest, plan: models.Plan, found: models.Job) -> HttpResponse:
+    choice = whole(request.POST["apply"])
+    if choice is None:
+        raise Missing("This job has no such changes to apply.")
+    with locked(plan):
+        # The page warns when its result is for an older revision, but not of one made after it was opened.
+        seen.refuse_if_changed(request, [seen.latest_revision(plan)])
+        outcome = jobs.apply_result(found, choice, Edit(plan, request.user.get_username()))
+    return saved(request, outcome, links.page("overview", plan))
+
+
+def _job_page(
+    request: HttpRequest, plan: models.Plan, found: models.Job, conflict: Exception | None = None
+) -> HttpResponse:
     page = PAGES[found.kind]
+    context = {"job": found, "title": page.title, "conflict": conflict}
     if found.status != "done":
-        return show(request, plan, page.tab, "job", job=found, title=page.title)
-    context = {"job": found, "result": found.result, "title": page.title, **page.context(request, found)}
+        return show(request, plan, page.tab, "job", **context)
+    context |= {"result": found.result, "seen": seen.seal([seen.latest_revision(plan)]), **page.context(request, found)}
     return show(request, plan, page.tab, f"jobs/{found.kind}", **context)

@@ -7,15 +7,20 @@ from django.contrib import messages
 from django.contrib.auth.forms import UserCreationForm
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
-from django.http import HttpRequest, HttpResponse
+from django.db import IntegrityError
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from planner.plan.problems import BadInput
+from planner.sources.loose import whole
 from planner.store import accounts
 from planner.store.models import ApiToken
 from planner.store.roles import Role, admin_only, needs, role_of
+from planner.web import seen
+from planner.web.once import RESULT_HEADER, once
 from planner.web.views.base import back_or
 
 
@@ -24,7 +29,7 @@ def _role_field() -> forms.Field:
         choices=[(role.name, role.name) for role in Role],
         coerce=Role.__getitem__,
         help_text="A viewer reads. An editor changes plans, runs jobs and opens cases. "
-        "An admin also manages people and connections, and deletes plans.",
+        "An admin also manages people and connections, and deletes plans and cases.",
     )
 
 
@@ -61,44 +66,80 @@ class TokenForm(forms.Form):
 
 
 @admin_only
+@once
 def people(request: HttpRequest) -> HttpResponse:
     form = NewPersonForm(request.POST or None)
     form.fields["username"].widget.attrs.pop("autofocus")
     if form.is_valid():
-        messages.info(request, f"Added {accounts.add_user(form.save(commit=False), form.cleaned_data['role'])}.")
-        return redirect("people")
+        try:
+            added = accounts.add_user(form.save(commit=False), form.cleaned_data["role"])
+        except IntegrityError:
+            form.add_error("username", "Another admin has just added someone with that username.")
+        else:
+            messages.info(request, f"Added {added}.")
+            return redirect("people")
     return render(request, "accounts/people.html", {"form": form, "people": User.objects.order_by("username")})
 
 
+def _account_facts(user: User) -> list[seen.Fact]:
+    return [
+        seen.Fact("Role", role_of(user).name),
+        seen.Fact("Account", "active" if user.is_active else "deactivated"),
+        seen.Fact("Password", "set", user.password),
+    ]
+
+
 @admin_only
+@once
 def person(request: HttpRequest, user_id: int) -> HttpResponse:
-    found = get_object_or_404(User, pk=user_id)
+    found = accounts.locked_user(user_id) if request.method == "POST" else get_object_or_404(User, pk=user_id)
+    if found is None:
+        raise Http404
     form = PersonForm(request.POST or None, initial={"role": role_of(found).name, "active": found.is_active})
+    facts = _account_facts(found)
+    seen.add_to(form, facts)
+    context = {"form": form, "person": found}
     if form.is_valid():
+        typed = form.cleaned_data
         try:
-            accounts.change_user(found, **form.cleaned_data)
+            seen.refuse_if_changed(request, facts)
+            accounts.change_user(found, typed["role"], typed["active"], typed["password"])
+        except seen.Stale as stale:
+            return render(request, "accounts/person.html", context | {"conflict": stale}, status=409)
         except BadInput as error:
             form.add_error("role", str(error))
         else:
             messages.info(request, f"Saved {found}.")
             return redirect("plans" if found == request.user else "people")
-    return render(request, "accounts/person.html", {"form": form, "person": found})
+    return render(request, "accounts/person.html", context)
 
 
 @needs(Role.viewer)
 @never_cache
+@once
 def tokens(request: HttpRequest) -> HttpResponse:
-    form, token = TokenForm(request.POST or None), None
-    if form.is_valid():
-        form, token = TokenForm(), accounts.new_token(cast(User, request.user), **form.cleaned_data)
-    return render(request, "accounts/tokens.html", {"form": form, "token": token})
+    user, form = cast(User, request.user), TokenForm(request.POST or None)
+    if not form.is_valid():
+        made_id = whole(request.GET.get("made"))
+        made = user.api_tokens.filter(pk=made_id).first() if made_id else None
+        return render(request, "accounts/tokens.html", {"form": form, "made": made})
+    # A redirect would need the token to be stored until the next request, so this answer shows it.
+    token = accounts.new_token(user, **form.cleaned_data)
+    response = render(request, "accounts/tokens.html", {"form": TokenForm(), "token": token})
+    response[RESULT_HEADER] = f"{reverse('tokens')}?made={user.api_tokens.latest('pk').pk}"
+    return response
 
 
 @needs(Role.viewer)
 @require_POST
+@once
 def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
-    own = {} if role_of(request.user) is Role.admin else {"user": request.user}
-    token = get_object_or_404(ApiToken, pk=token_id, **own)
-    token.delete()
-    messages.info(request, f"Revoked {token}.")
+    token = ApiToken.objects.filter(pk=token_id).first()
+    if token is None:
+        messages.info(request, "That token had been revoked already.")
+    elif token.user == request.user or role_of(request.user) is Role.admin:
+        token.delete()
+        messages.info(request, f"Revoked {token}.")
+    else:
+        raise Http404
     return redirect(back_or(request, "tokens"))

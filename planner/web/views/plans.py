@@ -14,8 +14,9 @@ from planner.plan.read import validate
 from planner.plan.write import to_document, to_yaml
 from planner.store import models, plans
 from planner.store.roles import admin_only
-from planner.web import links
+from planner.web import links, seen
 from planner.web.forms.plans import NewPlanForm
+from planner.web.once import once
 from planner.web.views.base import page_of, plan_view, show
 
 
@@ -24,6 +25,7 @@ def plan_list(request: HttpRequest) -> HttpResponse:
     return render(request, "plans/list.html", {"page": page, "plans": [plans.freshen(plan) for plan in page]})
 
 
+@once
 def new_plan(request: HttpRequest) -> HttpResponse:
     form = NewPlanForm(request.POST or None)
     if form.is_valid():
@@ -50,11 +52,41 @@ def export(request: HttpRequest, plan: models.Plan, form: str) -> HttpResponse:
     return attachment(HttpResponse(content, content_type=f"application/{form}"), plan, f".{form}")
 
 
+def _plan_facts(plan: models.Plan) -> list[seen.Fact]:
+    """What would be lost with the plan. Only the first of these makes revisions."""
+    case_ids = list(plan.cases.values_list("pk", flat=True))
+    connection = models.Connection.objects.filter(plan=plan).first()
+    return [
+        seen.latest_revision(plan),
+        seen.Fact("Triage cases", f"{len(case_ids):,}", case_ids),
+        seen.Fact("Days of history", f"{plan.history.count():,}"),
+        seen.Fact("Connection", connection.url if connection else "none"),
+    ]
+
+
 @admin_only
+@once
 @plan_view
 def delete_plan(request: HttpRequest, plan: models.Plan) -> HttpResponse:
+    conflict = None
     if request.method == "POST":
-        plan.delete()
-        messages.info(request, f"Deleted the plan {plan.name}.")
-        return redirect("plans")
-    return show(request, plan, "settings", "delete_plan", tasks=sum(plan.verdicts.values()))
+        try:
+            with plans.locked(plan):
+                seen.refuse_if_changed(request, _plan_facts(plan))
+                plan.delete()
+        except seen.Stale as stale:
+            conflict = stale
+        else:
+            messages.info(request, f"Deleted the plan {plan.name}.")
+            return redirect("plans")
+    facts = _plan_facts(plan)
+    return show(
+        request,
+        plan,
+        "settings",
+        "delete_plan",
+        tasks=sum(plan.verdicts.values()),
+        facts=facts,
+        seen=seen.seal(facts),
+        conflict=conflict,
+    )
