@@ -28,6 +28,7 @@ within_plan = [
     path("revisions/<int:number>/restore/", plans.Restore.as_view()),
     path("export/pools/", sources.AirflowPools.as_view()),
     path("sources/", sources.Sources.as_view()),
+    path("sources/<int:source_id>/", sources.OneSource.as_view()),
     path("connection/", connection.Connection.as_view()),
     path("sync/", jobs.Sync.as_view()),
     path("history/", history.History.as_view()),

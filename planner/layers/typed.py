@@ -6,7 +6,7 @@ from planner.layers.kinds import SourceKind
 from planner.layers.layer import ALL_OF, UNKNOWN_QUEUES, Stack, Typed, dag_of
 from planner.layers.overlay import Basis, Voice, existing, resolve, voices
 from planner.layers.settle import settle
-from planner.plan.parts import KINDS, SETTINGS, Change, Data, Parts, Ref
+from planner.plan.parts import KINDS, SETTINGS, Change, Data, Parts, Ref, with_defaults
 
 
 def as_statements(ref: Ref, data: Data) -> Data:
@@ -17,6 +17,13 @@ def as_statements(ref: Ref, data: Data) -> Data:
     if ref[0] == "worker" and data.get("queues", ()) is None:
         return data | {"queues": UNKNOWN_QUEUES}
     return data
+
+
+def as_typed(kind: str, values: Data, part: Data) -> Data:
+    """Some values of a valid part as a person wrote them, in the form that layers keep."""
+    full = with_defaults(kind, part)
+    own = {name: None if value is None else full[name] for name, value in values.items() if name != "partial"}
+    return own if kind == "settings" else as_statements((kind, ""), own)
 
 
 def record_edits(stack: Stack, changes: Iterable[Change], author: str) -> None:

@@ -44,6 +44,13 @@ KINDS = {
     )
 }
 TOP_LEVEL = [kind for kind in KINDS.values() if kind.name != "task"]
+# These take the place of required fields, so that the others can be validated without them.
+STAND_INS: dict[str, Data] = {
+    "pool": {"name": "any", "slots": 0},
+    "worker": {"name": "any", "replicas": 0},
+    "dag": {"dag_id": "any"},
+    "task": {"task_id": "any"},
+}
 
 
 def describe(ref: Ref) -> str:
@@ -61,12 +68,9 @@ def with_defaults(kind: str, data: Data) -> Data:
 
 def checked(kind: str, stated: Data) -> Data:
     """Some of a part's fields, validated and written in their one form. A None stays."""
-    stand_ins: Data = dict.fromkeys(KINDS[kind].key_fields, "any") if kind in KINDS else {}
-    if kind == "pool":
-        stand_ins["slots"] = 0
-    if kind == "worker":
-        stand_ins["replicas"] = 0
-    full = with_defaults(kind, stand_ins | {name: value for name, value in stated.items() if value is not None})
+    full = with_defaults(
+        kind, STAND_INS.get(kind, {}) | {name: value for name, value in stated.items() if value is not None}
+    )
     return {name: None if value is None else full[name] for name, value in stated.items()}
 
 

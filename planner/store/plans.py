@@ -28,7 +28,6 @@ from planner.plan.parts import (
     join,
     split,
     split_as_stated,
-    with_defaults,
 )
 from planner.plan.problems import BadInput
 from planner.plan.read import validate
@@ -207,10 +206,9 @@ class Edit:
             nonlocal new_key
             current = {} if key is None else _existing(old, (kind, key))
             data = change(current)
+            typed_now = {name: value for name, value in data.items() if name in stating or value != current.get(name)}
             proposal, new_key = edit.put(old, kind, data, replacing=key, dag_id=dag_id)
-            names = [name for name, value in data.items() if name in stating or value != current.get(name)]
-            full = with_defaults(kind, data)
-            stated = {name: full[name] for name in names if data[name] is not None and name != "partial"}
+            stated = typed.as_typed(kind, typed_now, data)
             return drafts.of_edit(
                 old, proposal, {(kind, new_key): stated}, partial(layers.load, self.plan), self.author
             )

@@ -14,7 +14,7 @@ from django.utils.safestring import SafeString
 from planner import wording
 from planner.plan.parts import KINDS
 from planner.rules.finding import VERDICTS
-from planner.store import models, syncing
+from planner.store import jobs, models, syncing
 from planner.store.roles import role_of
 from planner.web import diffs, links, suggestions
 from planner.web.origins import origin_rows
@@ -163,6 +163,7 @@ def ago(moment: datetime) -> str:
 
 @register.inclusion_tag("parts/freshness.html")
 def freshness(plan: models.Plan) -> dict[str, Any]:
+    jobs.fail_silent_jobs()
     sources = list(plan.sources.defer("claims", "questions", "notes"))
     newest = sources[0] if sources else None
     return {

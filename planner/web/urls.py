@@ -45,6 +45,7 @@ within_plan = [
     path("cases/<int:case_id>/original/", triage.original_text, name="case-original"),
     path("cases/<int:case_id>/delete/", triage.delete_case, name="delete-case"),
     path("sources/", sources.source_list, name="sources"),
+    path("sources/<int:source_id>/forget/", sources.forget, name="forget-source"),
     path("connection/", connection.connection, name="connection"),
     path("sync/", sources.sync, name="sync"),
     path("history/", history.observed, name="history"),

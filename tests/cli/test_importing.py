@@ -78,7 +78,10 @@ DAG = "pools: []\nworkers: [{name: w}]\ndags: [{dag_id: d, tasks: [{task_id: t}]
 
 def test_a_later_plan_file_can_put_a_value_back_to_its_default(run):
     files = {"a": DAG + "airflow: {max_active_tasks_per_dag: 0}", "b": "airflow: {max_active_tasks_per_dag: 16}"}
-    assert (run("check a b", **files).exit_code, run("check b a").exit_code) == (0, 1)
+    assert (run("check a b --fail-on warning", **files).exit_code, run("check b a --fail-on warning").exit_code) == (
+        0,
+        1,
+    )
 
 
 def test_a_plan_file_can_refer_to_another_but_not_to_nothing(run):

@@ -102,10 +102,10 @@ def test_what_attempts_showed_outlasts_the_sync_that_saw_them(site, airflow):
 def test_a_fix_made_only_here_holds_until_airflow_is_read_and_the_revision_says_so(site, airflow, web):
     site.type("pools/warehouse", slots=50)
     site.upload("tasks.csv", "dag_id,task_id,duration\nhealthy,train,3m")
-    assert "exceeds-pool" not in site.rules()
+    assert site.get("pools/warehouse")["slots"] == 50
     site.sync()
     revision = site.revisions()[0]
-    assert "exceeds-pool" in site.rules()
+    assert site.get("pools/warehouse")["slots"] == 4
     assert revision["summary"].endswith("which replaced 1 value typed by hand")
     assert revision["overruled"] == ["slots of pool warehouse: owner typed 50, and it is now 4."]
     assert revision["overruled"][0] in web.get(f"{site.pages}/revisions/{revision['number']}/").text

@@ -24,7 +24,6 @@ HARMLESS = {
     "sync": "It reads Airflow as it is now, and a sync that is under way is reused.",
 }
 UNPROTECTED = {
-    "import": "It refuses a stale preview by its revision, but a repeat is not led to the first result.",
     "history": "The number of days to keep can overwrite a newer one.",
 }
 CANNOT_BE_STALE = {

@@ -34,6 +34,10 @@ class Recoverable(AirflowError):
     retry_after = 0
 
 
+class Unavailable(AirflowError):
+    pass
+
+
 class UnlimitedPool(AirflowError):
     """Airflow 2 answers 500 to any request whose answer would hold an unlimited pool."""
 

@@ -99,17 +99,17 @@ def delete_part(request: HttpRequest, plan: models.Plan, kind: str) -> HttpRespo
     stored_part(plan, kind, key)
     home = _landing(plan, kind, key) if kind == "task" else links.page(links.HOMES[kind], plan)
     words = {"title": f"Delete {describe((kind, key))}?", "action": "Delete", "tab": links.HOMES[kind]}
-    return _confirm(request, plan, lambda edit: edit.remove((kind, key)), home, words)
+    return confirm(request, plan, lambda edit: edit.remove((kind, key)), home, words)
 
 
 @once
 @plan_view
 def restore(request: HttpRequest, plan: models.Plan, number: int) -> HttpResponse:
     words = {"title": f"Restore revision {number}?", "action": "Restore", "tab": "revisions"}
-    return _confirm(request, plan, lambda edit: edit.restore(number), links.page("revisions", plan), words)
+    return confirm(request, plan, lambda edit: edit.restore(number), links.page("revisions", plan), words)
 
 
-def _confirm(
+def confirm(
     request: HttpRequest,
     plan: models.Plan,
     change: Callable[[Edit], Outcome],

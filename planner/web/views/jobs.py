@@ -13,7 +13,7 @@ from planner.store.plans import Conflict, Edit, Missing, locked
 from planner.web import charts, links, seen
 from planner.web.forms.options import OptionsForm
 from planner.web.once import once
-from planner.web.views import forecasts
+from planner.web.views import forecasts, sources
 from planner.web.views.base import plan_view, saved, show
 
 
@@ -33,7 +33,7 @@ PAGES = {
         "Replay",
         lambda request, job: {"chart": charts.pages(job.result or {})},
     ),
-    "sync": JobPage("sources", "Sync from Airflow"),
+    "sync": JobPage("sources", "Sync from Airflow", context=sources.sync_context),
     "upgrade": JobPage("overview", "Preview an upgrade", "Compare this plan under two Airflow versions.", "Compare"),
     "forecast": JobPage(
         "forecast",

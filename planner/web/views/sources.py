@@ -15,55 +15,72 @@ from planner.layers.readings import PASTED
 from planner.plan.parts import with_defaults
 from planner.plan.problems import BadInput, Problem
 from planner.rules.report import headline
-from planner.sources.files import Upload, read_files
+from planner.sources.files import Files, Upload, read_files
 from planner.sources.intake import Intake
 from planner.sources.loose import whole
 from planner.store import connections, jobs, models, plans, sources, syncing
 from planner.web import links
 from planner.web.diffs import CHANGES_PER_PAGE
 from planner.web.forms.plans import ImportForm
+from planner.web.once import do_once, once
 from planner.web.views.base import page_of, plan_view, saved, show
-from planner.web.views.editing import _confirm
+from planner.web.views.editing import confirm
 from planner.web.views.plans import attachment
 
 
 def import_files(request: HttpRequest) -> HttpResponse:
     posted = request.method == "POST"
     form = ImportForm(request.POST, request.FILES) if posted else ImportForm(initial={"plan": request.GET.get("plan")})
-    from_htmx = "HX-Request" in request.headers
     context: dict[str, Any] = {"form": form, "plans": models.Plan.objects.values_list("name", flat=True)[:200]}
     if form.is_valid():
         try:
-            imported = _import(request, form, previewing := "confirm" not in request.POST)
+            files = _read(request, form)
+            if "confirm" not in request.POST:
+                context |= _preview(request, _import(request, form, files, dry_run=True))
+            else:
+                return do_once(request, lambda: _imported(request, _import(request, form, files, dry_run=False)))
         except BadInput as error:
             context["problems"] = error.problems
         except plans.Conflict as conflict:
             context["problems"] = [Problem(f"{conflict} Preview it again.")]
-        else:
-            outcome = imported.outcome
-            if not previewing:
-                done = saved(
-                    request, outcome, links.page("overview", outcome.plan), "Imported. The plan did not change."
-                )
-                return HttpResponseClientRedirect(done["Location"]) if from_htmx else done
-            context |= {"outcome": outcome, "sources": imported.sources, "summary": headline(outcome.review.tally())}
-            context["page"] = Paginator(outcome.changes, CHANGES_PER_PAGE).get_page(request.POST.get("page"))
-    return render(request, "plans/import_result.html" if from_htmx else "plans/import.html", context)
+    return render(
+        request, "plans/import_result.html" if "HX-Request" in request.headers else "plans/import.html", context
+    )
 
 
-def _import(request: HttpRequest, form: ImportForm, previewing: bool) -> sources.Imported:
-    stated = form.cleaned_data
+def _read(request: HttpRequest, form: ImportForm) -> Files:
     uploads = [Upload(str(file.name), file.file) for file in request.FILES.getlist("file") if file.file]
-    if stated["text"].strip():
-        uploads.append(Upload(PASTED, io.BytesIO(stated["text"].encode())))
+    if form.cleaned_data["text"].strip():
+        uploads.append(Upload(PASTED, io.BytesIO(form.cleaned_data["text"].encode())))
     if not uploads:
         raise BadInput.because("Choose files, or paste one.")
-    files = read_files(uploads)
-    if not (name := stated["plan"] or files.plan_name):
+    return read_files(uploads)
+
+
+def _import(request: HttpRequest, form: ImportForm, files: Files, dry_run: bool) -> sources.Imported:
+    stated = form.cleaned_data
+    name = stated["plan"] or files.plan_name
+    if not name:
         raise BadInput.because("Say which plan this is for. A new name makes a new plan.")
     plan = plans.named(with_defaults("settings", {"name": name})["name"])
-    edit = plans.Edit(plan, request.user.get_username(), stated["base"], previewing)
+    edit = plans.Edit(plan, request.user.get_username(), stated["base"], dry_run)
     return sources.import_sources(edit, Intake(files, version=stated["airflow_version"] or None))
+
+
+def _preview(request: HttpRequest, imported: sources.Imported) -> dict[str, Any]:
+    outcome = imported.outcome
+    return {
+        "outcome": outcome,
+        "sources": imported.sources,
+        "summary": headline(outcome.review.tally()),
+        "page": Paginator(outcome.changes, CHANGES_PER_PAGE).get_page(request.POST.get("page")),
+    }
+
+
+def _imported(request: HttpRequest, imported: sources.Imported) -> HttpResponse:
+    outcome = imported.outcome
+    done = saved(request, outcome, links.page("overview", outcome.plan), "Imported. The plan did not change.")
+    return HttpResponseClientRedirect(done["Location"]) if "HX-Request" in request.headers else done
 
 
 @plan_view
@@ -115,7 +132,8 @@ def sync_context(request: HttpRequest, job: models.Job) -> dict[str, Any]:
     return {"page": page_of(request, changes, CHANGES_PER_PAGE)}
 
 
+@once
 @plan_view
 def forget(request: HttpRequest, plan: models.Plan, source_id: int) -> HttpResponse:
     words = {"title": f"Forget {sources.source_of(plan, source_id)}?", "action": "Forget", "tab": "sources"}
-    return _confirm(request, plan, lambda edit: sources.forget(edit, source_id), links.page("sources", plan), words)
+    return confirm(request, plan, lambda edit: sources.forget(edit, source_id), links.page("sources", plan), words)

@@ -52,7 +52,7 @@ def _reduced_reason(reason: str, lines_by_quote: dict[str, str], pool: str | Non
 
 
 class Migration(migrations.Migration):
-    dependencies = [("store", "0001_initial")]
+    dependencies = [("store", "0004_sources_without_merge_state")]
 
     operations = [
         migrations.CreateModel(
