@@ -112,6 +112,7 @@ class Task(PartRow):
     binding_limit = models.TextField()
 
     class Meta(PartRow.Meta):
+        # On PostgreSQL the last three leave out the key, to make room for long names: see the migration for those.
         indexes = [models.Index(fields=["plan", column, "key"]) for column in ("gravity", "dag_id", "pool", "queue")]
 
 

@@ -21,6 +21,7 @@ class Finding(PlanRow):
     tasks_stamp = models.BigIntegerField()
 
     class Meta(PlanRow.Meta):
+        # On PostgreSQL a hash index keeps keys unique, since they can be long: see the migration for long names.
         ordering = ["position"]
         indexes = [models.Index(fields=["plan", "position"])]
 
