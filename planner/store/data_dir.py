@@ -9,10 +9,19 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 DATABASE_FILE = "slotwise.sqlite3"
+QUEUE_FILE = "queue.sqlite3"
+SECRET_KEY_FILE = "secret-key"
+CREDENTIALS_KEY_FILE = "credentials-key"
+KEY_FILES = (SECRET_KEY_FILE, CREDENTIALS_KEY_FILE)
+
+
+def configured_data_dir() -> Path:
+    """Where the data should be. Nothing is created."""
+    return Path(os.environ.get("SLOTWISE_DATA_DIR") or user_data_path("slotwise")).expanduser().absolute()
 
 
 def data_dir() -> Path:
-    path = Path(os.environ.get("SLOTWISE_DATA_DIR") or user_data_path("slotwise")).expanduser().absolute()
+    path = configured_data_dir()
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
 
