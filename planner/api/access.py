@@ -1,5 +1,7 @@
 """Who is asking, whether they may, and how often."""
 
+import logging
+import time
 from typing import Any
 
 from django.conf import settings
@@ -14,6 +16,10 @@ from rest_framework.throttling import BaseThrottle
 from planner.store import roles
 from planner.store.accounts import find_token
 from planner.store.models import ApiToken
+from planner.store.outages import outage_of
+
+log = logging.getLogger(__name__)
+SECONDS_UNCOUNTED = 10
 
 
 class HashedTokenAuthentication(TokenAuthentication):
@@ -40,11 +46,23 @@ class HasRole(IsAuthenticated):
 
 
 class SharedThrottle(BaseThrottle):
-    """The count is in the queue's storage: all processes share that, and no import holds it locked."""
+    """The count is in the queue's storage: all processes share that, and no import holds it locked.
+
+    While that cannot be written to, requests go uncounted, so that plans can be read and Prometheus can scrape.
+    """
+
+    uncounted_until = 0.0
 
     def allow_request(self, request: Request, view: Any) -> bool:
+        if time.monotonic() < SharedThrottle.uncounted_until:
+            return True
         try:
             HUEY.rate_limit(f"api.{request.user.pk}", settings.API_RATE, 60).acquire()
         except RateLimitExceeded as error:
             raise Throttled(error.delay, f"The limit is {settings.API_RATE:,} requests a minute.") from None
+        except Exception as error:
+            if outage_of(error) is None:
+                raise
+            log.warning("API requests are not counted for %s seconds: %s", SECONDS_UNCOUNTED, error)
+            SharedThrottle.uncounted_until = time.monotonic() + SECONDS_UNCOUNTED
         return True

@@ -12,11 +12,12 @@ from planner.plan.problems import BadInput, Problem
 from planner.store.plans import Conflict, Missing
 
 MOST_LISTED = 1000
+NO_SUCH_ENDPOINT = "There is no such endpoint. Paths end with a slash; /api/v1/docs/ lists them."
 
 
 def refusal(problems: list[Problem]) -> dict[str, Any]:
     errors = [
-        {"message": _printable(p.message), "path": p.path, "line": p.line, "file": p.file}
+        {"message": _printable(p.message), "path": p.path, "line": p.line, "file": _printable(p.file)}
         for p in problems[:MOST_LISTED]
     ]
     return {"errors": errors, "error_count": len(problems)}
@@ -32,7 +33,7 @@ def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, Conflict | Missing):
         return Response(refusal([Problem(str(error))]), 412 if isinstance(error, Conflict) else 404)
     response = exception_handler(Http404() if isinstance(error, ObjectDoesNotExist) else error, context)
-    if response is None:
+    if response is None:  # The site's own handlers answer, as they do for a failure outside a view.
         return None
     if isinstance(error, ValidationError):
         problems = [Problem(str(text), (name,)) for name, texts in response.data.items() for text in texts]

@@ -55,7 +55,10 @@ def body_mapping(request: Request) -> dict[str, Any]:
 
 def body_of(request: Request, options: type) -> dict[str, Any]:
     """The body checked against a schema, with its defaults. An empty body takes them all."""
-    return fill_defaults(options, body_mapping(request) if body_text(request).strip() else {})
+    stated = body_mapping(request) if body_text(request).strip() else {}
+    if problems := list(text.unusable_text(stated)):
+        raise BadInput(problems)
+    return fill_defaults(options, stated)
 
 
 class JSONRenderer(renderers.BaseRenderer):

@@ -5,7 +5,7 @@ from django.views.decorators.csrf import csrf_exempt
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 from planner.api import connection, history, jobs, plans, results, sources, triage
-from planner.api.errors import refusal
+from planner.api.errors import NO_SUCH_ENDPOINT, refusal
 from planner.api.parts import part_urls
 from planner.plan.problems import Problem
 
@@ -13,8 +13,7 @@ from planner.plan.problems import Problem
 @csrf_exempt
 @login_not_required
 def no_such_endpoint(request: HttpRequest) -> JsonResponse:
-    problem = Problem("There is no such endpoint. Paths end with a slash; /api/v1/docs/ lists them.")
-    return JsonResponse(refusal([problem]), status=404)
+    return JsonResponse(refusal([Problem(NO_SUCH_ENDPOINT)]), status=404)
 
 
 within_plan = [

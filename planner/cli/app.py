@@ -1,13 +1,15 @@
 """The commands that need the database."""
 
 import os
+import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.resources import files
-from pathlib import Path
 
 import click
 import django
+import psycopg
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.core.management import execute_from_command_line
@@ -16,28 +18,49 @@ from waitress.server import create_server
 
 from planner.plan.problems import BadInput
 from planner.plan.read import read_plan
+from planner.plan.text import unusable_text
+from planner.store.data_dir import configured_data_dir
+from planner.store.outages import causes, outage_of
 
 LARGEST_UPLOAD = 2 * 2**30
 EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
-def start_django() -> None:
+def _place() -> str:
+    """Never the URL itself, which may hold a password."""
+    return "DATABASE_URL" if os.environ.get("DATABASE_URL") else f"SLOTWISE_DATA_DIR ({configured_data_dir()})"
+
+
+@contextmanager
+def explaining_outages() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if outage := outage_of(error):
+            said = str(next(causes(error))).partition("\n")[0]
+            raise BadInput.because(f"Cannot use the data in {_place()}. {outage.cause}: {said}") from None
+        raise
+
+
+def start_django(migrating: bool = True) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "planner.site.settings"
     try:
-        django.setup()
-        from planner.store.database import migrate
+        with explaining_outages():
+            django.setup()
+            from planner.store.database import migrate
 
-        migrate()
-    except (OSError, ValueError, DatabaseError, ImproperlyConfigured) as error:
-        place = "DATABASE_URL" if os.environ.get("DATABASE_URL") else "SLOTWISE_DATA_DIR"
-        raise BadInput.because(f"Cannot start on the data in {place}: {error}") from None
+            if migrating:
+                migrate()
+    except (OSError, ValueError, DatabaseError, sqlite3.Error, psycopg.Error, ImproperlyConfigured) as error:
+        raise BadInput.because(f"Cannot start on the data in {_place()}: {error}") from None
 
 
+@explaining_outages()
 def serve_app(host: str, port: int, demo: bool) -> None:
     start_django()
+    from planner.site.middleware import WEB_THREADS
     from planner.site.wsgi import application
-    from planner.store.data_dir import data_dir
-    from planner.store.worker import keep_one_running
+    from planner.store.worker import start_processes
     from planner.web.views.accounts import setup_notice
 
     if demo:
@@ -49,7 +72,7 @@ def serve_app(host: str, port: int, demo: bool) -> None:
             application,
             host=host,
             port=port,
-            threads=8,
+            threads=WEB_THREADS,
             url_scheme=settings.PUBLIC_URL.scheme or "http",
             # Only a proxy on this machine is believed about the client's address.
             trusted_proxy="127.0.0.1" if settings.PUBLIC_URL.hostname else None,
@@ -59,20 +82,35 @@ def serve_app(host: str, port: int, demo: bool) -> None:
     except (OSError, ValueError) as error:
         raise BadInput.because(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None
     url = f"http://{address}:{getattr(server, 'effective_port', port)}"
-    click.echo(f"Slotwise is running at {url}/ with its data in {data_dir()}")
+    click.echo(f"Slotwise is running at {url}/ with its data in {configured_data_dir()}")
     if notice := setup_notice(settings.PUBLIC_URL.geturl().rstrip("/") or url):
         click.echo(notice)
-    threading.Thread(target=keep_one_running, daemon=True).start()
+    start_processes()
     server.run()
 
 
-def run_worker(until_input_ends: bool) -> None:
+def run_worker() -> None:
     start_django()
+    from planner.store.worker import start_processes, work
+
+    start_processes(["syncs", "polls"])
+    click.echo("This worker is waiting for jobs.")
+    work("jobs")
+
+
+def run_child(duty: str) -> None:
+    """One of a worker's processes. Its parent has migrated the database."""
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    start_django(migrating=False)
     from planner.store.worker import work
 
-    if not until_input_ends:
-        click.echo("This worker is waiting for jobs.")
-    work(until_input_ends)
+    work(duty)
+
+
+def _exit_with_parent() -> None:
+    while os.read(0, 1):
+        pass
+    os._exit(0)
 
 
 def _load_demo() -> None:
@@ -83,7 +121,10 @@ def _load_demo() -> None:
         import_plan(demo, author="demo")
 
 
+@explaining_outages()
 def new_token(username: str, create: bool, role: str, label: str, read_only: bool, days: int | None) -> str:
+    if problems := list(unusable_text({"USER": username, "--label": label})):
+        raise BadInput(problems)
     start_django()
     from django.contrib.auth.models import User
 
@@ -105,13 +146,7 @@ def new_token(username: str, create: bool, role: str, label: str, read_only: boo
     return accounts.new_token(user, label[:100], read_only, days)
 
 
-def back_up(folder: Path) -> None:
-    start_django()
-    from planner.store import database
-
-    database.back_up(folder)
-
-
+@explaining_outages()
 def run_django_command(arguments: Sequence[str]) -> None:
     start_django()
     execute_from_command_line(["slotwise manage", *arguments])

@@ -2,12 +2,11 @@
 
 import gc
 import sys
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
 
-from planner.cli import alerting, forecasting, import_command, triaging
+from planner.cli import alerting, backups, forecasting, import_command, triaging
 from planner.cli.common import output_format, plan_from, print_json
 from planner.plan.problems import BadInput
 from planner.plan.read import fill_defaults
@@ -72,12 +71,15 @@ def upgrade(plan: BinaryIO, form: str, **versions: str | None) -> None:
 
 
 @slotwise.command()
-@click.option("--until-input-ends", is_flag=True, hidden=True)
-def worker(until_input_ends: bool) -> None:
-    """Run background jobs. `serve` starts one worker itself."""
-    from planner.cli.app import run_worker
+@click.option("--child", type=click.Choice(["jobs", "syncs", "polls"]), hidden=True)
+def worker(child: str | None) -> None:
+    """Run polls, syncs and background jobs. `serve` starts one worker itself."""
+    from planner.cli.app import run_child, run_worker
 
-    run_worker(until_input_ends)
+    if child:
+        run_child(child)
+    else:
+        run_worker()
 
 
 @slotwise.command()
@@ -107,16 +109,6 @@ def token(user: str, **options: Any) -> None:
     click.echo(new_token(user, **options))
 
 
-@slotwise.command()
-@click.argument("folder", type=click.Path(path_type=Path))
-def backup(folder: Path) -> None:
-    """Copy the SQLite database and the keys to a new FOLDER. To restore, use it as SLOTWISE_DATA_DIR."""
-    from planner.cli.app import back_up
-
-    back_up(folder)
-    click.echo(f"Backed up to {folder}. It holds the keys too, so keep it private.")
-
-
 @slotwise.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def manage(arguments: tuple[str, ...]) -> None:
@@ -129,6 +121,8 @@ def manage(arguments: tuple[str, ...]) -> None:
 for command in (
     import_command.import_,
     alerting.alerts,
+    backups.backup,
+    backups.restore,
     triaging.triage,
     forecasting.forecast,
     forecasting.what_if,

@@ -5,6 +5,7 @@ repeated key win silently and expand alias bombs. Scalars stay text; the schema 
 """
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import yaml
 from bs4.dammit import UnicodeDammit
 
-from planner.plan.problems import BadInput, Location
+from planner.plan.problems import BadInput, Location, Problem
 
 MAX_BYTES = 100 * 2**20
 ENCODINGS = ["utf-8", "cp1252"]
@@ -21,6 +22,9 @@ TOO_DEEP = f"Nesting is deeper than the limit of {MAX_DEPTH} levels."
 MAX_VALUES = 10_000_000
 NULLS = frozenset(["", "~", "null", "Null", "NULL"])
 NO_KEY = object()
+SURROGATE = re.compile("[\ud800-\udfff]")
+HOLDS_NUL = "holds a NUL character (U+0000), which cannot be stored."
+HOLDS_SURROGATE = "holds half of a surrogate pair (U+D800 to U+DFFF), which is not a character."
 SLIPS = {
     "```": "Remove the Markdown fence (```).",
     "\u00a0": "There is a no-break space on or just above this line; retype it as a plain space.",
@@ -48,6 +52,31 @@ def load(text: str) -> Any:
     return _build(text)
 
 
+def unusable_character(text: str) -> str | None:
+    """Why a database could not store or look up this text, as the end of a sentence."""
+    if "\0" in text:
+        return HOLDS_NUL
+    if not text.isascii() and SURROGATE.search(text):
+        return HOLDS_SURROGATE
+    return None
+
+
+def unusable_text(value: Any, location: Location = ()) -> Iterator[Problem]:
+    """A problem for each key and each text within a value that has an unusable character."""
+    if len(location) > MAX_DEPTH:
+        yield Problem(TOO_DEEP, location[:1])
+    elif isinstance(value, str):
+        if cause := unusable_character(value):
+            yield Problem(f"This {cause}", location)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from unusable_text(key, (*location, key))
+            yield from unusable_text(item, (*location, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from unusable_text(item, (*location, index))
+
+
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) != len(pairs):
@@ -66,6 +95,8 @@ def _events(text: str) -> Iterator[Any]:
         raise BadInput.because(
             f"This is not valid YAML or JSON: {cause}.{_likely_slip(text, line)}", line=line
         ) from None
+    except UnicodeEncodeError as error:
+        raise BadInput.because(f"This {HOLDS_SURROGATE}", line=text.count("\n", 0, error.start) + 1) from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         raise BadInput.because(f"This is not valid YAML or JSON: {error.reason}.", line=line) from None

@@ -6,16 +6,19 @@ from typing import Any
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
 
-from planner.store.data_dir import DATABASE_FILE, private_file
+from planner.store.data_dir import DATABASE_FILE, QUEUE_FILE, private_file
 
 URL = os.environ.get("DATABASE_URL")
+CONNECT_TIMEOUT = 10
 
 
 def database() -> Any:
     if URL and not URL.startswith(("postgres://", "postgresql://")):
         raise ImproperlyConfigured("DATABASE_URL must begin with postgresql://. Unset it to use SQLite.")
     if URL:
-        return dj_database_url.parse(URL, conn_max_age=600, conn_health_checks=True)
+        postgres = dj_database_url.parse(URL, conn_max_age=600, conn_health_checks=True)
+        postgres["OPTIONS"] = {"connect_timeout": CONNECT_TIMEOUT, **postgres.get("OPTIONS", {})}
+        return postgres
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": private_file(DATABASE_FILE),
@@ -23,7 +26,7 @@ def database() -> Any:
         # A writer takes the lock first and waits its turn, instead of failing half-way through.
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",
-            "timeout": 120,
+            "timeout": 30,  # For connecting. After that, LOCK_WAIT holds.
             "init_command": "PRAGMA journal_mode=WAL; PRAGMA cache_size=-65536",
         },
     }
@@ -32,6 +35,11 @@ def database() -> Any:
 def queue() -> dict[str, Any]:
     common = {"name": "slotwise", "immediate": False, "results": False, "create_tables": False}
     if URL:
-        return common | {"huey_class": "huey.PostgresHuey", "dsn": URL}
-    # It need not outlast a power cut, since a job's row says whether it is still to do.
-    return common | {"huey_class": "huey.SqliteHuey", "filename": str(private_file("queue.sqlite3")), "fsync": False}
+        postgres = {"huey_class": "planner.store.queue.PostgresQueue", "dsn": URL, "connect_timeout": CONNECT_TIMEOUT}
+        return common | postgres
+    return common | {
+        "huey_class": "planner.store.queue.SqliteQueue",
+        "filename": str(private_file(QUEUE_FILE)),
+        # It need not outlast a power cut, since a job's row says whether it is still to do.
+        "fsync": False,
+    }

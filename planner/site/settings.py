@@ -8,13 +8,18 @@ from django.core.exceptions import ImproperlyConfigured
 
 from planner.plan.text import MAX_BYTES
 from planner.site import databases
-from planner.store.data_dir import secret
+from planner.store import data_lock
+from planner.store.data_dir import SECRET_KEY_FILE, data_dir, secret
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries templates and static files inside the package; a checkout has them beside it.
 ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent
 
-SECRET_KEY = os.environ.get("SLOTWISE_SECRET_KEY") or secret("secret-key")
+# Here, because whatever serves or changes the data loads these settings, and before the first key is read.
+if not databases.URL:
+    data_lock.share_until_exit(data_dir())
+
+SECRET_KEY = os.environ.get("SLOTWISE_SECRET_KEY") or secret(SECRET_KEY_FILE)
 DEBUG = False
 ALLOWED_HOSTS = [
     "localhost",
@@ -65,7 +70,9 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
-    "django.contrib.sessions.middleware.SessionMiddleware",
+    "planner.site.middleware.ClearAnswers",
+    "planner.site.middleware.RoomForReaders",
+    "planner.site.middleware.Sessions",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -78,6 +85,9 @@ MIDDLEWARE = [
 
 DATABASES = {"default": databases.database()}
 HUEY = databases.queue()
+LOCK_WAIT = float(os.environ.get("SLOTWISE_LOCK_WAIT") or 30)  # Seconds that a change waits for another to end.
+if not 0.001 <= LOCK_WAIT <= 86400:
+    raise ImproperlyConfigured("SLOTWISE_LOCK_WAIT must be a number of seconds, above 0 and at most 86400.")
 
 TEMPLATES = [
     {

@@ -1,13 +1,15 @@
 from django.contrib.auth.decorators import login_not_required
-from django.db import connection
 from django.http import HttpRequest, JsonResponse
 from django.urls import include, path
+
+from planner.site import refusals
+from planner.store.models import Plan
 
 
 @login_not_required
 def health(request: HttpRequest) -> JsonResponse:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT 1")
+    """It only reads. A server whose database is locked or full still shows pages, and a restart would not help it."""
+    Plan.objects.exists()
     return JsonResponse({"status": "ok"})
 
 
@@ -16,3 +18,7 @@ urlpatterns = [
     path("api/v1/", include("planner.api.urls")),
     path("", include("planner.web.urls")),
 ]
+
+handler400 = refusals.bad_request
+handler404 = refusals.not_found
+handler500 = refusals.server_error

@@ -1,7 +1,10 @@
 from typing import Any
 
 from django.apps import AppConfig
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
+
+from planner.store.database import limit_waiting
 
 
 def create_queue_tables(**_: Any) -> None:
@@ -15,3 +18,4 @@ class Store(AppConfig):
 
     def ready(self) -> None:
         post_migrate.connect(create_queue_tables, self)
+        connection_created.connect(limit_waiting)

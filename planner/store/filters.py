@@ -23,7 +23,8 @@ def exactly(label: str, **options: Any) -> filters.CharFilter:
 
 
 def search() -> filters.CharFilter:
-    return filters.CharFilter(field_name="key", lookup_expr="icontains", label="Name contains")
+    # SQLite fails on a pattern of more than 50,000 bytes, and no name comes near this length.
+    return filters.CharFilter(field_name="key", lookup_expr="icontains", label="Name contains", max_length=2000)
 
 
 class PlanFilter(filters.FilterSet):

@@ -39,8 +39,10 @@ def forecast(job: models.Job, progress: Progress) -> Json:
         rows.insert(models.DagForecast, ["job_id", "key", "data"], details)
         rows.sync(models.ForecastFit, job.plan, fits)
         job.plan.forecast_fit_revision = job.revision
-        job.plan.save(update_fields=["forecast_fit_revision"])
-        plans.review_again(job.plan)
+        job.plan.capacity_wanted += 1
+        job.plan.save(update_fields=["forecast_fit_revision", "capacity_wanted"])
+    # The new thresholds are worked out without the lock, which on SQLite every poll needs too.
+    plans.with_capacity(job.plan)
     cut = {key: result[key][:MOST_ROWS] for key in ("dags", "waits")}
     return result | cut | {"use_by_hour": _heat(found.totals), "runs": runs_json(found.totals)[:MOST_ROWS]}
 

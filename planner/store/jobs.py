@@ -4,24 +4,26 @@ import logging
 import os
 import socket
 import threading
+import time
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from django.db import DatabaseError, connection, transaction
-from django.db.models import Q
+from django.db import Error, connection, transaction
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.module_loading import import_string
-from huey.contrib.djhuey import db_task
+from huey.contrib.djhuey import HUEY, db_task
 
 from planner.forecast.changes import changed
 from planner.forecast.options import coming_midnight
 from planner.plan.parts import join
-from planner.plan.problems import BadInput
 from planner.plan.read import validate
-from planner.sources.airflow.client import AirflowError
+from planner.store.database import waiting_briefly
+from planner.store.failures import EXPECTED, failure_message, storable
 from planner.store.models import Job, Plan
-from planner.store.plans import Conflict, Edit, Missing, Outcome, locked
+from planner.store.outages import FULL, UNWRITABLE, Outage, outage_of
+from planner.store.plans import Edit, Missing, Outcome, locked
 from planner.store.rows import code_stamp, stamp
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,8 @@ RUNNERS = {
 HEARTBEAT = 0.5
 SILENCE = timedelta(seconds=45)
 KEPT_OF_EACH_KIND = 20
+PAUSE_BEFORE_RECORDING_AGAIN = 2
+WORKER_STOPPED = "Its worker stopped before it was done. Run it again."
 
 
 class Cancelled(Exception):
@@ -61,8 +65,15 @@ def start(plan: Plan, kind: str, arguments: dict[str, Any], author: str) -> Job:
         )
         ended = same_kind.exclude(status__in=Job.ACTIVE).values_list("id", flat=True)
         same_kind.filter(id__in=list(ended[KEPT_OF_EACH_KIND:])).delete()
-        transaction.on_commit(lambda: run(job.pk))
+        transaction.on_commit(lambda: _send(job))
     return job
+
+
+def _send(job: Job) -> None:
+    """Syncs are not put in the queue, where they would wait behind long jobs. Workers find them by their rows."""
+    if job.kind != "sync" or HUEY.immediate:
+        # A search has dozens of parts, and a job that someone starts meanwhile goes ahead of them.
+        run(job.pk, priority=-1 if job.parent_id else 0)
 
 
 def _default_start(kind: str) -> str:
@@ -70,11 +81,10 @@ def _default_start(kind: str) -> str:
 
 
 def start_part(parent: Job, kind: str, arguments: dict[str, Any]) -> None:
-    run(
-        parent.parts.create(
-            plan=parent.plan, kind=kind, arguments=arguments, author=parent.author, revision=parent.revision
-        ).pk
+    part = parent.parts.create(
+        plan=parent.plan, kind=kind, arguments=arguments, author=parent.author, revision=parent.revision
     )
+    _send(part)
 
 
 def apply_result(job: Job, choice: int, edit: Edit) -> Outcome:
@@ -97,16 +107,34 @@ def cancel(job: Job) -> None:
 
 
 def fail_silent_jobs() -> None:
+    """Pages call this, so it leaves the work to the next caller if the database is locked or full."""
     silent = Job.objects.filter(status="running", heard_at__lt=timezone.now() - SILENCE)
-    if silent.exists():  # Looking first spares a page view the write lock.
-        silent.update(status="failed", message="Its worker stopped before it was done. Run it again.")
+    if not silent.exists():  # Looking first spares a page view the write lock.
+        return
+    try:
+        with waiting_briefly(), transaction.atomic():
+            silent.update(status="failed", message=WORKER_STOPPED)
+    except Error as error:
+        if outage_of(error) is None:
+            raise
+
+
+def _worker_name(process_id: int) -> str:
+    return f"{socket.gethostname()}:{process_id}"
+
+
+def fail_jobs_of(process_id: int) -> None:
+    """For a process on this machine that is known to have ended."""
+    Job.objects.filter(status="running", worker=_worker_name(process_id)).update(
+        status="failed", message=WORKER_STOPPED
+    )
 
 
 def requeue_lost_jobs() -> None:
     """A worker can die between taking a message and claiming its job. A second message does no harm."""
-    for pk in Job.objects.filter(status="queued", heard_at__lt=timezone.now() - SILENCE).values_list("pk", flat=True):
-        Job.objects.filter(pk=pk).update(heard_at=timezone.now())
-        run(pk)
+    for job in Job.objects.filter(status="queued", heard_at__lt=timezone.now() - SILENCE).only("kind", "parent"):
+        Job.objects.filter(pk=job.pk).update(heard_at=timezone.now())
+        _send(job)
 
 
 class _Heartbeat(threading.Thread):
@@ -122,14 +150,19 @@ class _Heartbeat(threading.Thread):
         while not self.finished.wait(HEARTBEAT):
             try:
                 self.cancelled = not self.running.update(heard_at=timezone.now(), **self.latest)
-            except DatabaseError as error:
+            except Error as error:
                 log.warning("Could not record progress: %s", error)
+                connection.close()  # It may be broken, and the next beat opens another.
         connection.close()
+
+    def stop(self) -> None:
+        self.finished.set()
+        self.join()
 
     def progress(self, share: float, message: str) -> None:
         if self.cancelled:
             raise Cancelled
-        self.latest = {"progress": share, "message": message}
+        self.latest = {"progress": share, "message": storable(message)}
 
 
 @db_task()
@@ -138,26 +171,51 @@ def run(job_id: int) -> None:
 
 
 def perform(job_id: int) -> None:
-    worker = f"{socket.gethostname()}:{os.getpid()}"
-    if not Job.objects.filter(pk=job_id, status="queued").update(
-        status="running", worker=worker, heard_at=timezone.now()
-    ):
+    queued = Job.objects.filter(pk=job_id, status="queued")
+    if not queued.update(status="running", worker=_worker_name(os.getpid()), heard_at=timezone.now()):
         return
-    job, heartbeat = Job.objects.get(pk=job_id), _Heartbeat(job_id)
+    heartbeat = _Heartbeat(job_id)
     heartbeat.start()
+    failure = None
     try:
+        job = Job.objects.get(pk=job_id)
         result = import_string(f"planner.store.{RUNNERS[job.kind]}")(job, heartbeat.progress)
-        ending = {"status": "done", "progress": 1, "message": "", "result": result, "headline": result["summary"]}
+        heartbeat.stop()
+        _record_result(job_id, result)
     except Cancelled:
-        return
-    except (BadInput, AirflowError, Missing, Conflict) as error:
-        ending = {"status": "failed", "message": str(error)[:5000]}
-    except Exception:
-        log.exception("Job %s failed", job_id)
-        ending = {"status": "failed", "message": "Slotwise failed. The worker's log has the cause."}
-    finally:
-        heartbeat.finished.set()
-        heartbeat.join()
-    # Work that was finished counts, even if it was cancelled too late or was thought to be lost.
-    finished = Job.objects.filter(pk=job_id) if ending["status"] == "done" else heartbeat.running
-    finished.update(heard_at=timezone.now(), **ending)
+        pass
+    except BaseException as error:  # A panic in Polars or Pydantic is not an Exception.
+        if not isinstance(error, EXPECTED):
+            log.exception("Job %s failed", job_id)
+        failure = failure_message(error)
+    heartbeat.stop()
+    if failure:
+        _record_failure(job_id, failure)
+
+
+def _record_result(job_id: int, result: dict[str, Any]) -> None:
+    """Work that was finished counts, even if it was cancelled too late or was thought to be lost."""
+    ending = {"status": "done", "progress": 1, "message": "", "result": result, "headline": result["summary"]}
+    # Where a result finds no room, a few words on why still may.
+    _record(Job.objects.filter(pk=job_id), ending, give_up_on=(FULL, UNWRITABLE))
+
+
+def _record_failure(job_id: int, message: str) -> None:
+    """A job that could not be heard through a locked database may have been marked as failed, for the wrong cause."""
+    unfinished = Job.objects.filter(pk=job_id, status__in=("running", "failed"))
+    _record(unfinished, {"status": "failed", "message": message})
+
+
+def _record(job: QuerySet[Job], ending: dict[str, Any], give_up_on: tuple[Outage, ...] = ()) -> None:
+    """Keep trying for as long as the database is out of use, since only this thread knows how the job ended."""
+    while True:
+        try:
+            job.update(heard_at=timezone.now(), **ending)
+            return
+        except Error as error:
+            outage = outage_of(error)
+            if outage is None or outage in give_up_on:
+                raise
+            log.warning("Could not yet record how a job ended: %s", error)
+            connection.close()
+            time.sleep(PAUSE_BEFORE_RECORDING_AGAIN)

@@ -19,10 +19,10 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
 URL = "/api/v1/plans/1"
 
 
-def follow(heading, folder, env):
+def follow(heading, folder, env, answers=""):
     script = re.search(rf"### {heading}\n.*?```sh\n(.*?)```", MANUAL, re.DOTALL)[1]
     path = os.pathsep.join([str(Path(sys.executable).parent), str(postgres.PROGRAMS), env["PATH"]])
-    subprocess.run(["bash", "-ec", script], cwd=folder, env=env | {"PATH": path}, check=True)
+    subprocess.run(["bash", "-ec", script], cwd=folder, env=env | {"PATH": path}, input=answers.encode(), check=True)
 
 
 def fill(site, airflow):
@@ -56,8 +56,14 @@ def test_backing_up_and_restoring_sqlite(tmp_path, airflow):
     with slotwise_server(tmp_path / "data") as site:
         saved = fill(site, airflow)
         follow("Back up SQLite", tmp_path, site.env)
-    with slotwise_server(tmp_path / "slotwise-backup") as site:
-        assert_whole(site, saved)
+        site.api.patch(f"{URL}/pools/warehouse/", json={"slots": 77}).raise_for_status()
+    follow("Restore SQLite", tmp_path, site.env, answers="y\n")
+    (replaced,) = (tmp_path / "data").glob("replaced-*")
+    with slotwise_server(replaced) as site:
+        assert site.api.get(f"{URL}/pools/warehouse/").json()["slots"] == 77
+    for folder in ("data", "slotwise-backup"):
+        with slotwise_server(tmp_path / folder) as site:
+            assert_whole(site, saved)
 
 
 @pytest.mark.postgres

@@ -1,9 +1,7 @@
-import threading
-
 from django.contrib.staticfiles.management.commands import runserver
 from django.db import DatabaseError
 
-from planner.store.worker import keep_one_running
+from planner.store.worker import start_processes
 from planner.web.views.accounts import setup_notice
 
 
@@ -15,7 +13,7 @@ class Command(runserver.Command):
         host = "127.0.0.1" if self.addr in ("0", "0.0.0.0", "::") else self.addr
         try:
             notice = setup_notice(f"http://{f'[{host}]' if ':' in host else host}:{server_port}")
-            threading.Thread(target=keep_one_running, daemon=True).start()
+            start_processes()
         except DatabaseError:
             notice = "The database is not set up. Run `python manage.py migrate`, then start again."
         self.stdout.write(notice)
