@@ -114,9 +114,21 @@ def _write(data: Path, folder: Path) -> Contents:
         raise
 
 
+def _can_be_shared(source: Path) -> bool:
+    """Readers share a small file beside the database. On a full disk the first of them cannot make it."""
+    try:
+        with opened(source, "ro") as database:
+            database.execute("PRAGMA schema_version")
+    except sqlite3.OperationalError:
+        return False
+    return True
+
+
 def _copy_database(source: Path, target: Path) -> Contents:
     target.touch(mode=0o600)
-    with opened(source, "ro") as database:
+    mode, locking = ("ro", "NORMAL") if _can_be_shared(source) else ("rw", "EXCLUSIVE")
+    with opened(source, mode) as database:
+        database.execute(f"PRAGMA locking_mode={locking}")
         database.execute("VACUUM INTO ?", [str(target.absolute())])
     with opened(target, "ro") as database:
         contents = examine(database)

@@ -14,11 +14,14 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.module_loading import import_string
 from huey.contrib.djhuey import HUEY, db_task
+from huey.exceptions import RetryTask
 
 from planner.forecast.changes import changed
 from planner.forecast.options import coming_midnight
 from planner.plan.parts import join
+from planner.plan.problems import BadInput
 from planner.plan.read import validate
+from planner.plan.text import unusable_text
 from planner.store.database import waiting_briefly
 from planner.store.failures import EXPECTED, failure_message, storable
 from planner.store.models import Job, Plan
@@ -42,7 +45,11 @@ HEARTBEAT = 0.5
 SILENCE = timedelta(seconds=45)
 KEPT_OF_EACH_KIND = 20
 PAUSE_BEFORE_RECORDING_AGAIN = 2
+PAUSE_BEFORE_OFFERING_AGAIN = 2
+MOST_PARTS_AT_ONCE = 3
 WORKER_STOPPED = "Its worker stopped before it was done. Run it again."
+
+_threads_for_parts = threading.Semaphore(MOST_PARTS_AT_ONCE)
 
 
 class Cancelled(Exception):
@@ -51,6 +58,8 @@ class Cancelled(Exception):
 
 def start(plan: Plan, kind: str, arguments: dict[str, Any], author: str) -> Job:
     """Queue a job, unless the same one is under way or its result still holds."""
+    if problems := list(unusable_text(arguments)):
+        raise BadInput(problems)
     fail_silent_jobs()
     if "start" in arguments and not arguments["start"]:
         arguments = arguments | {"start": _default_start(kind)}
@@ -71,9 +80,10 @@ def start(plan: Plan, kind: str, arguments: dict[str, Any], author: str) -> Job:
 
 def _send(job: Job) -> None:
     """Syncs are not put in the queue, where they would wait behind long jobs. Workers find them by their rows."""
-    if job.kind != "sync" or HUEY.immediate:
-        # A search has dozens of parts, and a job that someone starts meanwhile goes ahead of them.
-        run(job.pk, priority=-1 if job.parent_id else 0)
+    if job.parent_id:
+        run_part(job.pk)
+    elif job.kind != "sync" or HUEY.immediate:
+        run(job.pk)
 
 
 def _default_start(kind: str) -> str:
@@ -168,6 +178,19 @@ class _Heartbeat(threading.Thread):
 @db_task()
 def run(job_id: int) -> None:
     perform(job_id)
+
+
+@db_task(priority=-1)
+def run_part(job_id: int) -> None:
+    """One search has enough parts for every thread, so they get only some, and other jobs can still start."""
+    if not Job.objects.filter(pk=job_id, status="queued").exists():
+        return
+    if not _threads_for_parts.acquire(blocking=False):
+        raise RetryTask(delay=PAUSE_BEFORE_OFFERING_AGAIN)
+    try:
+        perform(job_id)
+    finally:
+        _threads_for_parts.release()
 
 
 def perform(job_id: int) -> None:

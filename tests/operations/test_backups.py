@@ -227,6 +227,14 @@ def test_a_backup_has_the_last_change_and_migrates_nothing(data, tmp_path):
         assert sql(folder, "SELECT name FROM django_migrations WHERE app = 'store'") == [("0001_initial",)]
 
 
+def test_a_backup_needs_no_room_beside_the_database(data, tmp_path):
+    shared = data / f"{DATABASE}-shm"
+    shared.unlink()
+    shared.symlink_to(tmp_path / "no" / "room")  # As on a full disk, SQLite cannot make this file.
+    run("backup", tmp_path / "copy")
+    assert plan_name(tmp_path / "copy") == "current"
+
+
 def test_a_backup_of_the_wrong_folder_creates_nothing(data, tmp_path, monkeypatch):
     monkeypatch.setenv("SLOTWISE_DATA_DIR", str(tmp_path / "mistyped"))
     with pytest.raises(BadInput, match=r"no database in .*mistyped"):

@@ -57,14 +57,26 @@ def test_each_airflow_is_polled_in_its_turn_and_never_twice_at_once(plan, monkey
 
 
 @pytest.mark.django_db(transaction=True)
-def test_a_new_job_goes_ahead_of_the_parts_of_a_search_and_a_sync_joins_no_queue(plan):
-    HUEY.storage.flush_queue()
+def test_the_parts_of_a_search_leave_threads_for_other_jobs_and_a_sync_joins_no_queue(plan, monkeypatch):
+    HUEY.storage.flush_all()
     search = jobs.start(plan, "advice", {}, "owner")
     HUEY.dequeue()
-    jobs.start_part(search, "trial", {})
+    for _ in range(6):
+        jobs.start_part(search, "trial", {})
     jobs.start(plan, "sync", {"dry_run": False}, "owner")
     jobs.start(plan, "upgrade", {}, "owner")
-    assert [models.Job.objects.get(pk=task.args[0]).kind for task in HUEY.pending()] == ["upgrade", "trial"]
+    begun = []
+
+    def stay_busy(job_id):
+        """While this job runs, another thread takes the next message."""
+        begun.append(models.Job.objects.get(pk=job_id).kind)
+        while message := HUEY.dequeue():
+            HUEY.execute(message)
+
+    monkeypatch.setattr(jobs, "perform", stay_busy)
+    HUEY.execute(HUEY.dequeue())
+    assert begun == ["upgrade", "trial", "trial", "trial"]
+    assert HUEY.scheduled_count() + HUEY.pending_count() == 3
 
 
 @pytest.mark.processes
