@@ -54,7 +54,8 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
     chain = []
     while error is not None and error not in chain:
         chain.append(error)
-        error = error.__cause__ or error.__context__
+        # Whoever raised it `from None` has explained it already.
+        error = error.__cause__ if error.__suppress_context__ else error.__context__
     return reversed(chain)
 
 
