@@ -11,9 +11,10 @@ from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from planner.history.attempts import COLUMNS, TIMES
+from planner.history.attempts import TIMES, WITH_REGIONS
 from planner.plan.parts import KINDS
 from planner.plan.problems import BadInput
+from planner.wording import listing
 
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_ROWS = 30
@@ -40,14 +41,17 @@ ALIASES = {
 }
 FIELDS = {kind: {field.name for field in fields(KINDS[kind].schema)} for kind in ("task", "pool", "worker")}
 FIELDS["task"] |= {"dag_id", "owner", "schedule", "max_active_runs", "max_active_tasks", "duration_p95"}
-FIELDS["history"] = set(COLUMNS)
-# A table is of the first kind for which it has a column from each set.
+FIELDS["history"] = {*WITH_REGIONS, "working_set", "operator"}
+# A table that is not of tasks or attempts is of the first kind for which it has a column from each set.
 SIGNATURES: dict[str, list[set[str]]] = {
-    "history": [{"dag_id"}, {"task_id"}, set(TIMES)],
-    "task": [{"dag_id"}, {"task_id"}],
     "pool": [{"name"}, {"slots"}],
     "worker": [{"name"}, {"queues", "concurrency"}],
 }
+# Tasks and attempts share most columns, dates among them. These say that each row is about one run,
+OF_ONE_RUN = {"run_id", "try_number", "map_index", "region_index", "execution_date", "logical_date"}
+# and these are in no export of attempts.
+OF_TASKS_ONLY = FIELDS["task"] - FIELDS["history"] - {"duration", "priority_weight", "executor", "owner"}
+DATES_OF_A_TASK = {"start_date", "end_date"}
 
 
 @dataclass
@@ -65,19 +69,69 @@ def _key(title: str) -> str:
     return re.sub(r"[\W_]+", "_", spaced.casefold()).strip("_")
 
 
+def _named(keys: list[str], kind: str) -> list[str]:
+    """A column under our own name beats one under an alias: Airflow's run also has a start_date."""
+    return [key if ALIASES[kind].get(key, key) in keys else ALIASES[kind].get(key, key) for key in keys]
+
+
 def find_header(rows: Iterable[list[str]]) -> Header | None:
     for number, row in enumerate(islice(rows, HEADER_SEARCH_ROWS), 1):
         keys = [SHARED_ALIASES.get(_key(cell), _key(cell)) for cell in row]
-        for kind, signature in SIGNATURES.items():
-            # A column under our own name beats one under an alias: Airflow's run also has a start_date.
-            named = [key if ALIASES[kind].get(key, key) in keys else ALIASES[kind].get(key, key) for key in keys]
-            if all(options & set(named) for options in signature):
-                used = [key for key in named if key in FIELDS[kind]]
-                if repeated := next((key for key in used if used.count(key) > 1), None):
-                    raise BadInput.because(f"Two columns stand for {repeated}. Remove one.", line=number)
-                ignored = [cell.strip() for cell, key in zip(row, named, strict=True) if key and key not in used]
-                return Header(kind, {key: named.index(key) for key in used}, ignored, len(row), number)
+        kind = _kind_of(keys, has_task_id="task_id" in map(_key, row))
+        if kind is None:
+            continue
+        named = _named(keys, kind)
+        used = [key for key in named if key in FIELDS[kind]]
+        if repeated := next((key for key in used if used.count(key) > 1), None):
+            raise BadInput.because(f"Two columns stand for {repeated}. Remove one.", line=number)
+        if kind in ("history", "task"):
+            _refuse_if_incomplete(kind, used, number)
+        ignored = [cell.strip() for cell, key in zip(row, named, strict=True) if key and key not in used]
+        return Header(kind, {key: named.index(key) for key in used}, ignored, len(row), number)
     return None
+
+
+def _kind_of(keys: list[str], has_task_id: bool) -> str | None:
+    """What the row is the header of, even if it lacks a column that this kind needs."""
+    other_kind = None
+    for kind, signature in SIGNATURES.items():
+        if other_kind is None and all(options.intersection(_named(keys, kind)) for options in signature):
+            other_kind = kind
+    task_columns = FIELDS["task"].intersection(_named(keys, "task")) - {"dag_id", "task_id"}
+    if "dag_id" in keys and "task_id" in keys:
+        return "history" if _is_history(keys, task_columns) else "task"
+    # History and tasks have a pool and its slots too, so without this they would pass for a table of pools.
+    columns = set(_named(keys, "history"))
+    is_of_attempts = columns & OF_ONE_RUN or ("task_id" in keys and columns.intersection(TIMES))
+    if is_of_attempts and (other_kind or "task_id" in keys) and _is_history(keys, task_columns):
+        return "history"
+    if has_task_id and task_columns:
+        return "task"
+    return other_kind
+
+
+def _is_history(keys: list[str], task_columns: set[str]) -> bool:
+    columns = set(_named(keys, "history"))
+    if "run_id" in columns:
+        return True
+    if task_columns & OF_TASKS_ONLY:
+        return False
+    if columns & OF_ONE_RUN:
+        return True
+    times = columns.intersection(TIMES)
+    if times.difference(_named([key for key in keys if key in DATES_OF_A_TASK], "history")):
+        return True
+    # A task has a start_date and an end_date of its own, but no state.
+    return bool(times) and ("state" in columns or (len(times) == 2 and not task_columns))
+
+
+def _refuse_if_incomplete(kind: str, columns: list[str], line: int) -> None:
+    missing = [name for name in ("dag_id", "task_id") if name not in columns]
+    if kind == "history" and set(columns).isdisjoint(TIMES):
+        missing.append("a time such as queued_at or started_at")
+    if missing:
+        what = "history" if kind == "history" else "a table of tasks"
+        raise BadInput.because(f"This looks like {what}, but it has no column for {listing(missing)}.", line=line)
 
 
 def find_csv_header(start: str) -> Header | None:

@@ -10,13 +10,15 @@ from polars import col
 from planner.history import attempts
 from planner.history.profiles import observed_waits
 from planner.store import models, rows
+from planner.wording import count
 
 DAY = 86400
 UNFINISHED = models.HistoryDay.UNFINISHED
+RUN = pl.struct("dag_id", "run_id").hash()
 
 
 def _unpack(blob: bytes | memoryview) -> pl.DataFrame:
-    return pl.read_parquet(io.BytesIO(blob))
+    return attempts.with_regions(pl.read_parquet(io.BytesIO(blob)))
 
 
 def _joined(blobs: list[bytes | memoryview]) -> pl.DataFrame:
@@ -31,8 +33,20 @@ def size(plan: models.Plan) -> int:
     return plan.history.aggregate(total=Sum("count", default=0))["total"]
 
 
-def first_day_kept(plan: models.Plan) -> int:
-    return int(time.time() // DAY) - plan.history_days
+def _first_day(keep_days: int) -> int:
+    return int(time.time() // DAY) - keep_days
+
+
+def _is_recent(first_day: int) -> pl.Expr:
+    return pl.coalesce("ended_at", "seen_at").fill_null(time.time()) >= first_day * DAY
+
+
+def count_older(plan: models.Plan, keep_days: int) -> int:
+    """How many stored attempts fall outside the last days."""
+    first_day = _first_day(keep_days)
+    ended = plan.history.filter(day__gt=UNFINISHED, day__lt=first_day).aggregate(total=Sum("count", default=0))
+    unfinished = _joined(list(plan.history.filter(day=UNFINISHED).values_list("attempts", flat=True)))
+    return ended["total"] + len(unfinished.filter(~_is_recent(first_day)))
 
 
 class Update:
@@ -42,26 +56,50 @@ class Update:
         stored = plan.history.values_list("day", "attempts") if plan.pk else ()
         self.days = dict(stored)
         self.changed: dict[int, int] = {}  # The number of attempts in each day that changed.
-        first_day = first_day_kept(plan)
+        self.keep_days = plan.history_days
+        self.replaced = 0  # Stored attempts of which a new row says something else.
+        self.outdated = 0  # New rows that were left out, as the stored attempt had got further.
+        first_day = _first_day(plan.history_days)
+        self._expire(first_day)
+        recent = attempts.with_regions(new).filter(_is_recent(first_day))
+        self.too_old = len(new) - len(recent)
+        if len(recent):
+            self._lay_over(recent)
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.replaced:
+            notes.append(f"It updates {count(self.replaced, 'stored attempt')} with other values.")
+        if self.outdated:
+            notes.append(f"It is out of date on {count(self.outdated, 'attempt')}, so what is stored was kept.")
+        if self.too_old:
+            kept = f"the {count(self.keep_days, 'day')} of history that this plan keeps"
+            notes.append(f"{count(self.too_old, 'attempt')} fell outside {kept}.")
+        return notes
+
+    def _expire(self, first_day: int) -> None:
         for day in [day for day in self.days if UNFINISHED < day < first_day]:
             self._set(day, attempts.none())
-        is_recent = pl.coalesce("ended_at", "seen_at").fill_null(time.time()) >= first_day * DAY
-        self.too_old = new.select((~is_recent).sum()).item()
-        day_of = new.select((col("ended_at") // DAY).fill_null(UNFINISHED).cast(pl.Int32)).to_series()
-        for day in day_of.unique().filter(day_of.unique() >= first_day):
-            self._set(day, self._merged(day, new.filter(day_of == day)))
-        unfinished = self._merged(UNFINISHED, new.filter(day_of == UNFINISHED)).filter(is_recent)
-        if len(unfinished):
-            since = (attempts.earliest_time(unfinished) or 0) // DAY
-            for day in [day for day in self.days if day >= since]:
-                unfinished = unfinished.join(_unpack(self.days[day]), attempts.KEY, how="anti")
-        self._set(UNFINISHED, unfinished)
+        self._set(UNFINISHED, self._stored(UNFINISHED).filter(_is_recent(first_day)))
+
+    def _lay_over(self, new: pl.DataFrame) -> None:
+        # A correction can move an attempt to any other day, so every day is searched for the runs that are new.
+        runs = new.select(RUN.unique()).to_series().implode()
+        earlier, touched = [attempts.none()], set()
+        for day in self.days:
+            of_these_runs = self._stored(day).filter(RUN.is_in(runs))
+            if len(of_these_runs):
+                earlier.append(of_these_runs)
+                touched.add(day)
+        merged = attempts.overlay(pl.concat(earlier), new)
+        self.replaced, self.outdated = merged.replaced, merged.outdated
+        day_of = merged.attempts.select((col("ended_at") // DAY).fill_null(UNFINISHED).cast(pl.Int32)).to_series()
+        for day in touched.union(day_of.unique()):
+            of_other_runs = self._stored(day).filter(~RUN.is_in(runs))
+            self._set(day, pl.concat([of_other_runs, merged.attempts.filter(day_of == day)]))
 
     def _stored(self, day: int) -> pl.DataFrame:
         return _unpack(self.days[day]) if day in self.days else attempts.none()
-
-    def _merged(self, day: int, new: pl.DataFrame) -> pl.DataFrame:
-        return attempts.newest(pl.concat([self._stored(day), new]))
 
     def _set(self, day: int, frame: pl.DataFrame) -> None:
         if not frame.hash_rows().sort().equals(self._stored(day).hash_rows().sort()):
@@ -73,9 +111,9 @@ class Update:
         return _joined([self.days[day] for day in sorted(self.days)])
 
     def save(self, plan: models.Plan, whole: pl.DataFrame) -> None:
-        for day, count in self.changed.items():
+        for day, held in self.changed.items():
             plan.history.filter(day=day).delete()
-            if count:
-                plan.history.create(day=day, count=count, attempts=self.days[day])
+            if held:
+                plan.history.create(day=day, count=held, attempts=self.days[day])
         if self.changed:
             rows.sync(models.ObservedWait, plan, {f"{w['state']}/{w['resource']}": w for w in observed_waits(whole)})
