@@ -2,17 +2,31 @@
 
 import re
 from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import chain, islice
 from typing import Any
 
+from planner.history.attempts import UNFINISHED
 from planner.plan.problems import BadInput
-from planner.sources.airflow.client import AirflowError, Client, UnlimitedPool, segment
-from planner.sources.airflow.instances import EVERY_INSTANCE, Instance, instance_path
+from planner.sources.airflow.client import (
+    WRONG_SHAPE,
+    AirflowError,
+    Client,
+    Patience,
+    UnlimitedPool,
+    is_withheld,
+    segment,
+)
+from planner.sources.airflow.instances import Address, address_of
+from planner.sources.airflow.paging import Instance, identity, list_instances
 from planner.sources.loose import mapping, mappings
+from planner.wording import listing
 
 Json = dict[str, Any]
-MOST_PAGES = 30
+# Someone is waiting for the answer.
+TRIAGE = Patience(outage=1, answer=5, total=5)
+MOST_OTHERS = 3000
 COPIED = ("try_number", "map_index", "hostname", "executor", "pool", "pool_slots", "queue", "priority_weight")
 TIMES = {
     "scheduled_at": "scheduled_when",
@@ -22,42 +36,122 @@ TIMES = {
 }
 
 
+@dataclass
+class Reading:
+    """What Airflow told of an attempt, as fields of the evidence, and what it did not."""
+
+    facts: Json = field(default_factory=dict)
+    has_instance: bool = False
+    unread: list[str] = field(default_factory=list)
+    failure: AirflowError | None = None
+
+    @property
+    def remark(self) -> str:
+        if self.failure and self.unread:
+            return f"{self.failure} Not read: {listing(self.unread, most=10)}."
+        return str(self.failure or "")
+
+    def missed(self, what: str, error: Exception) -> None:
+        self.unread.append(what)
+        if not isinstance(error, AirflowError):
+            error = AirflowError("Airflow's answer was not in the shape expected.")
+        self.failure = self.failure or error
+
+
 def fill_in(client: Client, stated: Json) -> Json:
-    """What the user stated is kept. Airflow fills the blanks."""
+    """What the user stated, with the blanks filled by Airflow. Raises if any part could not be read."""
+    reading = read_attempt(client, stated)
+    if reading.failure:
+        raise reading.failure
+    return beneath(stated, reading.facts)
+
+
+def beneath(stated: Json, facts: Json) -> Json:
+    """What the user stated is kept. The facts fill the blanks."""
+    kept = {name: value for name, value in stated.items() if value not in (None, [])}
+    if not stated["others"] and "others" in facts:
+        kept.pop("others_complete", None)
+    return stated | facts | kept
+
+
+def read_attempt(client: Client, stated: Json) -> Reading:
+    """The parts are asked for side by side, so that one which hangs or fails does not cost the others."""
+    reading = Reading()
     index = -1 if stated["map_index"] is None else stated["map_index"]
-    path = instance_path(stated["dag_id"], stated["run_id"], stated["task_id"], index)
-    latest = _instance(client, path)
-    is_latest = stated["try_number"] in (None, latest["try_number"])
-    own = latest if is_latest else _earlier_try(client, path, stated["try_number"])
-    found = {name: own.get(name) if own.get(name) != "" else None for name in COPIED} | {
-        name: own.get(key) for name, key in TIMES.items()
-    }
-    found |= {"state": own["state"] or "none", "observed_at": datetime.now(UTC).isoformat()}
-    readers: list[Callable[[Client, Instance], Json]] = [_events, _log]
-    # What is so now says nothing about an earlier try.
-    readers += [_pool, _dag, _scheduler, _others] if is_latest else []
-    for facts in client.each(lambda read: read(client, own), readers):
-        found |= facts
-    return found | {
-        name: value
-        for name, value in stated.items()
-        if value not in (None, []) and (name != "others_complete" or stated["others"])
-    }
-
-
-def _instance(client: Client, path: str) -> Instance:
+    address = Address(stated["dag_id"], stated["run_id"], stated["task_id"], index)
+    start: Callable[..., Future[Json]] = client.threads.submit
+    parts = {"its DAG": start(_dag, client, address), "the scheduler's health": start(_scheduler, client)}
     try:
-        return client.get(path)
+        own = _instance(client, address, stated["try_number"])
+        is_latest = stated["try_number"] in (None, own["try_number"])
+        if not is_latest:
+            parts.clear()  # What is so now says nothing about an earlier try.
+            own = _earlier_try(client, address_of(own), stated["try_number"])
+        reading.facts = _own_facts(own)
+    except (AirflowError, *WRONG_SHAPE) as error:
+        reading.missed("the task instance", error)
+    else:
+        reading.has_instance = True
+        parts["the event log"] = start(_events, client, own)
+        parts["its log"] = start(_log, client, own)
+        if is_latest:
+            parts["its pool"] = start(_pool, client, own)
+            parts["its run"] = start(_run, client, own)
+            try:
+                # This hands its pages to the client's threads, so it must not wait in one of them.
+                reading.facts |= _others(client, own)
+            except (AirflowError, *WRONG_SHAPE) as error:
+                reading.missed("the other task instances", error)
+    for what, part in parts.items():
+        try:
+            reading.facts |= part.result()
+        except (AirflowError, *WRONG_SHAPE) as error:
+            reading.missed(what, error)
+    return reading
+
+
+def _own_facts(own: Instance) -> Json:
+    facts = {name: own.get(name) for name in COPIED if own.get(name) != ""}
+    facts |= {name: own.get(key) for name, key in TIMES.items()}
+    return facts | {"state": own["state"] or "none", "observed_at": datetime.now(UTC).isoformat()}
+
+
+def _instance(client: Client, address: Address, try_number: int | None) -> Instance:
+    try:
+        return client.get(address.path)
     except AirflowError as error:
-        if error.status == 404:
-            raise BadInput.because(
-                "Airflow has no such task instance. If the task is mapped, give its map index.", ("task_id",)
-            ) from None
-        raise
+        if error.status == 404 and is_withheld(error):
+            raise _no_such_instance() from None
+        if error.status not in (400, 409) or not client.is_v2:
+            raise
+    return _iteration(client, address, try_number)
 
 
-def _earlier_try(client: Client, path: str, number: int) -> Instance:
-    for instance in mappings(mapping(client.optional(f"{path}/tries")).get("task_instances")):
+def _iteration(client: Client, address: Address, try_number: int | None) -> Instance:
+    """Of a task in a loop: the iteration that has not finished, or else the last one that had this try."""
+    listed = client.listing(
+        f"{address.run_path}/taskInstances", "task_instances", task_id=address.task_id, order_by="id"
+    )
+    iterations = [own for own in listed if (own["task_id"], own["map_index"]) == (address.task_id, address.map_index)]
+    if not iterations:
+        raise _no_such_instance()
+
+    def rank(own: Instance) -> tuple[bool, bool, int]:
+        had_this_try = own["try_number"] >= (try_number or 0)
+        return had_this_try, own["state"] in UNFINISHED, mapping(own, "loop_iteration").get("iteration", 0)
+
+    return max(iterations, key=rank)
+
+
+def _no_such_instance() -> BadInput:
+    return BadInput.because(
+        "Airflow has no such task instance. If the task is mapped, give its map index.", ("task_id",)
+    )
+
+
+def _earlier_try(client: Client, address: Address, number: int) -> Instance:
+    reply = client.optional(f"{address.path}/tries", **address.region)
+    for instance in mappings(mapping(reply).get("task_instances")):
         if instance["try_number"] == number:
             return instance
     raise BadInput.because("Airflow has no such try of this task instance.", ("try_number",))
@@ -69,34 +163,32 @@ def _pool(client: Client, own: Instance) -> Json:
     except UnlimitedPool:
         return {"pool_exists": True, "pool_total": -1}
     except AirflowError as error:
-        if error.status not in (403, 404):
+        if not is_withheld(error):
             raise
         return {"pool_exists": False} if error.status == 404 else {}
     return {"pool_exists": True, "pool_total": pool["slots"], "pool_occupied": pool.get("occupied_slots")}
 
 
-def _dag(client: Client, own: Instance) -> Json:
-    path = f"/dags/{segment(own['dag_id'])}"
-    run = None if own["state"] else client.optional(f"{path}/dagRuns/{segment(own['dag_run_id'])}")
-    return {
-        "dag_paused": mapping(client.optional(f"{path}/details")).get("is_paused"),
-        "run_state": mapping(run).get("state"),
-    }
+def _dag(client: Client, address: Address) -> Json:
+    return {"dag_paused": mapping(client.optional(f"/dags/{segment(address.dag_id)}/details")).get("is_paused")}
 
 
-def _scheduler(client: Client, own: Instance) -> Json:
+def _run(client: Client, own: Instance) -> Json:
+    if own["state"]:
+        return {}
+    return {"run_state": mapping(client.optional(address_of(own).run_path)).get("state")}
+
+
+def _scheduler(client: Client) -> Json:
     status = mapping(client.optional("/monitor/health" if client.is_v2 else "/health"), "scheduler").get("status")
     return {"scheduler_healthy": status and status == "healthy"}
 
 
 def _others(client: Client, own: Instance) -> Json:
-    def listed(**query: Any) -> list[list[Instance]]:
-        return list(islice(client.pages(EVERY_INSTANCE, "task_instances", **query), MOST_PAGES))
-
-    holding, waiting = listed(state=["queued", "running", "deferred"]), listed(state=["scheduled"], pool=[own["pool"]])
-    identity = ("dag_id", "dag_run_id", "task_id", "map_index")
-    unique = {tuple(map(other.get, identity)): other for other in chain(*holding, *waiting)}
-    unique.pop(tuple(map(own.get, identity)), None)
+    holding = list_instances(client, MOST_OTHERS, state=["queued", "running", "deferred"])
+    waiting = list_instances(client, MOST_OTHERS, state=["scheduled"], pool=[own["pool"]])
+    unique = {identity(other): other for other in holding.instances + waiting.instances}
+    unique.pop(identity(own), None)
     since = {"scheduled": "scheduled_when", "queued": "queued_when", "running": "start_date", "deferred": "start_date"}
     others = [
         {
@@ -107,13 +199,12 @@ def _others(client: Client, own: Instance) -> Json:
         for other in unique.values()
         if other["state"] in since
     ]
-    return {"others": others, "others_complete": len(holding) < MOST_PAGES}
+    return {"others": others, "others_complete": holding.complete}
 
 
 def _events(client: Client, own: Instance) -> Json:
-    reply = client.optional(
-        "/eventLogs", dag_id=own["dag_id"], task_id=own["task_id"], run_id=own["dag_run_id"], limit=100
-    )
+    names = {"dag_id": own["dag_id"], "task_id": own["task_id"], "run_id": own["dag_run_id"]}
+    reply = client.optional("/eventLogs", **names, **address_of(own).region, limit=100)
     same = {"run_id": own["dag_run_id"], "map_index": own["map_index"], "try_number": own["try_number"]}
     entries = [
         e
@@ -129,8 +220,9 @@ def _log(client: Client, own: Instance) -> Json:
     """Only whether the log can be read. Its text is the task's own, and is not kept."""
     if not own.get("hostname"):
         return {}
-    path = instance_path(own["dag_id"], own["dag_run_id"], own["task_id"], -1)
-    content = mapping(client.optional(f"{path}/logs/{own['try_number']}", map_index=own["map_index"])).get("content")
+    address = address_of(own)
+    path = f"{address.task_path}/logs/{own['try_number']}"
+    content = mapping(client.optional(path, map_index=address.map_index, **address.region)).get("content")
     if content is None:
         return {}
     if re.search(

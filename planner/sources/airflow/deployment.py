@@ -31,10 +31,12 @@ def read_deployment(
     _read_pools(client, fragment, known_pools)
     _read_import_errors(client, fragment)
     if history_since is not None:
-        fragment.attempts, evidence = read_attempts(
+        history = read_attempts(
             client, history_since, lambda rows: progress(0.7 + 0.2 * rows / (rows + 20_000), f"Read {rows:,} attempts")
         )
-        for name, facts in evidence.items():
+        fragment.attempts = history.attempts
+        fragment.notes += history.notes
+        for name, facts in history.evidence.items():
             fragment.parts.get(("task", name), {}).update(facts)
     tasks = {key: part for (kind, key), part in fragment.parts.items() if kind == "task"}
     fragment.learnt = {
