@@ -37,18 +37,44 @@ class Sighting:
     queued_at: float | None
     started_at: float | None
     ended_at: float | None
+    region_id: str | None = None  # With its index, what tells the iterations of a loop apart.
+    region_index: int | None = None
 
     @property
     def key(self) -> str:
-        return f"{self.dag_id}/{self.task_id}/{self.map_index}/{self.try_number}/{self.run_id}"
+        index = f"{self.region_id}:{self.region_index}" if self.region_id else self.map_index
+        return f"{self.dag_id}/{self.task_id}/{index}/{self.try_number}/{self.run_id}"
 
 
-def follow(seen: Sighting, earlier: Mapping[str, Any] | None, now: float) -> dict[str, Any]:
+@dataclass
+class Wait:
+    """An attempt's wait, as earlier polls saw it."""
+
+    state: str
+    since: float
+    seen_at: float
+    missed_polls: int = 0  # How many polls in a row have not listed it since.
+
+
+def is_same_wait(seen: Sighting, earlier: Wait) -> bool:
+    """Whether the attempt has been waiting all along. One that defers or reschedules waits many times in a try."""
+    if any(moment and moment >= earlier.since for moment in (seen.started_at, seen.ended_at)):
+        return False
+    if not earlier.missed_polls:
+        return True
+    has_moved = any(moment and moment > earlier.seen_at for moment in (seen.scheduled_at, seen.queued_at))
+    if seen.state == earlier.state and not has_moved:
+        return True
+    # It moved while out of sight. If it was queued and has not run, that was a requeue.
+    is_resumed = seen.started_at is not None and seen.ended_at is None
+    return earlier.state == "queued" and not is_resumed
+
+
+def follow(seen: Sighting, earlier: Wait | None, now: float) -> dict[str, Any]:
     """Where the attempt waits and since when. Airflow's requeue of a stuck task does not reset that."""
     state, since = seen.state, (seen.scheduled_at if seen.state == "scheduled" else seen.queued_at) or now
-    if earlier and not (seen.started_at and seen.started_at >= earlier["since"]):
-        if earlier["state"] in ("queued", seen.state):
-            state, since = earlier["state"], earlier["since"]
+    if earlier and earlier.state in ("queued", seen.state):
+        state, since = earlier.state, earlier.since
     names = {name: getattr(seen, name) for name in ("dag_id", "run_id", "task_id", "map_index", "try_number")}
     return names | {
         "state": state,

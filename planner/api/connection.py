@@ -6,7 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from planner.api.base import Endpoint
-from planner.api.formats import body_of
+from planner.api.formats import body_mapping
 from planner.api.openapi import (
     FLAG,
     TEXT,
@@ -15,6 +15,7 @@ from planner.api.openapi import (
     record,
     schema_of,
 )
+from planner.plan.read import fill_defaults
 from planner.store import connections, models, timers
 from planner.store.options import ConnectionOptions
 from planner.store.roles import admin_only
@@ -37,8 +38,11 @@ class Connection(Endpoint):
     @admin_only
     @documented("set_connection", CONNECTION, body=schema_of(ConnectionOptions))
     def put(self, request: Request, plan_id: int) -> Response:
-        """Credentials that are left out are kept, unless the URL changes. They are never given back."""
-        connection = connections.set_connection(self.plan, **body_of(request, ConnectionOptions))
+        """Options that are left out are kept. So are credentials, unless the URL changes; they are never given back."""
+        current = models.Connection.objects.filter(plan=self.plan).first()
+        kept = connections.public(current) if current else {}
+        given = {name: value for name, value in body_mapping(request).items() if value is not None}
+        connection = connections.set_connection(self.plan, **fill_defaults(ConnectionOptions, kept | given))
         timers.poll_now(connection)
         return Response(connection_json(connection))
 

@@ -9,17 +9,29 @@ from dataclasses import asdict
 from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken
-from django.db import transaction
 
-from planner.sources.airflow.client import AirflowError, Client, Credentials, check_url, connect
+from planner.plan.problems import BadInput
+from planner.sources.airflow.client import SYNC, AirflowError, Client, Credentials, Patience, check_url, connect
 from planner.store import models
 from planner.store.data_dir import secret
-from planner.store.plans import Missing
+from planner.store.models.connections import MissedWait
+from planner.store.plans import Missing, locked
 
 
 def _cipher() -> Fernet:
     key = os.environ.get("SLOTWISE_CREDENTIALS_KEY") or secret("credentials-key")
     return Fernet(base64.urlsafe_b64encode(hashlib.sha256(key.encode()).digest()))
+
+
+def _decrypted(connection: models.Connection) -> tuple[str, Credentials]:
+    """The credentials, and the address that they were saved for."""
+    if not connection.credentials:
+        return connection.url, Credentials()
+    try:
+        url, credentials = json.loads(_cipher().decrypt(connection.credentials))
+    except InvalidToken:
+        raise AirflowError("The credentials were encrypted with another key. Enter them again.") from None
+    return url, Credentials(**credentials)
 
 
 def connection_of(plan: models.Plan) -> models.Connection:
@@ -28,33 +40,62 @@ def connection_of(plan: models.Plan) -> models.Connection:
     raise Missing("This plan has no connection to Airflow.")
 
 
-@transaction.atomic
 def set_connection(
-    plan: models.Plan, url: str, token: str, username: str, password: str, **options: Any
+    plan: models.Plan,
+    url: str,
+    token: str,
+    username: str,
+    password: str,
+    forget_credentials: bool = False,
+    **options: Any,
 ) -> models.Connection:
-    """Blank credentials keep the stored ones, unless the address has changed."""
-    url, credentials = check_url(url), Credentials(token, username, password)
-    connection = models.Connection.objects.filter(plan=plan).first() or models.Connection(plan=plan)
-    if url != connection.url:
-        connection.url, connection.credentials, connection.history_until, connection.error = url, "", None, ""
-        connection.polled_at, connection.poll_error = None, ""
-    if credentials != Credentials():
-        connection.credentials = _cipher().encrypt(json.dumps([url, asdict(credentials)]).encode()).decode()
-    for name, value in options.items():
-        setattr(connection, name, value)
-    connection.save()
+    """Each credential that is blank keeps the stored one, unless the address has changed."""
+    url, given = check_url(url), Credentials(token.strip(), username, password)
+    with locked(plan):
+        connection = models.Connection.objects.select_for_update().filter(plan=plan).first()
+        connection = connection or models.Connection(plan=plan)
+        if url != connection.url:
+            _start_afresh(connection, url)
+        if forget_credentials:
+            connection.credentials = ""
+        if given != Credentials():
+            credentials = _completed(given, connection)
+            connection.credentials = _cipher().encrypt(json.dumps([url, asdict(credentials)]).encode()).decode()
+        for name, value in options.items():
+            setattr(connection, name, value)
+        connection.save()
     return connection
+
+
+def _start_afresh(connection: models.Connection, url: str) -> None:
+    """Nothing that is known of one Airflow holds for another."""
+    connection.url, connection.credentials, connection.history_until, connection.error = url, "", None, ""
+    connection.polled_at, connection.poll_error = None, ""
+    for table in (models.Waiting, MissedWait, models.Gauge):
+        table.objects.filter(plan=connection.plan).delete()
+
+
+def _completed(given: Credentials, connection: models.Connection) -> Credentials:
+    try:
+        saved_for, stored = _decrypted(connection)
+    except AirflowError:
+        saved_for, stored = connection.url, Credentials()
+    if saved_for != connection.url:
+        stored = Credentials()
+    whole = Credentials(
+        given.token or stored.token, given.username or stored.username, given.password or stored.password
+    )
+    if given.password and not whole.username:
+        raise BadInput.because("Give the user name too. None is stored for this address.", ("username",))
+    if given.username and not whole.password:
+        raise BadInput.because("Give the password too. None is stored for this address.", ("password",))
+    return whole
 
 
 def public(connection: models.Connection) -> dict[str, Any]:
     return {field: getattr(connection, field) for field in ("url", "sync_every", "poll")}
 
 
-def opened(connection: models.Connection) -> AbstractContextManager[Client]:
-    if not connection.credentials:
-        return connect(connection.url, Credentials())
-    try:
-        url, credentials = json.loads(_cipher().decrypt(connection.credentials))
-    except InvalidToken:
-        raise AirflowError("The credentials were encrypted with another key. Enter them again.") from None
-    return connect(url, Credentials(**credentials))
+def opened(connection: models.Connection, patience: Patience = SYNC) -> AbstractContextManager[Client]:
+    url, credentials = _decrypted(connection)
+    return connect(url, credentials, patience=patience)

@@ -17,7 +17,10 @@ class ConnectionOptions(Part):
     url: Annotated[str, Field(max_length=2000, description="Airflow's web address. Slotwise only reads from it.")]
     token: Secret = about("A bearer token, or else a user with the Viewer role.", "")
     username: Annotated[str, Field(max_length=500)] = ""
-    password: Secret = ""
+    password: Secret = about("If a token is stored too, the password is used once Airflow refuses that.", "")
+    forget_credentials: bool = about(
+        "Delete the stored token, user name and password. What is given here is kept.", False
+    )
     sync_every: Annotated[int, Field(ge=0, le=10_080)] = about("Minutes between syncs. 0 is on demand only.", 0)
     poll: bool = about("Read the waiting attempts every 30 seconds, for the Waiting page and Prometheus.", True)
 

@@ -38,6 +38,15 @@ class Waiting(PlanRow):
         indexes = [models.Index(fields=["plan", "since", "key"])]
 
 
+class MissedWait(PlanRow):
+    """A wait that the last polls did not list, though none saw it end. If it is listed again, it keeps its age."""
+
+    state = models.CharField(max_length=10)
+    since = models.FloatField()
+    seen_at = models.FloatField()
+    missed_polls = models.IntegerField()
+
+
 class Gauge(PlanRow):
     state = models.CharField(max_length=10)
     resource = models.TextField()
