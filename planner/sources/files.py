@@ -17,10 +17,12 @@ from planner.plan.read import validate_text
 from planner.sources import celery, compose, helm, serialized, tables
 from planner.sources.config import Config, config_fragment, read_ini
 from planner.sources.fragment import Fragment
-from planner.sources.history_file import read_history_file, read_history_rows, start_of
+from planner.sources.history_file import history_in_file, history_in_rows, start_of
+from planner.sources.history_rows import HistoryFile
 from planner.sources.loose import mapping
 from planner.sources.part_tables import read_table
 from planner.sources.pools import read_pools
+from planner.wording import count
 
 LOG_LINE = re.compile(
     r"\A(?:(?:\[?\d{4}-\d\d-\d\d[T ]\d\d:|/\S+\.py:\d+|\s*warnings\.warn|\s*$)[^\n]*\n)+", re.MULTILINE
@@ -85,8 +87,20 @@ class Files:
 
 
 def history_of(fragments: list[Fragment]) -> pl.DataFrame | None:
-    frames = [fragment.attempts for fragment in fragments if fragment.attempts is not None]
-    return attempts.newest(pl.concat(frames)) if len(frames) > 1 else next(iter(frames), None)
+    """Each source is laid over those before it, and gets a note of the rows in which they disagree."""
+    whole = None
+    for fragment in fragments:
+        if fragment.attempts is None:
+            continue
+        merged = attempts.overlay(attempts.none() if whole is None else whole, fragment.attempts)
+        whole = merged.attempts
+        if merged.replaced:
+            fragment.notes.append(
+                f"It updates {count(merged.replaced, 'attempt')} of an earlier file with other values."
+            )
+        if merged.outdated:
+            fragment.notes.append(f"It is out of date on {count(merged.outdated, 'attempt')} that an earlier file has.")
+    return whole
 
 
 @contextmanager
@@ -122,7 +136,7 @@ def _read(upload: Upload, files: Files) -> None:
     start = start_of(stream)[0]
     header = None if re.match(r'\s*(\{|\[\s*[{"])', start) else tables.find_csv_header(_without_structure(start))
     if header and header.kind == "history":
-        return files.ready.append(_history_fragment(name, read_history_file(stream)))
+        return files.ready.append(_history_fragment(name, history_in_file(stream)))
     content = text.decode(stream.read(text.MAX_BYTES + 1))
     if header:
         return files.ready.append(read_table(name, header, tables.csv_rows(content, header)))
@@ -189,14 +203,15 @@ def _read_workbook(upload: Upload, files: Files) -> None:
             if header := tables.find_header(rows):
                 found += 1
                 if header.kind == "history":
-                    files.ready.append(_history_fragment(name, read_history_rows(header, rows[header.row :])))
+                    files.ready.append(_history_fragment(name, history_in_rows(header, rows[header.row :])))
                 else:
                     files.ready.append(read_table(name, header, rows[header.row :]))
     if not found:
         raise BadInput.because(NOT_RECOGNISED)
 
 
-def _history_fragment(name: str, rows: pl.DataFrame) -> Fragment:
+def _history_fragment(name: str, history: HistoryFile) -> Fragment:
+    rows = history.attempts
     if rows.is_empty():
         raise BadInput.because("The history holds no attempt that waited or ran.")
-    return Fragment("History file", name, attempts=rows, notes=[f"It holds {len(rows):,} attempts."])
+    return Fragment("History file", name, attempts=rows, notes=[f"It holds {len(rows):,} attempts.", *history.notes()])

@@ -75,9 +75,7 @@ def _take_history(plan: models.Plan, fragments: list[Fragment]) -> history.Updat
     assert new is not None
     update = history.Update(plan, new)
     holders = [fragment for fragment in fragments if fragment.attempts is not None]
-    if update.too_old:
-        kept = f"the {count(plan.history_days, 'day')} of history that this plan keeps"
-        holders[0].notes.append(f"{count(update.too_old, 'attempt')} fell outside {kept}.")
+    holders[0].notes += update.notes()
     for fragment in holders:
         fragment.attempts = None  # It may be hundreds of megabytes.
     return update
