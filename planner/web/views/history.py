@@ -1,21 +1,23 @@
 """The waits that history shows, and how long it is kept."""
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from planner.sources.loose import whole
 from planner.store import history, models, retention
 from planner.store.options import Retention
 from planner.web import charts, tables
 from planner.web.forms.options import OptionsForm
 from planner.web.views.base import plan_view, show, table_of
+from planner.wording import count
 
 
 @plan_view
 def observed(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     form = OptionsForm(Retention, request.POST or None, {"keep_days": plan.history_days})
     if options := form.options():
-        retention.keep_history_for(plan, options["keep_days"])
-        return redirect(request.path)
+        return _keep(request, plan, options["keep_days"])
     waits = models.ObservedWait.objects.filter(plan=plan)
     worst = waits.order_by("-p95", "key").first()
     chosen = waits.filter(key=request.GET.get("key", "")).first() or worst
@@ -30,3 +32,13 @@ def observed(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         chart=chosen and charts.observed_waits(chosen),
         table=table_of(request, tables.ObservedWaits, waits.defer("series"), plan),
     )
+
+
+def _keep(request: HttpRequest, plan: models.Plan, days: int) -> HttpResponse:
+    try:
+        deleted = retention.keep_history_for(plan, days, confirmed=whole(request.POST.get("confirm")))
+    except retention.Unconfirmed as unconfirmed:
+        return show(request, plan, "history", "delete_history", loss=unconfirmed, size=history.size(plan))
+    outcome = f"Deleted {count(deleted, 'attempt')}." if deleted else "Nothing was deleted."
+    messages.info(request, f"History is kept for {count(days, 'day')}. {outcome}")
+    return redirect(request.path)
