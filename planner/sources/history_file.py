@@ -31,12 +31,12 @@ MOST_PROBLEMS = 20
 
 
 def start_of(stream: IO[bytes]) -> tuple[str, str]:
-    """The first part of a file as text, and its encoding."""
+    """The first part of a file as text with plain line ends, and its encoding."""
     sample = stream.read(SAMPLE)
     stream.seek(0)
     if len(sample) == SAMPLE:  # Cut after a whole line, and at an even length for the sake of UTF-16.
-        sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]
-    return text.decode(sample), text.encoding_of(sample)
+        sample = sample[: (max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1) // 2 * 2]
+    return io.StringIO(text.decode(sample), newline=None).read(), text.encoding_of(sample)
 
 
 def read_history_file(stream: IO[bytes]) -> pl.DataFrame:

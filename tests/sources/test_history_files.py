@@ -7,6 +7,7 @@ from planner.history import attempts
 from planner.history.profiles import task_profiles
 from planner.plan.problems import BadInput
 from planner.sources import history_file
+from planner.sources.files import Upload, history_of, read_files
 from planner.sources.history_file import history_in_file, history_in_rows
 from planner.sources.tables import find_csv_header, find_header
 from tests.stand_in import loops
@@ -53,6 +54,11 @@ def test_region_index_is_the_map_index_of_a_mapped_task(region):
     history = read("dag_id,run_id,task_id,region_index,region_id,working_set,queued_dttm,start_date,end_date", *rows)
     assert history.attempts["map_index"].to_list() == [0, 1, 2, 3, 4]
     assert set(history.attempts["region_id"]) == {REGION if region.strip("0") else None}
+
+
+def test_an_export_with_json_in_a_cell_and_bare_carriage_returns_is_history():
+    content = f'{HEADER},next_kwargs\rd,r,t,-1,1,success,{at(0, 1, 2)},"{{""a"": 1}}"\r'
+    assert len(history_of(read_files([Upload("export", io.BytesIO(content.encode()))]).ready)) == 1
 
 
 def test_saved_history_reads_back_the_same():

@@ -28,7 +28,7 @@ PAGE_SIZE = 100
 FIRST_DELAY, LONGEST_DELAY = 0.25, 5
 QUICK_TRIES = 3
 # When this many requests have failed while Airflow was up, more are likely to, and each gets fewer tries.
-MANY_FAILURES = 8
+MANY_FAILURES = 4
 MOST_LOGINS = 3  # For one request.
 # Cheap requests that need a login and the database. There are two, as one odd DAG or pool can break its own list.
 PROBES = ("/dags", "/pools")
