@@ -15,6 +15,7 @@ from planner.wording import count
 DAY = 86400
 UNFINISHED = models.HistoryDay.UNFINISHED
 RUN = pl.struct("dag_id", "run_id").hash()
+MERGED_AT_ONCE = 200_000
 
 
 def _unpack(blob: bytes | memoryview) -> pl.DataFrame:
@@ -84,19 +85,32 @@ class Update:
 
     def _lay_over(self, new: pl.DataFrame) -> None:
         # A correction can move an attempt to any other day, so every day is searched for the runs that are new.
-        runs = new.select(RUN.unique()).to_series().implode()
-        earlier, touched = [attempts.none()], set()
+        run_of_new = new.select(RUN).to_series()
+        runs = run_of_new.unique().implode()
+        earlier, of_other_runs = [attempts.none()], {}
         for day in self.days:
-            of_these_runs = self._stored(day).filter(RUN.is_in(runs))
-            if len(of_these_runs):
-                earlier.append(of_these_runs)
-                touched.add(day)
-        merged = attempts.overlay(pl.concat(earlier), new)
-        self.replaced, self.outdated = merged.replaced, merged.outdated
-        day_of = merged.attempts.select((col("ended_at") // DAY).fill_null(UNFINISHED).cast(pl.Int32)).to_series()
-        for day in touched.union(day_of.unique()):
-            of_other_runs = self._stored(day).filter(~RUN.is_in(runs))
-            self._set(day, pl.concat([of_other_runs, merged.attempts.filter(day_of == day)]))
+            stored = self._stored(day)
+            is_of_these_runs = stored.select(RUN).to_series().is_in(runs)
+            if is_of_these_runs.any():
+                earlier.append(stored.filter(is_of_these_runs))
+                of_other_runs[day] = stored.filter(~is_of_these_runs)
+        merged = new if len(earlier) == 1 else self._merged(pl.concat(earlier), new, run_of_new)
+        day_of = merged.select((col("ended_at") // DAY).fill_null(UNFINISHED).cast(pl.Int32)).to_series()
+        for day in of_other_runs.keys() | set(day_of.unique()):
+            rest = of_other_runs[day] if day in of_other_runs else self._stored(day)
+            self._set(day, pl.concat([rest, merged.filter(day_of == day)]))
+
+    def _merged(self, earlier: pl.DataFrame, new: pl.DataFrame, run_of_new: pl.Series) -> pl.DataFrame:
+        """Some runs at a time, since comparing rows takes several times their own memory."""
+        shares = len(new) // MERGED_AT_ONCE + 1
+        share_of_earlier, share_of_new = earlier.select(RUN % shares).to_series(), run_of_new % shares
+        frames = []
+        for share in range(shares):
+            merged = attempts.overlay(earlier.filter(share_of_earlier == share), new.filter(share_of_new == share))
+            self.replaced += merged.replaced
+            self.outdated += merged.outdated
+            frames.append(merged.attempts)
+        return pl.concat(frames)
 
     def _stored(self, day: int) -> pl.DataFrame:
         return _unpack(self.days[day]) if day in self.days else attempts.none()

@@ -52,6 +52,13 @@ def test_a_corrected_attempt_replaces_the_stored_one_whatever_its_day(load, plan
     assert "updates" not in load([row("a", 3), row("b", *after)])
 
 
+def test_a_large_import_is_merged_in_shares_with_the_same_result(load, plan, monkeypatch):
+    monkeypatch.setattr(history, "MERGED_AT_ONCE", 3)
+    load([row(f"r{n}", 3) for n in range(10)])
+    assert "updates 5 stored attempts" in load([row(f"r{n}", 3, 900) for n in range(5, 15)])
+    assert lengths(plan) == [60] * 5 + [900] * 10
+
+
 def test_an_older_export_does_not_undo_what_is_stored(load, plan):
     load([row("a", 3)])
     assert "out of date on 1 attempt" in load([row("a", 3, state="running")])

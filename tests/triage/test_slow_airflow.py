@@ -56,9 +56,18 @@ def test_what_is_stated_outranks_the_last_poll(airflow, why):
 
 
 def test_what_airflow_did_answer_is_kept_when_one_part_hangs(airflow, why, monkeypatch):
-    give_up_after(monkeypatch, 1.5)
-    answer = airflow.answer
-    airflow.answer = lambda path, query: (path != "/eventLogs" or airflow.closing.wait()) and answer(path, query)
+    give_up_after(monkeypatch, 60)
+    answer, has_pool = airflow.answer, threading.Event()
+
+    def hang_until_the_pool_is_read(path, query):
+        if path == "/pools/default_pool":
+            has_pool.set()
+        if path == "/eventLogs":
+            has_pool.wait(90)
+            return 500, {}
+        return answer(path, query)
+
+    airflow.answer = hang_until_the_pool_is_read
     case = why()
     assert (case["evidence"]["state"], case["evidence"]["pool_exists"]) == ("queued", True)
     assert "Not read: the event log." in " ".join(case["because"])
