@@ -18,7 +18,7 @@ WITH threshold (state, resource, zone, first_minute, last_minute, warn, page, no
     FROM task_instance ti
     JOIN dag ON dag.dag_id = ti.dag_id AND NOT dag.is_paused
     JOIN dag_run ON dag_run.dag_id = ti.dag_id AND dag_run.run_id = ti.run_id AND dag_run.state = 'running'
-    WHERE ti.state IN ('scheduled', 'queued')
+    WHERE ti.state IN ('scheduled', 'queued'){only_current}
 ), oldest AS (
     SELECT DISTINCT ON (state, resource) *, count(*) OVER (PARTITION BY state, resource) AS waiting
     FROM waiting ORDER BY state, resource, since
@@ -62,6 +62,8 @@ def query(suggestions: Suggestions, behaviour: Behaviour) -> str:
         # Airflow 2 does not record when a task was scheduled. Its last update is the nearest thing.
         scheduled_at="scheduled_dttm" if behaviour.line >= (3, 0) else "updated_at",
         map_index="region_index" if behaviour.line >= (3, 4) else "map_index",
+        # Airflow 3.4 keeps superseded attempts in the table, still scheduled or queued.
+        only_current=" AND ti.working_set" if behaviour.line >= (3, 4) else "",
     )
 
 

@@ -14,6 +14,7 @@ from rest_framework.response import Response
 
 from planner.plan.parts import change_json
 from planner.plan.problems import BadInput
+from planner.sources.loose import whole
 from planner.store import models
 from planner.store.plans import Edit, Outcome, freshen
 
@@ -32,10 +33,15 @@ class Endpoint(GenericAPIView[Any]):
         super().initial(request, *args, **kwargs)
         # A misspelt or unsupported dry_run must not turn a preview into a real change.
         if request.method not in SAFE_METHODS:
-            for name in request.query_params.keys() - {*self.change_options, "format"}:
+            for name in request.query_params.keys() - {*self.change_options, "format", *self._paging}:
                 raise BadInput.because(
                     f"This request takes only: {', '.join(self.change_options) or 'a body'}.", (name,)
                 )
+
+    @property
+    def _paging(self) -> tuple[str, ...]:
+        """A dry run saves no revision to page through, so its own changes can be paged."""
+        return ("changes_page",) if "dry_run" in self.change_options and self.flag("dry_run") else ()
 
     @property
     def author(self) -> str:
@@ -46,6 +52,12 @@ class Endpoint(GenericAPIView[Any]):
             return FLAG.validate_python(self.request.query_params.get(name, False))
         except ValidationError:
             raise BadInput.because("Expected true or false.", (name,)) from None
+
+    def number(self, name: str, default: int) -> int:
+        number = whole(self.request.query_params.get(name, default))
+        if number is None:
+            raise BadInput.because("Expected a whole number.", (name,))
+        return number
 
     @property
     def base(self) -> int | None:
@@ -63,11 +75,13 @@ class Endpoint(GenericAPIView[Any]):
         return self.get_paginated_response([as_json(row) for row in page])
 
     def outcome_json(self, outcome: Outcome) -> dict[str, Any]:
+        first = max(self.number("changes_page", 1) - 1, 0) * MOST_CHANGES
         return {
             "revision": outcome.plan.revision,
             "dry_run": self.flag("dry_run"),
             "change_count": len(outcome.changes),
-            "changes": [change_json(change) for change in outcome.changes[:MOST_CHANGES]],
+            "changes": [change_json(change) for change in outcome.changes[first : first + MOST_CHANGES]],
+            "overruled": outcome.overruled,
             "effects": outcome.effects,
         }
 

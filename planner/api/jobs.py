@@ -11,10 +11,17 @@ from rest_framework.response import Response
 from planner.api.base import Endpoint
 from planner.api.formats import body_of
 from planner.api.openapi import DRY_RUN, documented, lists, ref, schema_of
+from planner.plan.parts import change_json
 from planner.sources.loose import whole
-from planner.store import connections, jobs, models
+from planner.store import connections, jobs, models, syncing
 from planner.store.filters import PartFilter
 from planner.store.options import OPTIONS
+
+ALLOW_REMOVALS = OpenApiParameter(
+    "allow_removals",
+    int,
+    description="A sync that would remove most of the plan fails, unless this is the number that its message gives.",
+)
 
 
 def job_json(job: models.Job) -> dict[str, Any]:
@@ -35,13 +42,20 @@ class Starting(Endpoint):
 
 
 class Sync(Starting):
-    change_options = ("dry_run",)
+    change_options = ("dry_run", "allow_removals")
 
-    @documented("sync", ref("Job"), statuses=(202,), parameters=[DRY_RUN])
+    @documented("sync", ref("Job"), statuses=(202,), parameters=[DRY_RUN, ALLOW_REMOVALS])
     def post(self, request: Request, plan_id: int) -> Response:
         """Start reading the connected Airflow. The job's result has the changes."""
         connections.connection_of(self.plan)
-        return self.start("sync", {"dry_run": self.flag("dry_run")})
+        return self.start("sync", syncing.arguments(self.flag("dry_run"), self.number("allow_removals", 0)))
+
+
+class SyncChanges(Endpoint):
+    @lists("list_sync_changes", ref("Change"))
+    def get(self, request: Request, plan_id: int, job_id: int) -> Response:
+        """Every change that a sync made or, if it was a dry run, would make. Removals come first."""
+        return self.paged(syncing.changes_of(get_object_or_404(self.plan.jobs, pk=job_id, kind="sync")), change_json)
 
 
 class Jobs(Endpoint):

@@ -64,6 +64,7 @@ OUTCOME = {
     "dry_run": FLAG,
     "change_count": WHOLE,
     "changes": many(ref("Change")),
+    "overruled": many(TEXT),
     "effects": ref("Effects"),
 }
 ALERT = {"state": {"enum": ["scheduled", "queued"]}, "resource": TEXT, "reason": TEXT}
@@ -152,7 +153,9 @@ def documented(
         for media in extra.pop("files", ())
     }
     responses: dict[Any, Any] = dict.fromkeys(() if files else statuses, answer)
-    return extend_schema(operation_id=name, responses=responses | files | {"4XX": ref("Errors")}, **extra)
+    return extend_schema(
+        operation_id=name, responses=responses | files | {"4XX": ref("Errors"), "5XX": ref("Errors")}, **extra
+    )
 
 
 def lists(name: str, item: Schema, **extra: Any) -> Any:

@@ -38,6 +38,7 @@ within_plan = [
     path("dependency-peaks/", results.DependencyPeaks.as_view()),
     *jobs.start_urls(),
     path("jobs/<int:job_id>/apply/", jobs.Apply.as_view()),
+    path("jobs/<int:job_id>/changes/", jobs.SyncChanges.as_view()),
     path("jobs/<int:job_id>/dags/", jobs.DagForecasts.as_view()),
     path("alerts/<form>/", results.AlertExport.as_view()),
     path("metrics/", results.Metrics.as_view()),

@@ -4,8 +4,7 @@ import io
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -24,7 +23,7 @@ from planner.plan.problems import BadInput
 from planner.plan.schema import Plan
 from planner.plan.write import to_document
 from planner.sources import learning
-from planner.sources.airflow.client import AirflowError, Client, Credentials, connect
+from planner.sources.airflow.client import AirflowError, Credentials, connect
 from planner.sources.airflow.deployment import LiveReading, read_deployment
 from planner.sources.files import Files, Upload, read_files
 from planner.sources.intake import Intake, blank_stack, lay, lay_plan_file
@@ -59,7 +58,7 @@ def upload_of(file: BinaryIO) -> Upload:
 
 
 def combine(intake: Intake) -> Combined:
-    stack, history = blank_stack(Plan().name), intake.new_attempts()
+    stack, history = blank_stack(Plan().name), intake.take_attempts()
     read = lay(stack, intake, history)
     settled = settle(stack)
     order = combined(intake.files.plans) if intake.files.plans else ()
@@ -71,24 +70,20 @@ def read_all(files: Sequence[BinaryIO], url: str | None, version: str | None, hi
     return Intake(read, _read_live(url, history_days, read) if url else None, version)
 
 
-@contextmanager
-def live_airflow(url: str) -> Iterator[Client]:
-    credentials = Credentials(
-        *(os.environ.get(f"AIRFLOW_{name}", "") for name in ("API_TOKEN", "USERNAME", "PASSWORD"))
-    )
-    try:
-        with connect(url, credentials) as client:
-            yield client
-    except AirflowError as error:
-        raise BadInput.because(str(error)) from None
-    finally:
-        progress(1, "")
+def credentials_from_environment() -> Credentials:
+    return Credentials(*(os.environ.get(f"AIRFLOW_{name}", "") for name in ("API_TOKEN", "USERNAME", "PASSWORD")))
 
 
 def _read_live(url: str, history_days: int, files: Files) -> LiveReading:
     pools = [pool.name for file in files.plans for pool in file.plan.pools or ()]
-    with live_airflow(url) as client:
-        return read_deployment(client, time.time() - history_days * 86400 if history_days else None, progress, pools)
+    since = time.time() - history_days * 86400 if history_days else None
+    try:
+        with connect(url, credentials_from_environment()) as client:
+            return read_deployment(client, since, progress, pools)
+    except AirflowError as error:
+        raise BadInput.because(str(error)) from None
+    finally:
+        progress(1, "")
 
 
 def refuse_mass_removal(intake: Intake, result: Combined) -> None:
@@ -99,7 +94,7 @@ def refuse_mass_removal(intake: Intake, result: Combined) -> None:
 
 
 def read_history(file: BinaryIO) -> pl.DataFrame:
-    history = Intake(read_files([upload_of(file)])).new_attempts()
+    history = Intake(read_files([upload_of(file)])).take_attempts()
     if history is None:
         raise BadInput.because("This is not a history file.").in_file(file.name)
     return history

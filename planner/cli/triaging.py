@@ -6,7 +6,6 @@ import click
 
 from planner.cli.common import output_format, plan_from, print_json
 from planner.plan import text
-from planner.plan.problems import BadInput
 
 
 @click.command()
@@ -52,15 +51,15 @@ def triage(
 
 
 def _ask_airflow(url: str, known: dict[str, Any]) -> dict[str, Any]:
-    from planner.cli.importing import live_airflow
-    from planner.sources.airflow.attempt import fill_in
-    from planner.triage.airflow_errors import could_not_ask
+    from planner.cli.importing import credentials_from_environment
+    from planner.sources.airflow.attempt import TRIAGE, AttemptReading, beneath, read_attempt
+    from planner.sources.airflow.client import AirflowError, connect
 
     try:
-        with live_airflow(url) as client:
-            return fill_in(client, known)
-    except BadInput as error:
-        # A problem with a place is about one of the user's fields. Any other came from Airflow.
-        if error.problems[0].location:
-            raise
-        raise BadInput.because(could_not_ask(str(error))) from None
+        with connect(url, credentials_from_environment(), patience=TRIAGE) as client:
+            reading = read_attempt(client, known)
+    except AirflowError as error:
+        reading = AttemptReading(failure=error)
+    if reading.failure:
+        click.echo(f"Airflow could not tell everything, so this rests on what is known. {reading.remark}", err=True)
+    return beneath(known, reading.facts)

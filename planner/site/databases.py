@@ -27,7 +27,7 @@ def database() -> Any:
         "OPTIONS": {
             "transaction_mode": "IMMEDIATE",
             "timeout": 30,  # For connecting. After that, LOCK_WAIT holds.
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA cache_size=-65536",
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA cache_size=-65536; PRAGMA secure_delete=ON",
         },
     }
 

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-import polars as pl
-
 from planner.layers.kinds import SourceKind
 from planner.plan import schema, text
 from planner.plan.problems import BadInput, Problem
@@ -17,7 +15,8 @@ from planner.sources import celery, compose, serialized, tables
 from planner.sources.config import Option, read_ini
 from planner.sources.helm import ValuesFile
 from planner.sources.helm_values import find_values
-from planner.sources.history_file import read_history_file, read_history_rows, start_of
+from planner.sources.history_file import history_in_file, history_in_rows, start_of
+from planner.sources.history_rows import HistoryFile
 from planner.sources.loose import mapping
 from planner.sources.part_tables import read_table
 from planner.sources.plan_files import PlanFile
@@ -111,7 +110,7 @@ def _read(upload: Upload, files: Files) -> None:
     start = start_of(stream)[0]
     header = None if re.match(r'\s*(\{|\[\s*[{"])', start) else tables.find_csv_header(_without_structure(start))
     if header and header.kind == "history":
-        return files.ready.append(_history_reading(name, read_history_file(stream)))
+        return files.ready.append(_history_reading(name, history_in_file(stream)))
     content = text.decode(stream.read(text.MAX_BYTES + 1))
     if header:
         return files.ready.append(read_table(name, header, tables.csv_rows(content, header)))
@@ -176,14 +175,17 @@ def _read_workbook(upload: Upload, files: Files) -> None:
             if header := tables.find_header(rows):
                 found += 1
                 if header.kind == "history":
-                    files.ready.append(_history_reading(name, read_history_rows(header, rows[header.row :])))
+                    files.ready.append(_history_reading(name, history_in_rows(header, rows[header.row :])))
                 else:
                     files.ready.append(read_table(name, header, rows[header.row :]))
     if not found:
         raise BadInput.because(NOT_RECOGNISED)
 
 
-def _history_reading(name: str, rows: pl.DataFrame) -> Reading:
+def _history_reading(name: str, history: HistoryFile) -> Reading:
+    rows = history.attempts
     if rows.is_empty():
         raise BadInput.because("The history holds no attempt that waited or ran.")
-    return Reading(SourceKind.HISTORY_FILE, name, attempts=rows, notes=[f"It holds {len(rows):,} attempts."])
+    return Reading(
+        SourceKind.HISTORY_FILE, name, attempts=rows, notes=[f"It holds {len(rows):,} attempts.", *history.notes()]
+    )

@@ -22,6 +22,7 @@ from planner.sources.config import Config, config_reading
 from planner.sources.files import Files, reading_file
 from planner.sources.plan_files import combined
 from planner.sources.reading import Reading
+from planner.wording import count
 
 
 @dataclass
@@ -35,9 +36,22 @@ class Intake:
         readings = [*self.files.ready, *([self.live] if self.live else [])]
         return [reading for reading in readings if reading.attempts is not None]
 
-    def new_attempts(self) -> pl.DataFrame | None:
-        frames = [reading.attempts for reading in self.with_attempts if reading.attempts is not None]
-        return attempts.newest(pl.concat(frames)) if len(frames) > 1 else next(iter(frames), None)
+    def take_attempts(self) -> pl.DataFrame | None:
+        """Each reading's attempts are laid over those before it, with a note of the rows in which they disagree."""
+        whole = None
+        for reading in self.with_attempts:
+            assert reading.attempts is not None
+            laid = attempts.overlay(attempts.none() if whole is None else whole, reading.attempts)
+            whole, reading.attempts = laid.attempts, None  # They may be hundreds of megabytes.
+            if laid.replaced:
+                reading.notes.append(
+                    f"It updates {count(laid.replaced, 'attempt')} of an earlier file with other values."
+                )
+            if laid.outdated:
+                reading.notes.append(
+                    f"It is out of date on {count(laid.outdated, 'attempt')} that an earlier file has."
+                )
+        return whole
 
 
 def blank_stack(name: str) -> Stack:

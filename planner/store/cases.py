@@ -4,7 +4,6 @@ from typing import Any
 
 from planner.store import models, plans
 from planner.store.live_evidence import ask_airflow
-from planner.triage.airflow_errors import could_not_ask
 from planner.triage.diagnosis import diagnose
 from planner.triage.evidence import identified
 from planner.triage.ticket import as_markdown
@@ -16,7 +15,7 @@ def draft_case(plan: models.Plan, stated: dict[str, Any], author: str) -> models
     diagnosis = diagnose(plans.load(plan), identified(live.evidence))
     evidence = diagnosis.pop("evidence")
     if live.error:
-        diagnosis["because"].append(could_not_ask(live.error))
+        diagnosis["because"].append(f"Airflow could not tell everything. {live.error}")
     return models.Case(
         plan=plan,
         author=author,

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-import polars as pl
-
 from planner.layers import drafts
 from planner.layers.drafts import Draft
 from planner.layers.kinds import SourceKind
@@ -18,7 +16,7 @@ from planner.sources.intake import Intake, lay, refit_inspection
 from planner.sources.pools import for_airflow
 from planner.store import history, layers, models, ordering
 from planner.store.plans import Edit, Missing, Outcome, locked
-from planner.wording import count, listing
+from planner.wording import listing
 
 # These have no values of their own: a plan file's count as typed, and history is kept apart.
 NOT_FORGOTTEN = (SourceKind.PLAN_FILE, SourceKind.HISTORY, SourceKind.HISTORY_FILE)
@@ -81,15 +79,11 @@ def _titles(intake: Intake, read: list[Layer]) -> str:
 
 
 def _take_history(plan: models.Plan, intake: Intake) -> history.Update | None:
-    new: pl.DataFrame | None = intake.new_attempts()
+    holders, new = intake.with_attempts, intake.take_attempts()
     if new is None:
         return None
-    update, holders = history.Update(plan, new), intake.with_attempts
-    if update.too_old:
-        kept = f"the {count(plan.history_days, 'day')} of history that this plan keeps"
-        holders[0].notes.append(f"{count(update.too_old, 'attempt')} fell outside {kept}.")
-    for reading in holders:
-        reading.attempts = None  # It may be hundreds of megabytes.
+    update = history.Update(plan, new)
+    holders[0].notes += update.notes()
     return update
 
 

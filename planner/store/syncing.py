@@ -4,6 +4,8 @@ import time
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from django.db.models import QuerySet
+
 from planner.layers.drafts import Draft
 from planner.layers.kinds import SourceKind
 from planner.layers.losses import MassRemoval, mass_removal
@@ -62,7 +64,7 @@ def sync(job: models.Job, progress: Progress) -> dict[str, Any]:
 def _sync(job: models.Job, connection: models.Connection, progress: Progress) -> dict[str, Any]:
     """Nothing is saved until Airflow has been read."""
     plan, is_preview, started = job.plan, job.arguments["dry_run"], time.time()
-    since = connection.history_until or started - min(FIRST_SYNC_DAYS, plan.history_days) * 86400
+    since = max(connection.history_until or started - FIRST_SYNC_DAYS * 86400, started - plan.history_days * 86400)
     stack = layers.load(plan, set())
     pools = {
         key for layer in (stack.held, stack.overruled, *stack.sources) for kind, key in layer.parts if kind == "pool"
@@ -94,6 +96,13 @@ def _sync(job: models.Job, connection: models.Connection, progress: Progress) ->
         "mass_removal": guard.found and str(guard.found),
         "allow_removals": guard.found.size if guard.found else 0,
     }
+
+
+def changes_of(job: models.Job) -> QuerySet[Any]:
+    """All that a sync changed, or that a preview would."""
+    if number := (job.result or {}).get("revision"):
+        return models.Change.objects.filter(revision__plan=job.plan, revision__number=number, is_quiet=False)
+    return job.previewed_changes.all()
 
 
 def failure(plan: models.Plan) -> str:

@@ -54,7 +54,7 @@ def do_once(request: HttpRequest, action: Callable[[], HttpResponse]) -> HttpRes
             transaction.set_rollback(True)
             return response
         submission.save()
-    Submission.objects.filter(created_at__lt=timezone.now() - REMEMBERED_FOR).delete()
+        Submission.objects.filter(created_at__lt=timezone.now() - REMEMBERED_FOR).delete()
     return response
 
 

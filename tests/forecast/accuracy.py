@@ -9,7 +9,7 @@ from planner.forecast.simulation import Simulator
 from planner.forecast.summary import runs_json
 from planner.history.profiles import observed_waits
 from planner.plan.read import read_plan
-from planner.sources.history_file import read_history_file
+from planner.sources.history_file import history_in_file
 from tests.helpers import DATA
 
 FOLDER = DATA / "recorded" / "contention"
@@ -31,7 +31,9 @@ def errors(seed, replications=20):
     ]
     with (FOLDER / "attempts.csv").open("rb") as file:
         observed = {
-            (w["state"], w["resource"]): w["mean"] for w in observed_waits(read_history_file(file)) if w["mean"] > 1
+            (w["state"], w["resource"]): w["mean"]
+            for w in observed_waits(history_in_file(file).attempts)
+            if w["mean"] > 1
         }
     means = {(wait["state"], wait["resource"]): wait["mean_s"] for wait in forecast.result["waits"]}
     return statistics.median(finishes), sum(abs(means[key] - mean) for key, mean in observed.items()) / sum(

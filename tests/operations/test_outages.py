@@ -221,7 +221,7 @@ def test_a_sync_whose_result_finds_no_room_fails_and_says_so(sync_that):
 def test_a_poll_that_fails_unexpectedly_shows_and_does_not_block_the_next(api, plan, monkeypatch):
     api.put(f"/api/v1/plans/{plan.pk}/connection/", {"url": "http://127.0.0.1:1"})
     tried = []
-    monkeypatch.setattr(polling, "opened", lambda connection: tried.append(1) or {}["hunter2"])
+    monkeypatch.setattr(polling, "opened", lambda *_: tried.append(1) or {}["hunter2"])
     for _ in range(2):
         timers.poll(models.Connection.objects.get().pk)
     assert len(tried) == 2

@@ -123,7 +123,9 @@ def test_airflows_own_column_names_and_notes_across_chunks(monkeypatch):
     )
     rows = [f'{row},"a note\nof, two lines"' for row in HISTORY.splitlines()[1:]]
     stream = uploads("\n".join([theirs + ",note", *rows, *rows]))[0].stream
-    assert history_file.read_history_file(stream).sort("scheduled_at").equals(history(HISTORY).sort("scheduled_at"))
+    assert (
+        history_file.history_in_file(stream).attempts.sort("scheduled_at").equals(history(HISTORY).sort("scheduled_at"))
+    )
 
 
 def test_an_attempt_that_never_started_is_still_waiting():

@@ -82,7 +82,7 @@ def test_old_text_is_kept_whole_for_admins_only_until_the_case_is_deleted(tmp_pa
         "Tasks using non-existent pool 'archive' will not be scheduled.",
         "It is queued, yet a worker reports that it ran: Task is in the running state.",
         "2027-01-02T12:00:00+00:00 The executor reports another state than the task instance has (state mismatch).",
-        "Airflow could not be asked: It could not be reached.",
+        "Airflow could not be asked.",
     ]
     assert case["lines"] == {"recognised": 4, "about_others": 0, "unrecognised": 1}
     assert [name for name in diagnosis if case[name] != diagnosis[name]] == ["because"]

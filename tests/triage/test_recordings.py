@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from planner.plan.read import read_plan
-from planner.sources.airflow.attempt import fill_in
+from planner.sources.airflow.attempt import beneath, read_attempt
 from planner.sources.airflow.client import Credentials, connect
 from planner.triage.diagnosis import diagnose
 from planner.triage.evidence import identified
@@ -40,7 +40,7 @@ def diagnosed(airflow, major, names):
         for name in names:
             own = next(i for i in airflow.instances if f"{i['dag_id']}/{i['task_id']}" == name)
             stated = identified({"dag_id": own["dag_id"], "task_id": own["task_id"], "run_id": own["dag_run_id"]})
-            yield diagnose(plan_of(major), identified(fill_in(client, stated)))
+            yield diagnose(plan_of(major), identified(beneath(stated, read_attempt(client, stated).facts)))
 
 
 @pytest.mark.parametrize("later", [False, True], ids=["while queued", "after the timeout"])

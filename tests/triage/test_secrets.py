@@ -10,7 +10,6 @@ from click.testing import CliRunner
 from planner.cli.triaging import triage
 from planner.plan.problems import BadInput
 from planner.store import connections, models
-from planner.triage.airflow_errors import could_not_ask
 from planner.triage.evidence import Evidence, identified
 from planner.triage.known_messages import KNOWN_MESSAGES
 from planner.triage.signals import recognise
@@ -161,21 +160,8 @@ def test_an_error_from_airflow_is_not_quoted(web, plan):
         connections.set_connection(plan, airflow.url, TOKEN, "", "")
         submit(web, links.page("triage", plan), **FAILED)
         arguments = [PLAN_FILE, f"{airflow.url}/dags/finance/runs/r/tasks/extract", "--airflow-url", airflow.url]
-        refusal = CliRunner().invoke(triage, arguments, env={"AIRFLOW_API_TOKEN": TOKEN}).exception
-    assert all("It answered 302" in view and SECRET not in view for view in [*everywhere(web, plan), str(refusal)])
-
-
-@pytest.mark.parametrize(
-    ("error", "cause"),
-    [
-        (f"Could not reach http://airflow: illegal status line: {SECRET}.", "It could not be reached."),
-        ("Could not reach http://airflow: timed out.", "It did not answer in time."),
-        (f"Airflow answered 502 to /{SECRET}. It did so 4 times.", "It answered 502."),
-        (SECRET, "A sync will show the cause."),
-    ],
-)
-def test_errors_are_put_in_fixed_words(error, cause):
-    assert could_not_ask(error) == f"Airflow could not be asked: {cause}"
+        printed = CliRunner().invoke(triage, arguments, env={"AIRFLOW_API_TOKEN": TOKEN}).output
+    assert all("answered 302" in view and SECRET not in view for view in [*everywhere(web, plan), printed])
 
 
 @pytest.mark.parametrize("name", [field.name for field in fields(Evidence)])

@@ -14,7 +14,7 @@ from django.urls import resolve
 from planner.store import accounts, cases, connections, models
 from planner.store.models.access import Submission
 from planner.web import links, once
-from tests.web.forms import post_forms, values_of
+from tests.web.forms import post_forms, submit, values_of
 from tests.web.test_stale_forms import AIRFLOW, change, finished_job
 
 # These are by the name of the URL that the form posts to.
@@ -22,9 +22,6 @@ HARMLESS = {
     "login": "It changes only the sender's session.",
     "logout": "It changes only the sender's session.",
     "sync": "It reads Airflow as it is now, and a sync that is under way is reused.",
-}
-UNPROTECTED = {
-    "history": "The number of days to keep can overwrite a newer one.",
 }
 CANNOT_BE_STALE = {
     "new-plan": "It only adds, and names are unique.",
@@ -88,14 +85,16 @@ def forms_from(client, starts):
 
 def faults_of(client, url, form):
     name, values = resolve(urlsplit(url).path).url_name, values_of(form)
-    if name in HARMLESS | UNPROTECTED:
+    if name in HARMLESS:
         return
+    if name == "import":
+        values |= {"text": "name: new", "confirm": "yes"}
     if client.post(url, values).get("Location") != "/first-result/":
         yield f"{url} would be carried out twice"
     buttons = {button.get("name") for button in form.select("button")}
     if name in CANNOT_BE_STALE or buttons <= BUTTONS_THAT_CANNOT_BE_STALE.keys():
         return
-    if not (values.get("seen") or values.get("base")):
+    if not (values.get("seen") or values.get("base") or name == "import"):  # Its preview adds the revision.
         yield f"{url} does not say what its page showed"
     if "seen" in values:
         pressed = {form.button.get("name", "unnamed"): form.button.get("value", "")}
@@ -118,6 +117,8 @@ def test_every_form_is_protected(db, django_user_model, plan, rendered, monkeypa
     owner = django_user_model.objects.create_superuser("owner")
     client.force_login(owner)
     check(["/", *fill(plan, owner)])
+    monkeypatch.setattr("planner.store.history.count_older", lambda plan, days: 1)
+    submit(client, links.page("history", plan), keep_days=1, fresh="yes")  # Only a submission reaches this form.
     assert not faults
 
     folder = Path(settings.TEMPLATES[0]["DIRS"][0])
@@ -127,4 +128,4 @@ def test_every_form_is_protected(db, django_user_model, plan, rendered, monkeypa
         if re.search(r"method=.?post|hx-post", path.read_text(), re.IGNORECASE)
     }
     assert with_forms - rendered == set(), "The crawl did not reach these. Add what they need to `fill`."
-    assert (HARMLESS | UNPROTECTED | CANNOT_BE_STALE).keys() <= names
+    assert (HARMLESS | CANNOT_BE_STALE).keys() <= names

@@ -15,7 +15,7 @@ from planner.plan import schema
 from planner.plan.parts import SETTINGS, Data, Ref
 from planner.plan.problems import BadInput
 from planner.sources import dag_facts
-from planner.sources.airflow.client import AirflowError, Client, Unavailable, UnlimitedPool, segment
+from planner.sources.airflow.client import WRONG_SHAPE, AirflowError, Client, UnlimitedPool, segment
 from planner.sources.airflow.instances import EMPTY_OPERATORS, read_attempts
 from planner.sources.config import SETTINGS as OPTIONS
 from planner.sources.config import Config, describe_settings, release_line
@@ -25,6 +25,7 @@ from planner.sources.reading import Reading
 from planner.wording import count
 
 Progress = Callable[[float, str], None]
+ODD_SHAPE = "Airflow's answer was not in the shape expected."
 IMPORT_ROWS = "Import the serialized_dag rows."
 
 
@@ -65,6 +66,8 @@ def read_deployment(
             step()
         except (AirflowError, BadInput) as error:
             reading.left_unread.append(f"{what} could not be read. {error}")
+        except WRONG_SHAPE:
+            reading.left_unread.append(f"{what} could not be read. {ODD_SHAPE}")
     if history_since is not None:
         _read_history(client, history_since, reading, progress)
     _ask_what_it_hides(reading)
@@ -76,13 +79,13 @@ def _read_history(client: Client, since: float, reading: LiveReading, progress: 
     def report(rows: int) -> None:
         progress(0.7 + 0.2 * rows / (rows + 20_000), f"Read {rows:,} attempts")
 
-    try:
-        reading.attempts, evidence = read_attempts(client, since, report)
-    except AirflowError as error:
-        reading.left_unread.append(f"The history could not be read, so the next sync asks for it again. {error}")
-        reading.has_all_history = False
-        return
-    for name, facts in evidence.items():
+    history = read_attempts(client, since, report)
+    reading.attempts, reading.has_all_history = history.attempts, history.complete
+    if history.complete:
+        reading.notes += history.notes
+    else:
+        reading.left_unread += history.notes
+    for name, facts in history.evidence.items():
         if facts and ("task", name) in reading.parts:
             reading.observed["task", name] = facts
 
@@ -146,16 +149,19 @@ def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> None
     for done, (dag, replies) in enumerate(zip(current, client.each(partial(_fetch_dag, client), current), strict=True)):
         progress(0.05 + 0.65 * done / len(current), f"Read {done + 1:,} of {count(len(current), 'DAG')}")
         details = dag | replies.details
-        schedule = dag_facts.schedule_of(details.get("schedule_interval") or details.get("timetable_summary"))
         try:
+            schedule = dag_facts.schedule_of(details.get("schedule_interval") or details.get("timetable_summary"))
             _describe_dag(details, schedule, replies, reading)
-        except BadInput as error:
+        except (BadInput, *WRONG_SHAPE) as error:
             reading.unread_dags.add(dag["dag_id"])
-            reading.left_unread.append(f"The DAG {dag['dag_id']} could not be read. {error}")
+            cause = error if isinstance(error, BadInput) else ODD_SHAPE
+            reading.left_unread.append(f"The DAG {dag['dag_id']} could not be read. {cause}")
             continue
         reading.unread_dags.discard(dag["dag_id"])
         if not schedule.is_understood:
             not_understood.append(Place("dag", dag["dag_id"], "schedule"))
+    if current and not reading.complete_dags:
+        raise AirflowError(f"No DAG could be read. {reading.left_unread[0]}")
     reading.lists_every("dag")
     if not_understood:
         how = "It follows assets or a custom timetable. The forecast learns it from history, or type in a schedule."
@@ -168,11 +174,7 @@ def _fetch_dag(client: Client, dag: Data) -> DagReplies:
     def ask(path: str, **query: Any) -> Data | None:
         try:
             return mapping(client.get(path, **query))
-        except Unavailable:
-            raise
         except AirflowError as error:
-            if error.status == 401:  # Nothing else would be answered either.
-                raise
             replies.error = replies.error or str(error)
             return None
 
@@ -185,8 +187,6 @@ def _fetch_dag(client: Client, dag: Data) -> DagReplies:
         try:
             found = client.optional("/backfills", dag_id=dag["dag_id"], order_by="-id")
             replies.backfills = mappings(mapping(found).get("backfills"))
-        except Unavailable:
-            raise
         except AirflowError as error:
             replies.error = replies.error or str(error)
     else:

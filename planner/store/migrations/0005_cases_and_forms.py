@@ -6,7 +6,6 @@ from typing import Any
 import django.utils.timezone
 from django.db import migrations, models
 
-from planner.triage.airflow_errors import could_not_ask
 from planner.triage.evidence import Evidence
 from planner.triage.signals import read_lines, recognise
 
@@ -42,7 +41,7 @@ def _reduce(case: Any) -> None:
 
 def _reduced_reason(reason: str, lines_by_quote: dict[str, str], pool: str | None) -> str:
     if reason.startswith(AIRFLOW_ERROR) and reason not in lines_by_quote:
-        return could_not_ask(reason.removeprefix(AIRFLOW_ERROR))
+        return "Airflow could not be asked."  # The error could quote what a server or a proxy sent.
     for prefix in ("", WORKER_REPORT):
         quote = reason.removeprefix(prefix)
         if quote in lines_by_quote:

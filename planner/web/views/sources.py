@@ -4,7 +4,6 @@ import io
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
@@ -122,14 +121,7 @@ def sync(request: HttpRequest, plan: models.Plan) -> HttpResponse:
 
 
 def sync_context(request: HttpRequest, job: models.Job) -> dict[str, Any]:
-    """A page of all the changes: those of a preview, or of the revision that the sync made."""
-    result: Any = job.result
-    changes: QuerySet[Any] = job.previewed_changes.all()
-    if result["revision"]:
-        changes = models.Change.objects.filter(
-            revision__plan=job.plan, revision__number=result["revision"], is_quiet=False
-        )
-    return {"page": page_of(request, changes, CHANGES_PER_PAGE)}
+    return {"page": page_of(request, syncing.changes_of(job), CHANGES_PER_PAGE)}
 
 
 @once

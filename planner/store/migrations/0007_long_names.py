@@ -15,7 +15,11 @@ INDEXES = [
     ("store_task", "store_task_plan_id_c6b836_idx", "queue"),
     ("store_waiting", "store_waiti_plan_id_9f668b_idx", "since"),
 ]
-UNIQUE_KEYS = [("store_finding", "one_finding_per_key"), ("store_waiting", "one_waiting_per_key")]
+UNIQUE_KEYS = [
+    ("store_finding", "one_finding_per_key"),
+    ("store_waiting", "one_waiting_per_key"),
+    ("store_missedwait", "one_missedwait_per_key"),
+]
 
 
 def make_room(apps: Any, editor: Any) -> None:
@@ -33,6 +37,6 @@ def make_room(apps: Any, editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("store", "0001_initial")]
+    dependencies = [("store", "0006_missed_waits")]
 
     operations = [migrations.RunPython(make_room, migrations.RunPython.noop)]
