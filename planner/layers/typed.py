@@ -6,7 +6,7 @@ from planner.layers.kinds import SourceKind
 from planner.layers.layer import ALL_OF, UNKNOWN_QUEUES, Stack, Typed, dag_of
 from planner.layers.overlay import Basis, Voice, existing, resolve, voices
 from planner.layers.settle import settle
-from planner.plan.parts import KINDS, SETTINGS, Change, Data, Parts, Ref, with_defaults
+from planner.plan.parts import KINDS, SETTINGS, Change, Data, Parts, Ref, plain_defaults, with_defaults
 
 
 def as_statements(ref: Ref, data: Data) -> Data:
@@ -129,13 +129,23 @@ def record_plan_file(stack: Stack, parts: Parts) -> None:
             data = _without_unknown_lists(data, parts)
         if ref in learnt:  # An export holds the learnt values too, and they must go on being learnt.
             data = {name: value for name, value in data.items() if learnt[ref].get(name) != value}
+        earlier = stack.overruled.parts.get(ref, {}) | stack.held.parts.get(ref, {})
+        data = _with_typed_defaults(ref, data, earlier)
         held.parts[ref] = _and_nothing_else(ref, data, from_sources)
-        if ref in stack.held.authors:
-            earlier, authors = stack.held.parts[ref], stack.held.authors[ref]
+        if authors := stack.held.authors.get(ref):
             held.authors[ref] = {name: who for name, who in authors.items() if earlier.get(name) == data.get(name)}
     stack.held, stack.overruled = held, _waiting_for_their_parts(stack, was_there, parts)
     _remove(stack, [ref for layer in stack.sources for ref in layer.parts if ref not in parts])
     keep_only(stack, parts)
+
+
+def _with_typed_defaults(ref: Ref, data: Data, earlier: Data) -> Data:
+    """An export leaves out a value that equals its default, so a file that lacks one does not take it back."""
+    omitted = earlier.keys() - data.keys()
+    if not omitted:
+        return data
+    defaults = plain_defaults(ref[0])
+    return {name: earlier[name] for name in omitted if name in defaults and earlier[name] == defaults[name]} | data
 
 
 def _without_unknown_lists(settings: Data, parts: Parts) -> Data:

@@ -114,13 +114,14 @@ def split_as_stated(plan: schema.Plan, document: Data) -> Parts:
 def _add_stated_defaults(parts: Parts, ref: Ref, entry: Data) -> None:
     data = parts[ref]
     for name in entry.keys() - data.keys():
-        default = _defaults(ref[0]).get(name)
+        default = plain_defaults(ref[0]).get(name)
         if default is not None and entry[name] is not None:
             data[name] = default
 
 
 @cache
-def _defaults(kind: str) -> Data:
+def plain_defaults(kind: str) -> Data:
+    """The defaults that can be written out."""
     if kind == "settings":
         return with_defaults(kind, {})
     defaults = {}

@@ -44,13 +44,14 @@ class Cluster:
         self.env["PATH"] = os.pathsep.join([str(self.python.parent), self.env["PATH"]])
         self.run("db", "migrate")
         if not self.is_3:
+            self.run("sync-perm")
             person = f"--username {USER} --role Viewer --firstname a --lastname b --email viewer@example.com"
             self.run("users", "create", *person.split(), "--password", PASSWORD)
 
     def run(self, *arguments):
         command = [self.python, "-m", "airflow", *arguments]
         done = subprocess.run(command, env=self.env, cwd=self.home, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
         return done.stdout
 
     def sql(self, statement):
@@ -59,6 +60,13 @@ class Cluster:
 
     def parse(self):
         self.run("dags", "reserialize")
+
+    def run_task(self, dag_id, task_id, day):
+        if self.is_3:
+            self.run("dags", "test", dag_id, day)
+        else:  # Its `dags test` records no start time.
+            self.run("dags", "trigger", dag_id, "--exec-date", day)
+            self.run("tasks", "run", dag_id, task_id, day, "--local")
 
     def mark_stale(self, dag_id):
         """As the DAG processor does, some minutes after a DAG's file has gone."""

@@ -57,7 +57,7 @@ def airflow(request, tmp_path):
     (tmp_path / "pools.json").write_text(json.dumps(POOLS))
     cluster.parse()
     cluster.run("pools", "import", "pools.json")
-    cluster.run("dags", "test", "on_demand", "2026-02-01")
+    cluster.run_task("on_demand", "work", "2026-02-01")
     with cluster.serving():
         yield cluster
 
@@ -103,7 +103,7 @@ def test_the_main_job(api, airflow, fetched):
 
     (airflow.dags / "finance.py").write_text(IMPORTS + FINANCE.format(slots=5))
     airflow.parse()
-    airflow.run("dags", "test", "on_demand", "2026-02-02")
+    airflow.run_task("on_demand", "work", "2026-02-02")
     if airflow.is_3:
         time.sleep(5)
         refused = httpx.get(f"{airflow.url}/api/v2/dags", headers={"Authorization": f"Bearer {token}"})
