@@ -78,17 +78,37 @@ def _within(parts: Parts, scope: Collection[str]) -> Parts:
     return {ref: data for ref, data in parts.items() if dag_of(ref) in scope}
 
 
-def of_layers(old: Parts, stack: Stack, change: Callable[[], object], expected: schema.Plan | None = None) -> Draft:
-    """Any change to the whole stack. `expected` spares checking a plan again that no source can have added to."""
+def of_layers(old: Parts, stack: Stack, change: Callable[[], object]) -> Draft:
+    """Any change to the whole stack."""
     before, by_hand = settle(stack), _typed_by_hand(stack)
     change()
     after = settle(stack)
-    plan = expected if expected and not stack.has_sources else after.plan(order=old)
-    parts = split(plan)
+    plan = after.plan(order=old)
+    return _compared(old, before, plan, split(plan), after, stack, by_hand)
+
+
+def _compared(
+    old: Parts,
+    before: Settled,
+    plan: schema.Plan,
+    parts: Parts,
+    after: Settled,
+    stack: Stack,
+    by_hand: dict[Place, str],
+) -> Draft:
     changes = diff(recorded(old, before), recorded(parts, after))
     mark_restated_defaults(changes, old, parts)
     overruled = _overruled(by_hand, {change.ref: change for change in changes})
     return Draft(plan, parts, removals_first(changes), stack, None, overruled)
+
+
+def of_plan_file(old: Parts, stack: Stack, plan: schema.Plan, parts: Parts, record: Callable[[], object]) -> Draft:
+    """`parts` is `plan` taken apart. With no other layer to fill it in, there is nothing to work out again."""
+    if not stack.is_one_layer:
+        return of_layers(old, stack, record)
+    before, by_hand = Settled(stack.held.parts, {}), _typed_by_hand(stack)
+    record()
+    return _compared(old, before, plan, parts, Settled(stack.held.parts, {}), stack, by_hand)
 
 
 def _typed_by_hand(stack: Stack) -> dict[Place, str]:

@@ -106,6 +106,11 @@ class Stack:
     def has_sources(self) -> bool:
         return any(layer.kind is not SourceKind.PLAN_FILE for layer in self.sources)
 
+    @property
+    def is_one_layer(self) -> bool:
+        """As in a plan that only ever came from plan files and forms."""
+        return not (self.has_sources or self.overruled.parts or self.held.unlisted or self.held.removed)
+
     def by_strength(self) -> list[Layer]:
         """The sources, the weakest first."""
         return sorted(self.sources, key=lambda layer: layer.kind.rank)

@@ -15,10 +15,13 @@ def overrule(stack: Stack, reading: Layer) -> None:
     held.removed.difference_update(reading.parts.keys() - reading.unlisted, reading.guesses)
     if reading.executors_in_use:
         _sink(stack, SETTINGS, ["executors"])
-    for ref, typed in list(held.parts.items()):
-        _sink(stack, ref, _contested(ref, typed, reading))
-        if ref not in held.unlisted and leaves_out(reading, ref):
-            _sink_listing(stack, ref)
+    for ref in dict.fromkeys([*reading.parts, *reading.observed, *reading.guesses]):
+        if typed := held.parts.get(ref):
+            _sink(stack, ref, _contested(ref, typed, reading))
+    if reading.complete or reading.complete_dags:
+        for ref in held.parts:
+            if ref not in held.unlisted and leaves_out(reading, ref):
+                _sink_listing(stack, ref)
 
 
 def _contested(ref: Ref, typed: Data, reading: Layer) -> list[str]:

@@ -120,7 +120,8 @@ def _sources_alone(stack: Stack) -> list[Voice]:
 
 def record_plan_file(stack: Stack, parts: Parts) -> None:
     """The file becomes the whole plan. The sources keep their layers, and speak again when they are next read."""
-    was_there, from_sources = existing(stack), _sources_alone(stack)
+    was_there = stack.held.parts if stack.is_one_layer else existing(stack)
+    from_sources = _sources_alone(stack)
     learnt = settle(stack).learnt if stack.latest(SourceKind.HISTORY) else {}
     held = Typed()
     for ref, data in parts.items():
@@ -136,7 +137,8 @@ def record_plan_file(stack: Stack, parts: Parts) -> None:
             held.authors[ref] = {name: who for name, who in authors.items() if earlier.get(name) == data.get(name)}
     stack.held, stack.overruled = held, _waiting_for_their_parts(stack, was_there, parts)
     _remove(stack, [ref for layer in stack.sources for ref in layer.parts if ref not in parts])
-    keep_only(stack, parts)
+    if not stack.is_one_layer:
+        keep_only(stack, parts)
 
 
 def _with_typed_defaults(ref: Ref, data: Data, earlier: Data) -> Data:

@@ -97,9 +97,9 @@ def split(plan: schema.Plan) -> Parts:
     return parts
 
 
-def split_as_stated(plan: schema.Plan, document: Data) -> Parts:
-    """As `split`, but a value that the plan's document states is kept even where it equals the default."""
-    parts = split(plan)
+def with_stated_defaults(parts: Parts, plan: schema.Plan, document: Data) -> Parts:
+    """The plan's parts, with each value that its document states although it equals the default."""
+    parts = dict(parts)
     own_settings = {key: document[key] for key in OWN_SETTINGS if key in document}
     _add_stated_defaults(parts, SETTINGS, own_settings | (document.get("airflow") or {}))
     for kind in TOP_LEVEL:
@@ -112,11 +112,10 @@ def split_as_stated(plan: schema.Plan, document: Data) -> Parts:
 
 
 def _add_stated_defaults(parts: Parts, ref: Ref, entry: Data) -> None:
-    data = parts[ref]
-    for name in entry.keys() - data.keys():
+    for name in entry.keys() - parts[ref].keys():
         default = plain_defaults(ref[0]).get(name)
         if default is not None and entry[name] is not None:
-            data[name] = default
+            parts[ref] = parts[ref] | {name: default}
 
 
 @cache

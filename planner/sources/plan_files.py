@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planner.plan import schema
-from planner.plan.parts import SETTINGS, Parts, Ref, split_as_stated
+from planner.plan.parts import SETTINGS, Parts, Ref, split, with_stated_defaults
 from planner.plan.problems import BadInput
 from planner.plan.read import validate_text
 from planner.plan.write import MAYBE_PARTIAL
@@ -51,7 +51,7 @@ def combined(files: list[PlanFile]) -> Parts:
     """Later files override earlier ones, field by field. A list is complete if any of them has it whole."""
     parts: Parts = {}
     for file in files:
-        for ref, data in split_as_stated(file.plan, file.document).items():
+        for ref, data in with_stated_defaults(split(file.plan), file.plan, file.document).items():
             parts[ref] = parts[ref] | data if ref in parts else data
     parts[SETTINGS]["partial"] = [key for key in MAYBE_PARTIAL if not any(file.plan.is_complete(key) for file in files)]
     return parts

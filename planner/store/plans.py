@@ -27,7 +27,7 @@ from planner.plan.parts import (
     describe,
     join,
     split,
-    split_as_stated,
+    with_stated_defaults,
 )
 from planner.plan.problems import BadInput
 from planner.plan.read import validate
@@ -234,12 +234,13 @@ class Edit:
 
     def replace_all(self, proposal: schema.Plan, document: Data | None, summary: str, is_file: bool = True) -> Outcome:
         """`document` is the plan as it was written, which shows the defaults that it states."""
-        parts = split(proposal) if document is None else split_as_stated(proposal, document)
+        parts = split(proposal)
+        stated = parts if document is None else with_stated_defaults(parts, proposal, document)
 
         def draft(old: Parts) -> Draft:
             stack = layers.load(self.plan)
             record = lay_plan_file if is_file else typed.record_plan_file
-            return drafts.of_layers(old, stack, lambda: record(stack, parts), expected=proposal)
+            return drafts.of_plan_file(old, stack, proposal, parts, lambda: record(stack, stated))
 
         return self.commit(draft, lambda _: summary)
 
