@@ -1,150 +1,199 @@
-"""Docker Compose files."""
+"""Docker Compose files as a layer. The list of workers is complete only if every service was understood."""
 
-import io
-from collections.abc import Mapping
-from functools import reduce
 from typing import Any
 
-from dotenv import dotenv_values
-
 from planner.layers.kinds import SourceKind
-from planner.layers.layer import ALL_OF, Place, Question
+from planner.layers.layer import ALL_OF, Layer, Place, Question
 from planner.plan.parts import SETTINGS, Ref
-from planner.sources.config import DEFAULT_QUEUE, Config, describe_default_pool, describe_settings, release_line
-from planner.sources.interpolation import interpolate
-from planner.sources.loose import mapping, overlay, sequence, whole
+from planner.sources.compose_services import ComposeFile, Project, Service, Variables, host_name, read_project
+from planner.sources.config import (
+    DEFAULT_QUEUE,
+    EXECUTOR,
+    Config,
+    describe_default_pool,
+    describe_settings,
+    guess_version,
+    is_airflow_3,
+    major_by_options,
+    option_of,
+    release_line,
+)
+from planner.sources.loose import mapping, sequence, whole
 from planner.sources.reading import Reading
-from planner.sources.worker_command import describe_worker, options_of, started, words_of
+from planner.sources.worker_command import describe_worker, options_of
+from planner.wording import listing
 
-Variables = Mapping[str, str | None]
 FROM_A_VARIABLE = "They come from a variable. Import the .env file too."
-
-
-def read_dotenv(text: str) -> dict[str, str | None]:
-    variables: dict[str, str | None] = {}
-    # With python-dotenv's own interpolation, a file could read this process's environment.
-    for name, value in dotenv_values(stream=io.StringIO(text), interpolate=False).items():
-        variables[name] = value and interpolate(value, variables)
-    return variables
+INSPECT = "Import `celery inspect active_queues --json`, or add the workers and untick them under Incomplete lists."
+ALL_WORKERS = Place(*SETTINGS, ALL_OF["worker"])
+WORKERS = ("celery worker", "edge worker")
+# The entrypoints of some widely used images turn these into [core] executor.
+EXECUTOR_VARIABLES = ("AIRFLOW_EXECUTOR", "EXECUTOR")
+# In a layer's memo: it describes a machine that has workers and no scheduler.
+WORKERS_ONLY = "workers_only"
 
 
 def recognises(document: Any) -> bool:
-    return bool(mapping(document, "services")) and all(
-        isinstance(s, dict | None) for s in document["services"].values()
-    )
+    services = mapping(document, "services")
+    return bool(services) and all(isinstance(service, dict | None) for service in services.values())
 
 
-def read_compose(name: str, documents: list[Any], variables: Variables, base: Config, version: str | None) -> Reading:
-    """Later documents override earlier ones, as with several -f options."""
-    reading = Reading(SourceKind.COMPOSE, name)
-    layers = [{n: _resolved(mapping(s), variables) for n, s in mapping(d, "services").items()} for d in documents]
-    services = reduce(overlay, layers)
-    services = {n: overlay(services.get(str(s.get("extends")), {}), s) for n, s in services.items()}
-    roles = {n: started(words_of(s.get("command") or s.get("entrypoint") or "")) for n, s in services.items()}
-    for service_name, service in services.items():
-        if not roles[service_name][0] and "entrypoint" in service:
-            roles[service_name] = started(words_of(words_of(service["entrypoint"]) + _as_words(service)))
-    ours = {n: s for n, s in services.items() if roles[n][0] and _is_airflow(s)}
-    if not ours:
+def read_compose(
+    files: list[ComposeFile], variables: Variables, base: Config, version: str | None, earlier: list[Layer]
+) -> Reading:
+    """Later files override earlier ones, as with several -f options. `earlier` are the plan's other Compose layers."""
+    reading = Reading(SourceKind.COMPOSE, ", ".join(file.name for file in files))
+    project = read_project(files, variables)
+    running = [service for service in project.services if service.starts]
+    if not running:
         how = "No service in it runs an Airflow scheduler or worker."
-        reading.ask("Settings and workers", how, Place(*SETTINGS, ALL_OF["worker"]))
+        reading.ask("Settings and workers", how, ALL_WORKERS)
         return reading
-    main = min(ours.values(), key=lambda service: started(words_of(service.get("command")))[0] != "scheduler")
-    if found := _version(main):
-        reading.settings["version"] = found
-    version = version or found
-    settings = Config.of_environment(main["environment"], version)
+    main = next((service for service in running if service.runs("scheduler", "standalone")), running[0])
+    has_scheduler = main.runs("scheduler", "standalone")
+    version = _describe_version(project, main, version, reading)
+    settings = _config(main, version)
     describe_settings(settings, reading, version)
     describe_default_pool(settings, reading)
     if DEFAULT_QUEUE in settings.values:  # A worker whose environment lacks it does not follow the scheduler's.
         base = Config({DEFAULT_QUEUE: "default"}) | base
-    replicas: dict[str, list[int | None]] = {"scheduler": [], "triggerer": []}
-    for service_name, service in ours.items():
-        component, words = roles[service_name]
-        if component.endswith("worker"):
-            own = base | Config.of_environment(service["environment"], version)
-            ref = describe_worker(service_name, component, options_of(words), own, reading)
-            _describe_worker_replicas(ref, service, reading)
-            _note_worker(service_name, service, main, reading)
-        elif component in replicas:
-            replicas[component].append(whole(_replicas(service, 1)))
-    if replicas["scheduler"]:
-        for component, numbers in replicas.items():
-            _describe_count(f"{component}s", numbers, reading)
-        reading.lists_every("worker")
+    reading.memo[WORKERS_ONLY] = not has_scheduler
+    elsewhere = _workers_on_other_hosts(reading, earlier, stands_alone=bool(main.image))
+    for service in running:
+        _describe_workers(service, main, base | _config(service, version), elsewhere, reading)
+    for name in project.second_hosts:
+        reading.notes.append(
+            f"{name} names its images again, so it was read as another machine and not as an override."
+        )
+    if has_scheduler:
+        _describe_counts(project, reading)
+        if EXECUTOR not in settings.values:
+            _describe_unstated_executor(main, version, reading)
+        _describe_completeness(project, elsewhere, reading)
     return reading
 
 
-def _replicas(service: dict[str, Any], default: int | None = None) -> Any:
-    return mapping(service, "deploy").get("replicas", service.get("scale", default))
+def _config(service: Service, version: str | None) -> Config:
+    config = Config.of_environment(service.environment, version)
+    for name in EXECUTOR_VARIABLES:
+        executor = str(service.environment.get(name) or "").removesuffix("Executor")
+        if executor in ("Celery", "Local", "Sequential", "Kubernetes"):
+            return Config({EXECUTOR: f"{executor}Executor"}) | config
+    return config
 
 
-def _describe_count(setting: str, numbers: list[int | None], reading: Reading) -> None:
-    total = sum(1 if number is None else number for number in numbers)
-    if None in numbers:
-        reading.guess(SETTINGS, **{setting: total})
-        reading.ask(f"airflow.{setting}", FROM_A_VARIABLE, Place(*SETTINGS, setting))
-    else:
-        reading.settings[setting] = total
-
-
-def _describe_worker_replicas(ref: Ref, service: dict[str, Any], reading: Reading) -> None:
-    stated = _replicas(service)
-    if stated is None:
-        reading.guess(ref, replicas=1)
-    elif (number := whole(stated)) is None:
-        reading.ask(f"{ref[1]}: replicas", FROM_A_VARIABLE, Place(*ref, "replicas"))
-    else:
-        reading.parts[ref]["replicas"] = number
-
-
-def _as_words(service: dict[str, Any]) -> list[str]:
-    command = service.get("command")
-    return [str(word) for word in command] if isinstance(command, list) else words_of(command)
-
-
-def _resolved(service: dict[str, Any], variables: Variables) -> dict[str, Any]:
-    def resolve(value: Any) -> Any:
-        if isinstance(value, list):
-            return [resolve(item) for item in value if isinstance(item, str | int)]
-        return interpolate(value, variables) if isinstance(value, str) else value
-
-    environment = service.get("environment")
-    if isinstance(environment, list):
-        pairs = (str(entry).partition("=") for entry in environment)
-        environment = {name: value if equals else None for name, equals, value in pairs}
-    stated = {n: variables.get(n) if v is None else resolve(v) for n, v in mapping(environment).items()}
-    resolved: dict[str, Any] = {
-        key: resolve(service[key]) for key in ("image", "command", "entrypoint", "scale", "profiles") if key in service
-    }
-    if "replicas" in mapping(service, "deploy"):
-        resolved["deploy"] = {"replicas": resolve(service["deploy"]["replicas"])}
-    if extends := service.get("extends"):
-        resolved["extends"] = mapping(extends).get("service", extends)
-    if service.get("env_file"):
-        resolved["env_file"] = bool(variables)
-    return resolved | {"environment": (dict(variables) if service.get("env_file") else {}) | stated}
-
-
-def _is_airflow(service: dict[str, Any]) -> bool:
-    """Another application's Celery worker can have the same command."""
-    text = f"{service.get('image')} {service.get('command')} {service.get('entrypoint')} {list(service['environment'])}"
-    return "airflow" in text.lower() or "image" not in service
-
-
-def _version(service: dict[str, Any]) -> str | None:
-    repository, _, tag = str(service.get("image")).partition("@")[0].rpartition(":")
+def _describe_version(project: Project, main: Service, known: str | None, reading: Reading) -> str | None:
+    repository, _, tag = str(main.keys.get("image")).partition("@")[0].rpartition(":")
+    in_tag = release_line(tag)
+    if in_tag and repository.endswith(("apache/airflow", "bitnami/airflow")):
+        reading.settings["version"] = in_tag
+        return known or in_tag
+    words = {word for service in project.services for word in service.words}
+    options = [option for name in main.environment if (option := option_of(name))]
     # The tag of a team's own image need not be an Airflow version.
-    return release_line(tag) if repository.endswith(("apache/airflow", "bitnami/airflow")) else None
+    if in_tag and "airflow" in repository.lower() and in_tag.startswith(("2.", "3.")):
+        guess_version(in_tag, f"the tag of {repository}", reading)
+    elif "api-server" in words:
+        guess_version("3", "its api-server", reading)
+    elif "webserver" in words:
+        guess_version("2", "its webserver", reading)
+    elif major := major_by_options(options):
+        guess_version(major, "the names of its options", reading)
+    return known or reading.guesses.get(SETTINGS, {}).get("version")
 
 
-def _note_worker(name: str, service: dict[str, Any], main: dict[str, Any], reading: Reading) -> None:
-    if profiles := sequence(service.get("profiles")):
-        reading.notes.append(f"{name} starts only with the profile {' or '.join(map(str, profiles))}.")
-    if whole(_replicas(service)) == 0:
+def _workers_on_other_hosts(reading: Reading, earlier: list[Layer], stands_alone: bool) -> set[Ref]:
+    """A file for a machine with only workers adds to the others, whichever was imported first."""
+    own = {ref for layer in earlier if layer.name == reading.name for ref in layer.parts}
+    elsewhere = set()
+    for layer in earlier:
+        if layer.name != reading.name and stands_alone and (reading.memo[WORKERS_ONLY] or layer.memo.get(WORKERS_ONLY)):
+            elsewhere |= {ref for ref in layer.parts if ref[0] == "worker" and ref not in own}
+    return elsewhere
+
+
+def _describe_workers(service: Service, main: Service, config: Config, elsewhere: set[Ref], reading: Reading) -> None:
+    starts = [start for start in service.starts if start.component in WORKERS]
+    name = host_name(service.name, reading.name) if ("worker", service.name) in elsewhere else service.name
+    for number, start in enumerate(starts, 1):
+        ref = describe_worker(
+            name if number == 1 else f"{name} {number}", start.component, options_of(start.words), config, reading
+        )
+        stated = service.keys.get("scale")
+        if stated is None:
+            reading.guess(ref, replicas=1)
+        elif (replicas := whole(stated)) is None:
+            reading.ask(f"{ref[1]}: replicas", FROM_A_VARIABLE, Place(*ref, "replicas"))
+        else:
+            reading.parts[ref]["replicas"] = replicas
+    if starts:
+        _note_worker(service, main, reading)
+
+
+def _describe_counts(project: Project, reading: Reading) -> None:
+    for component in ("scheduler", "triggerer"):
+        setting = f"{component}s"
+        numbers = [whole(own.keys.get("scale", 1)) for own in project.services if own.runs(component, "standalone")]
+        total = sum(1 if number is None else number for number in numbers)
+        if None in numbers:
+            reading.guess(SETTINGS, **{setting: total})
+            reading.ask(f"airflow.{setting}", FROM_A_VARIABLE, Place(*SETTINGS, setting))
+        elif numbers or not _not_understood(project):
+            reading.settings[setting] = total
+
+
+def _describe_unstated_executor(main: Service, version: str | None, reading: Reading) -> None:
+    workers = [data for (kind, _), data in reading.parts.items() if kind == "worker"]
+    may_be_set_elsewhere = any(main.keys.get(key) for key in ("lacks_env_file", "mounts_config", "build"))
+    if workers:
+        executors = sorted({worker.get("executor") or "CeleryExecutor" for worker in workers})
+        reading.guess(SETTINGS, executors=executors)
+    elif may_be_set_elsewhere or main.missing_file:
+        how = (
+            "It may be set in an env file, airflow.cfg or the image. Import that file too, or type it in the settings."
+        )
+        reading.ask("airflow.executors", how, Place(*SETTINGS, "executors"))
+    else:
+        executor = "LocalExecutor" if version is None or is_airflow_3(version) else "SequentialExecutor"
+        reading.guess(SETTINGS, executors=[executor])
+        reading.notes.append(f"It names no executor. Unless another source does, it is Airflow's default, {executor}.")
+
+
+def _not_understood(project: Project) -> list[str]:
+    causes = [f"the included file {path} was not given" for path in project.missing_includes]
+    for service in project.services:
+        if service.missing_file:
+            causes.append(f"{service.name} extends a service of a file that was not given ({service.missing_file})")
+        elif not service.is_understood:
+            causes.append(f"it is not clear what {service.name} starts")
+    return causes
+
+
+def _describe_completeness(project: Project, elsewhere: set[Ref], reading: Reading) -> None:
+    has_workers = any(kind == "worker" for kind, _ in reading.parts)
+    executors = reading.settings.get("executors") or reading.guesses.get(SETTINGS, {}).get("executors")
+    needs_workers = executors is None or any("Celery" in name or "Edge" in name for name in executors)
+    if causes := _not_understood(project):
+        reading.settings[ALL_WORKERS.field] = False
+        if needs_workers:
+            reading.ask(
+                "Whether these are all the workers", f"In it, {listing(causes, most=5)}. {INSPECT}", ALL_WORKERS
+            )
+    elif has_workers or ("executors" in reading.settings and not needs_workers):
+        reading.lists_every("worker")
+        reading.spared = elsewhere
+    elif needs_workers:
+        reading.ask("Workers", f"It starts none, so they may run on other machines. {INSPECT}", ALL_WORKERS)
+
+
+def _note_worker(service: Service, main: Service, reading: Reading) -> None:
+    name = service.name
+    if profiles := sequence(service.keys.get("profiles")):
+        reading.notes.append(f"{name} starts only with the profile {' or '.join(profiles)}.")
+    if whole(service.keys.get("scale")) == 0:
         reading.notes.append(f"{name} has 0 replicas.")
-    if service.get("env_file") is False:
+    if service.keys.get("lacks_env_file"):
         how = "It may set the worker's queues or concurrency. Import that file too."
         reading.questions.append(Question(f"{name}: env_file", how, answered_by=[SourceKind.INSPECTION]))
-    if any(key.startswith("AIRFLOW__") and key not in service["environment"] for key in main["environment"]):
+    if any(key.startswith("AIRFLOW__") and key not in service.environment for key in main.environment):
         reading.notes.append(f"{name} replaces the shared environment instead of merging it, so some settings differ.")

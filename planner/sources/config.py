@@ -2,7 +2,7 @@
 
 import configparser
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +30,7 @@ SETTINGS = {
     ("execution_api", "jwt_expiration_time"): "task_token_lifetime",
     ("celery_broker_transport_options", "visibility_timeout"): "visibility_timeout",
 }
+EXECUTOR = "core", "executor"
 DEFAULT_QUEUE = "operators", "default_queue"
 POOL_SLOTS = "core", "default_pool_task_slot_count"
 CONCURRENCY = "celery", "worker_concurrency"
@@ -42,6 +43,9 @@ OLD_NAMES = {
     ("celery", "default_queue"): DEFAULT_QUEUE,
 }
 KEPT = {*SETTINGS, *OLD_NAMES, POOL_SLOTS, CONCURRENCY, AUTOSCALE, EDGE_CONCURRENCY, REMOTE_LOGGING}
+SECTIONS_OF_3 = ("execution_api", "api_auth", "dag_processor")
+OPTIONS_OF_3 = (("core", "execution_api_server_url"), ("core", "simple_auth_manager_users"), ("api", "base_url"))
+OPTIONS_OF_2 = (("webserver", "web_server_port"), ("api", "auth_backends"), ("core", "enable_xcom_pickling"))
 # A variable or template that nothing resolved, or a value that Airflow masks.
 UNRESOLVED = re.compile(r"\$[\w{(]|\{\{|%\(|^< hidden >$|^\*\*\*$")
 
@@ -89,6 +93,24 @@ def release_line(text: Any) -> str | None:
     """The Airflow version in a version string or an image tag, as major.minor."""
     match = re.match(r"(?:slim-|v)?([2-9]\.\d+)(?![\d])", str(text))
     return match[1] if match else None
+
+
+def major_by_options(options: Iterable[Option]) -> str | None:
+    """The major version, if the options have names that only one of them knows."""
+    majors = set()
+    for section, key in options:
+        if section in SECTIONS_OF_3 or (section, key) in OPTIONS_OF_3:
+            majors.add("3")
+        elif (section, key) in OPTIONS_OF_2:
+            majors.add("2")
+    return max(majors, default=None)  # An upgraded deployment often keeps its old options.
+
+
+def guess_version(version: str, evidence: str, reading: Reading) -> None:
+    reading.guess(parts.SETTINGS, version=version)
+    reading.notes.append(
+        f"Unless another source gives the version, it is taken to be Airflow {version}, by {evidence}."
+    )
 
 
 def read_ini(text: str) -> dict[Option, str]:

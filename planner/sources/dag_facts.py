@@ -16,6 +16,7 @@ RENAMED_RULES = {"dummy": "always", "none_failed_or_skipped": "none_failed_min_o
 WEIGHT_RULES = ("downstream", "upstream", "absolute")
 COPIED = ("pool", "pool_slots", "queue", "priority_weight", "retries")
 DEFAULT_RETRY_DELAY = 300
+UNITS = (("days", 86400), ("seconds", 1), ("microseconds", 1e-6))
 # Airflow loads any number here, and starts nothing while a cap is below one.
 CAPS = ("max_active_runs", "max_active_tasks", "max_active_tis_per_dag", "max_active_tis_per_dagrun")
 
@@ -32,9 +33,10 @@ def seconds(value: Any) -> Any:
         return value
     if "__var" in value:
         return seconds(value["__var"])
-    return sum(
-        (value.get(unit) or 0) * size for unit, size in (("days", 86400), ("seconds", 1), ("microseconds", 1e-6))
-    )
+    amounts = [(_number(value.get(unit) or 0), size) for unit, size in UNITS]
+    if any(amount is None for amount, _ in amounts):
+        return value  # Validation then names the field.
+    return sum((amount or 0) * size for amount, size in amounts)
 
 
 def task_fields(task: dict[str, Any]) -> Data:

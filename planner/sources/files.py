@@ -10,11 +10,13 @@ from typing import IO, Any
 
 from planner.layers.kinds import SourceKind
 from planner.plan import schema, text
-from planner.plan.problems import BadInput, Problem
+from planner.plan.problems import BadInput
 from planner.sources import celery, compose, serialized, tables
+from planner.sources.compose_services import ComposeFile
 from planner.sources.config import Option, read_ini
+from planner.sources.env_file import read_dotenv
 from planner.sources.helm import ValuesFile
-from planner.sources.helm_values import find_values
+from planner.sources.helm_values import find_values, is_bitnami
 from planner.sources.history_file import history_in_file, history_in_rows, start_of
 from planner.sources.history_rows import HistoryFile
 from planner.sources.loose import mapping
@@ -36,6 +38,7 @@ NOT_RECOGNISED = (
     "Celery inspection output, serialized_dag rows, or a table with a header row of pools (name, slots), workers "
     "(name, queues), tasks (dag_id, task_id) or history."
 )
+PYTHON = "Slotwise does not read Python. Give it the DAGs from a live Airflow, as serialized_dag rows or as a table."
 
 
 @dataclass
@@ -52,7 +55,7 @@ class Files:
     plans: list[PlanFile] = field(default_factory=list)
     configs: list[tuple[str, dict[Option, str]]] = field(default_factory=list)
     environments: list[tuple[str, dict[str, str | None]]] = field(default_factory=list)
-    compose: list[tuple[str, Any]] = field(default_factory=list)
+    compose: list[ComposeFile] = field(default_factory=list)
     helm: list[ValuesFile] = field(default_factory=list)
     inspections: list[tuple[str, celery.Workers]] = field(default_factory=list)
     ready: list[Reading] = field(default_factory=list)
@@ -79,9 +82,6 @@ def reading_file(name: str) -> Iterator[None]:
         yield
     except BadInput as error:
         raise error.in_file(name) from None
-    except (AttributeError, TypeError, ValueError):
-        # Other tools' formats have no schema to check against. The cause is left out: it may quote a secret.
-        raise BadInput([Problem("A value in it is not of the type that this kind of file has.", file=name)]) from None
 
 
 def read_files(uploads: list[Upload]) -> Files:
@@ -103,6 +103,8 @@ def read_files(uploads: list[Upload]) -> Files:
 
 def _read(upload: Upload, files: Files) -> None:
     name, stream = upload.name, upload.stream
+    if name.lower().endswith(".py"):
+        raise BadInput.because(PYTHON)
     magic = stream.read(8)
     stream.seek(0)
     if tables.is_workbook(magic):
@@ -127,7 +129,7 @@ def _read(upload: Upload, files: Files) -> None:
     elif INI_SECTION.match(body):
         files.configs.append((name, read_ini(body)))
     elif ASSIGNMENT.match(body):
-        files.environments.append((name, compose.read_dotenv(body)))
+        files.environments.append((name, read_dotenv(body)))
     else:
         _read_document(name, _load(body), body, files)
 
@@ -151,9 +153,14 @@ def _read_document(name: str, document: Any, source: str, files: Files) -> None:
     elif serialized.recognises(document):
         files.ready.append(serialized.read_serialized(name, document))
     elif compose.recognises(document):
-        files.compose.append((name, document))
+        files.compose.append(ComposeFile(name, document))
     elif pools := read_pools(name, document):
         files.ready.append(pools)
+    elif not _is_plan(document) and is_bitnami(document):
+        raise BadInput.because(
+            "These are values for Bitnami's chart, which Slotwise does not read. Import the output of "
+            "`airflow config list` and `celery inspect active_queues --json`."
+        )
     elif not _is_plan(document) and find_values(document):
         files.helm.append(ValuesFile.of(name, document))
     elif mapping(document, "airflow").keys() & {"connections", "variables"}:

@@ -6,10 +6,10 @@ from functools import reduce
 from typing import Any
 
 from planner.layers.kinds import SourceKind
-from planner.layers.layer import ALL_OF, Layer, Place
+from planner.layers.layer import ALL_OF, Layer, Place, Question
 from planner.layers.readings import NAMELESS
 from planner.plan.parts import SETTINGS, Ref
-from planner.sources.config import Config, describe_default_pool, describe_settings
+from planner.sources.config import Config, describe_default_pool, describe_settings, guess_version
 from planner.sources.helm_values import UNRESOLVED, Values, capacity_values, find_values
 from planner.sources.loose import overlay
 from planner.sources.pools import add_pools
@@ -79,7 +79,12 @@ def _describe(files: list[ValuesFile], base: Config, version: str | None) -> Rea
     reading = Reading(kind, ", ".join(dict.fromkeys(file.name for file in files)))
     if "version" in values:
         reading.settings["version"] = values["version"]
-    version = version or values.get("version")
+    elif "major" in values:
+        guess_version(values["major"], "the names of its keys", reading)
+    version = version or values.get("version") or values.get("major")
+    if values.get("has_env_from"):
+        how = "They override these values. Import the output of `airflow config list`, or sync from Airflow."
+        reading.questions.append(Question("Settings that come from extraEnvFrom", how, answered_by=[SourceKind.CFG]))
     shared = _shared_config(values, version)
     settings = shared | _environment(values.get("scheduler", {}), version)
     describe_settings(settings, reading, version)
@@ -119,7 +124,7 @@ def _describe_workers(values: Values, shared: Config, version: str | None, readi
     parent = overlay(section, section.get("celery", {}))
     for name, workers in _worker_sets(parent):
         _describe_set(name, workers, shared | _environment(workers, version), reading)
-    is_whole_release = bool(values.get("executor") or values.get("version"))
+    is_whole_release = any(values.get(key) for key in ("executor", "version", "has_database"))
     if "workers" not in values:
         _only_guess_workers(reading)
     if "workers" in values and (is_whole_release or "sets" in parent or parent.get("enabled") is False):

@@ -9,12 +9,33 @@ from typing import Any
 
 from planner.plan import text
 from planner.plan.problems import BadInput
-from planner.sources.config import KEPT, option_of, release_line
+from planner.sources.config import KEPT, major_by_options, option_of, release_line
 from planner.sources.loose import is_on, mapping, mappings, sequence, whole
-from planner.sources.worker_command import TEMPLATE, options_of, started, words_of
+from planner.sources.worker_command import TEMPLATE, options_of, starts_in, words_of
 
 OFFICIAL_KEYS = {"airflowVersion", "defaultAirflowTag", "executor", "config", "workers", "scheduler", "triggerer"}
 COMMUNITY_KEYS = {"image", "executor", "config", "extraEnv", "legacyCommands", "pools"}
+COMPONENT_KEYS = {
+    "replicas",
+    "enabled",
+    "command",
+    "args",
+    "env",
+    "extraEnv",
+    "keda",
+    "hpa",
+    "autoscaling",
+    "celery",
+    "sets",
+}
+COMPONENT_KEYS |= {"queue", "resources", "persistence", "nodeSelector", "tolerations", "affinity", "serviceAccount"}
+COMPONENT_KEYS |= {"podAnnotations", "extraVolumes", "extraContainers", "livenessProbe", "logGroomerSidecar"}
+OTHER_CHART_KEYS = {
+    "config": {"core", "celery", "operators", "scheduler"},
+    "dags": {"gitSync", "persistence"},
+    "data": {"metadataSecretName", "metadataConnection", "brokerUrl", "brokerUrlSecretName"},
+    "images": {"airflow"},
+}
 POOL_KEYS = ("name", "slots", "description", "include_deferred")
 UNRESOLVED = "{{}}"
 
@@ -28,16 +49,35 @@ def _is_community(values: Values) -> bool:
     return bool(own.keys() & COMMUNITY_KEYS) and config_is_flat and not own.keys() & (OFFICIAL_KEYS - COMMUNITY_KEYS)
 
 
-def find_values(document: Any, depth: int = 2) -> Values | None:
+def find_values(document: Any, depth: int = 2, key_above: str = "airflow") -> Values | None:
     """The chart's values: the document itself, or what a wrapper chart holds under one of its keys."""
     values = mapping(document)
-    is_chart = any(isinstance(values.get(key), dict) for key in ("workers", "scheduler", "triggerer"))
-    is_chart |= bool(values.keys() & {"airflowVersion", "defaultAirflowTag"} or mapping(values, "config", "core"))
-    is_chart |= bool(mapping(values, "config", "celery"))
-    if is_chart or _is_community(values) or "Executor" in str(values.get("executor")):
+    names_an_executor = "Executor" in str(values.get("executor")) and ("airflow" in key_above or key_above == "values")
+    if _has_chart_keys(values) or _is_community(values) or names_an_executor:
         return values
-    inner = sorted(values, key=lambda key: "airflow" not in key) if depth else []
-    return next(filter(None, (find_values(values[key], depth - 1) for key in inner)), None)
+    for key in sorted(values, key=lambda key: "airflow" not in key) if depth else ():
+        if found := find_values(values[key], depth - 1, key):
+            return found
+    return None
+
+
+def _has_chart_keys(values: Values) -> bool:
+    """Other files have a `scheduler` too, so a section counts only if it holds a key that the charts have there."""
+    if values.keys() & {"airflowVersion", "defaultAirflowTag"}:
+        return True
+    for component in ("workers", "scheduler", "triggerer"):
+        if mapping(values, component).keys() & COMPONENT_KEYS:
+            return True
+    return any(mapping(values, section).keys() & keys for section, keys in OTHER_CHART_KEYS.items())
+
+
+def is_bitnami(document: Any) -> bool:
+    """Its keys look like the other charts', but its workers are elsewhere in it."""
+    for values in (mapping(document), mapping(document, "airflow")):
+        sections = [mapping(values, component) for component in ("worker", "scheduler", "web")]
+        if any(section.keys() & {"replicaCount", "extraEnvVars"} for section in sections):
+            return True
+    return False
 
 
 def capacity_values(values: Values) -> Values:
@@ -50,6 +90,13 @@ def capacity_values(values: Values) -> Values:
     for tag in (*tags, mapping(values, "images", "airflow").get("tag")):
         if version := release_line(tag):
             kept.setdefault("version", version)
+    if mapping(values, "data").keys() & OTHER_CHART_KEYS["data"]:
+        kept["has_database"] = True
+    if "extraEnvFrom" in top:
+        kept["has_env_from"] = bool(top["extraEnvFrom"])
+    sections = {(name, "") for name in mapping(top, "config")}
+    if "apiServer" in values or major_by_options(sections) == "3":
+        kept["major"] = "3"
     if "executor" in top:
         kept["executor"] = _text(top["executor"])
     kept["config"] = _config(mapping(top, "config"), community)
@@ -130,9 +177,9 @@ def _workers(workers: Values, with_sets: bool = True) -> Values:
 
 def _start(workers: Values) -> Values:
     """What `command` and `args` start, and with which options. Null means the chart's own command."""
-    component, words = started(words_of(sequence(workers.get("command")) + sequence(workers.get("args"))))
-    if component:
-        return {"start": [component, options_of(words)]}
+    starts = starts_in(words_of(sequence(workers.get("command")) + sequence(workers.get("args"))))
+    if starts:
+        return {"start": [starts[0].component, options_of(starts[0].words)]}
     if workers.get("args"):
         return {"start": ["", {"queues": None}]}  # A script of the team's own starts the worker.
     return {"start": None} if "args" in workers else {}

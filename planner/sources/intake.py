@@ -18,7 +18,7 @@ from planner.plan.read import validate_text
 from planner.sources import celery, compose, helm, learning, serialized, worker_groups
 from planner.sources.airflow.carrying_over import carry_over
 from planner.sources.airflow.deployment import LiveReading
-from planner.sources.config import Config, config_reading
+from planner.sources.config import Config, config_reading, guess_version, major_by_options
 from planner.sources.files import Files, reading_file
 from planner.sources.plan_files import combined
 from planner.sources.reading import Reading
@@ -109,8 +109,11 @@ def _from_files(intake: Intake, stack: Stack) -> list[Reading]:
     version = _version(intake, stack)
     for name, options in files.configs:
         with reading_file(name):
-            config = Config.of(options, version)
-            readings.append(config_reading(SourceKind.CFG, name, config, version))
+            major = major_by_options(options)
+            config = Config.of(options, version or major)
+            readings.append(config_reading(SourceKind.CFG, name, config, version or major))
+            if major and not version:
+                guess_version(major, "the names of its options", readings[-1])
             base |= config
     for name, variables in files.environments:
         with reading_file(name):
@@ -135,9 +138,9 @@ def _deployments(files: Files, stack: Stack, base: Config, version: str | None) 
     readings = []
     if files.compose:
         variables = {name: value for _, own in files.environments for name, value in own.items()}
-        names, documents = zip(*files.compose, strict=True)
-        with reading_file(", ".join(names)):
-            readings.append(compose.read_compose(", ".join(names), list(documents), variables, base, version))
+        earlier = [layer for layer in stack.sources if layer.kind is SourceKind.COMPOSE]
+        with reading_file(", ".join(file.name for file in files.compose)):
+            readings.append(compose.read_compose(files.compose, variables, base, version, earlier))
     if files.helm:
         with reading_file(", ".join(file.name for file in files.helm)):
             readings.append(helm.read_helm(files.helm, stack.latest(*HELM), base, version))

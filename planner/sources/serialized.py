@@ -11,6 +11,7 @@ from planner.plan import text
 from planner.plan.parts import SETTINGS, Data
 from planner.plan.problems import BadInput
 from planner.sources import dag_facts
+from planner.sources.config import guess_version
 from planner.sources.loose import mapping, mappings
 from planner.sources.reading import Reading
 
@@ -48,6 +49,9 @@ def read_serialized(name: str, document: Any) -> Reading:
     if not reading.parts:
         raise BadInput.because(reading.left_unread[0])
     reading.notes += reading.left_unread
+    formats = [data.get("__version") for data in newest.values()]
+    version = "3" if 3 in formats else "3.0" if 2 in formats else "2"
+    guess_version(version, "the format of the rows", reading)
     reading.executors_in_use = sorted({part["executor"] for part in reading.parts.values() if part.get("executor")})
     reading.ask("Which tasks defer", "Most operators do not serialize it. Set sensor: deferred on them.")
     return reading

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from planner.layers.layer import THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Place
@@ -16,6 +18,10 @@ TEMPLATE = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 OPTIONS = {"-q": "queues", "--queues": "queues", "-c": "concurrency", "--concurrency": "concurrency"}
 OPTIONS |= {"-a": "autoscale", "--autoscale": "autoscale"}
 NOT_STATED = "not stated"
+SEPARATORS = (";", "&&", "&", "|", "||")
+COMPONENTS = ("celery worker", "edge worker", "scheduler", "triggerer", "standalone")
+OTHER_COMMANDS = {"webserver", "api-server", "dag-processor", "flower", "kerberos", "version"}
+OTHER_COMMANDS |= {"db", "initdb", "upgradedb", "users", "connections", "variables", "pools"}
 
 
 def words_of(command: Any) -> list[str]:
@@ -38,17 +44,38 @@ def _split(script: str) -> list[str]:
         return script.split()
 
 
-def started(words: list[str]) -> tuple[str, list[str]]:
-    """The Airflow component that the words start, and the options that it is given."""
-    starts = [0, *(index + 1 for index, word in enumerate(words) if word.rpartition("/")[2] == "airflow")]
-    for start in starts:
-        rest = words[start:]
-        for name in ("celery worker", "edge worker", "scheduler", "triggerer", "standalone"):
-            if rest[: name.count(" ") + 1] == name.split():
-                options = rest[name.count(" ") + 1 :]
-                end = next((index for index, word in enumerate(options) if word in (";", "&&", "&", "|", "||")), None)
-                return name, options[:end]
-    return "", []
+@dataclass
+class Start:
+    component: str
+    words: list[str]  # Its options.
+    is_bare: bool = False  # Just `worker`, as Airflow 1 and some images' entrypoints have it.
+
+
+def _airflow_commands(words: list[str]) -> list[list[str]]:
+    """What follows each `airflow`, and the start too, since an image's entrypoint may supply that word."""
+    places = [0, *(index + 1 for index, word in enumerate(words) if word.rpartition("/")[2] == "airflow")]
+    return [list(takewhile(lambda word: word not in SEPARATORS, words[place:])) for place in places]
+
+
+def starts_in(words: list[str]) -> list[Start]:
+    """The Airflow components that the words start."""
+    starts = []
+    for command in _airflow_commands(words):
+        for component in COMPONENTS:
+            length = len(component.split())
+            if command[:length] == component.split():
+                starts.append(Start(component, command[length:]))
+        if command[:1] == ["worker"]:
+            starts.append(Start("celery worker", command[1:], is_bare=True))
+    return starts
+
+
+def starts_no_work(words: list[str]) -> bool:
+    """Whether the words run only parts of Airflow that take no tasks. A script of the team's own could do anything."""
+    if any(word.endswith((".sh", ".py")) and "entrypoint" not in word for word in words):
+        return False
+    commands = [command for command in _airflow_commands(words) if command]
+    return any(command[0] in OTHER_COMMANDS or command[:2] == ["celery", "flower"] for command in commands)
 
 
 def options_of(words: list[str]) -> dict[str, str | None]:

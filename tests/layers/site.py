@@ -10,9 +10,9 @@ from planner.store import jobs
 
 
 class Site:
-    def __init__(self, api, name="prod"):
+    def __init__(self, api, name="prod", plan_id=None):
         self.api = api
-        self.id = api.post("/api/v1/plans/", {"name": name}).json()["id"]
+        self.id = plan_id or api.post("/api/v1/plans/", {"name": name}).json()["id"]
         self.url, self.pages = f"/api/v1/plans/{self.id}", f"/plans/{self.id}"
 
     def _answer(self, response):

@@ -160,7 +160,7 @@ def test_a_restore_puts_the_export_back_in_its_order(site):
 
 def test_a_preview_lists_removals_first_all_of_them_and_nothing_that_stays_the_same(site, web):
     old = [dag(f"d{number}", task("kept"), task("dropped")) for number in range(150)]
-    site.replace_with(document(*old, name="prod"))
+    site.replace_with(document(*old, name="prod", version="2.10"))
     tasks = [{"task_id": "kept", "queue": "default"}, {"task_id": "new"}]
     rows = json.dumps([json.loads(serialized(f"d{n}", *tasks, max_active_runs=16))[0] for n in range(150)])
     changes = site.upload(None, rows, "?dry_run=true")["changes"]

@@ -14,12 +14,25 @@ from planner.rules.review import review
 from planner.triage.diagnosis import diagnose
 from planner.triage.evidence import identified
 from tests.helpers import DATA, FIVE_SLOTS
+from tests.layers.site import serialized
 from tests.sources.reading import imported
+from tests.sources.test_no_false_alarms import START, WORKER
 from tests.sources.test_tables import HEADER
 
 HISTORY = f"{HEADER}\nd,r,t,-1,1,success,p,1,q,2027-01-01T00:00:00Z,2027-01-01T00:00:05Z,01/01/2027 00:01,\n"
 FILES = [file.read_bytes() for file in sorted((DATA / "inputs").rglob("*.*")) if file.stat().st_size < 20_000]
 FILES += [HISTORY.encode(), FIVE_SLOTS.encode(), b"dag_id,task_id,pool_slots,upstream,duration\nd,t,2,,5m\n"]
+ROW = {"task_id": "t", "downstream_task_ids": ["u"], "retry_delay": {"__var": 5}, "partial_kwargs": {"pool": "p"}}
+ROW |= {"_expand_input_attr": "given", "given": {"value": {"__var": {"x": [1, 2]}}}}
+TIMETABLE = {"__var": {"expression": "0 5 * * *", "timezone": "CET"}}
+OTHERS = [
+    serialized("d", ROW, {"task_id": "u"}, timetable=TIMETABLE, dagrun_timeout={"days": 1, "seconds": 2}),
+    '{"celery@a-1": [{"name": "q"}], "celery@a-2": {"pool": {"max-concurrency": 2}}}',
+    '[{"worker_name": "celery@a", "queues": ["q"]}]',
+    START + WORKER + "  more: {extends: {service: plain, file: file0}, build: {context: .}}\ninclude: [{path: [a]}]",
+    "workers: {celery: {sets: [{name: a, queue: q, hpa: {enabled: true, maxReplicaCount: 2}}]}}",
+]
+FILES += [content.encode() for content in OTHERS]
 PIECES = st.sampled_from(
     [b"", b"\n", b'"', b"'", b"${", b"}", b"[", b": ", b",", b"-1", b"1e999", b"9" * 30, b"\0", b"\xff"]
 )

@@ -6,6 +6,7 @@ What cannot be read is left as the last sync had it, and the reading says so.
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from planner.plan import schema
 from planner.plan.parts import SETTINGS, Data, Ref
 from planner.plan.problems import BadInput
 from planner.sources import dag_facts
+from planner.sources.airflow import zones
 from planner.sources.airflow.client import WRONG_SHAPE, AirflowError, Client, UnlimitedPool, segment
 from planner.sources.airflow.instances import EMPTY_OPERATORS, read_attempts
 from planner.sources.config import SETTINGS as OPTIONS
@@ -25,6 +27,7 @@ from planner.sources.reading import Reading
 from planner.wording import count
 
 Progress = Callable[[float, str], None]
+LONGEST_RESTART = timedelta(minutes=10)
 ODD_SHAPE = "Airflow's answer was not in the shape expected."
 IMPORT_ROWS = "Import the serialized_dag rows."
 
@@ -34,6 +37,8 @@ class LiveReading(Reading):
     unread_dags: set[str] = field(default_factory=set)
     unread_parts: set[Ref] = field(default_factory=set)  # Of DAGs that were read only in part.
     pools_asked_for: list[str] | None = None  # Set if the pools had to be asked for one by one.
+    unknown_zones: list[Place] = field(default_factory=list)
+    only_offsets: list[Place] = field(default_factory=list)
     has_config: bool = False
     has_components: bool = False
     has_triggerer: bool = False
@@ -96,6 +101,13 @@ def _ask_what_it_hides(reading: LiveReading) -> None:
     if untried:
         what = "Whether {} has a callback, which would make it need a slot"
         reading.questions.append(Question(what, IMPORT_ROWS, untried, names_its_parts=True))
+    if reading.unknown_zones:
+        how = f"Airflow gives no next run time to tell it by, so the server's zone is used. {IMPORT_ROWS}"
+        reading.questions.append(Question("The time zone of {}", how, reading.unknown_zones, names_its_parts=True))
+    if reading.only_offsets:
+        how = f"The next run time gives only today's offset from UTC. {IMPORT_ROWS}"
+        what = "When daylight saving moves {}"
+        reading.questions.append(Question(what, how, reading.only_offsets, names_its_parts=True))
     reading.questions.append(Question("Per-task caps, executors and sensor modes", IMPORT_ROWS, answered_by=rows))
     how = "Import the output of `celery inspect active_queues --json` and `stats --json`."
     reading.ask("Workers", how, Place(*SETTINGS, ALL_OF["worker"]))
@@ -132,11 +144,15 @@ def _read_components(client: Client, reading: LiveReading) -> None:
         reading.settings["triggerers"] = running.count("TriggererJob")
     elif triggerer.get("status") == "healthy":
         reading.has_triggerer = True
-    elif triggerer.get("status"):
-        reading.guess(SETTINGS, triggerers=1)
-    elif triggerer:
+    elif _was_heard_lately(triggerer.get("latest_triggerer_heartbeat")):
+        reading.guess(SETTINGS, triggerers=1)  # It may only be restarting.
+    elif triggerer:  # Where none has ever run, its status is null up to Airflow 3.1 and "unhealthy" in 3.4.
         reading.settings["triggerers"] = 0
     reading.has_components = True
+
+
+def _was_heard_lately(heartbeat: str | None) -> bool:
+    return bool(heartbeat) and datetime.now(UTC) - datetime.fromisoformat(str(heartbeat)) < LONGEST_RESTART
 
 
 def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> None:
@@ -206,8 +222,7 @@ def _describe_dag(dag: Data, schedule: dag_facts.Schedule, replies: DagReplies, 
         fields["owner"] = owner
     tasks = [dag_facts.TaskFacts(_task_fields(task), task.get("downstream_task_ids")) for task in replies.tasks]
     dag_facts.add_dag(fields, tasks, reading)
-    if zone := dag_facts.zone_of(dag.get("timezone")):
-        reading.guess(("dag", dag_id), timezone=zone)  # Airflow gives the server's zone for every DAG.
+    _describe_zone(dag, schedule.text, reading)
     for task in replies.tasks:
         if mapping(task, "class_ref").get("class_name") in EMPTY_OPERATORS:
             reading.guess(("task", f"{dag_id}/{task['task_id']}"), empty=True)
@@ -219,6 +234,19 @@ def _describe_dag(dag: Data, schedule: dag_facts.Schedule, replies: DagReplies, 
         if replies.backfills is None:
             reading.unread_parts.add(("backfill", dag_id))
         reading.left_unread.append(f"Part of the DAG {dag_id} could not be read. {replies.error}")
+
+
+def _describe_zone(dag: Data, schedule: str | None, reading: LiveReading) -> None:
+    ref, server_zone = ("dag", dag["dag_id"]), dag_facts.zone_of(dag.get("timezone")) or "UTC"
+    zone: str | None = server_zone
+    if schedule and zones.depends_on_zone(schedule):
+        next_run = dag.get("next_dagrun_run_after") or dag.get("next_dagrun_create_after")
+        zone = zones.zone_by_next_run(schedule, str(next_run), server_zone) if next_run else None
+    reading.guess(ref, timezone=zone or server_zone)
+    if zone is None:
+        reading.unknown_zones.append(Place(*ref, "timezone"))
+    elif zone != server_zone:
+        reading.only_offsets.append(Place(*ref, "timezone"))
 
 
 def _task_fields(task: Data) -> Data:
