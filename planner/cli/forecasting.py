@@ -110,8 +110,9 @@ def what_if(plan: BinaryIO, history: BinaryIO | None, apply: BinaryIO | None, fo
 @click.command()
 @simulating
 @click.option("--dag-id", required=True)
-@click.option("--from-date", required=True)
-@click.option("--to-date", required=True)
+@click.option("--from-date", required=True, help="A date, which is a whole day in the DAG's time zone, or a time.")
+@click.option("--to-date", required=True, help="The last date or time, which is included.")
+@click.option("--reprocess-behavior", help="Which earlier runs are run again: completed (default), failed or none.")
 def backfill(plan: BinaryIO, history: BinaryIO | None, form: str, **stated: Any) -> None:
     """Find the largest max_active_runs for a backfill that keeps every deadline and budget."""
     read, options, simulator = _prepare(plan, history, BackfillOptions, stated)

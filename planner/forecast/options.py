@@ -1,10 +1,11 @@
 """What a forecast is asked for. Forms, the API and the command line all validate with these."""
 
+import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PlainSerializer, ValidatorFunctionWrapHandler, WithJsonSchema, WrapValidator
 
 from planner.plan.schema import Part, Positive, about
 from planner.plan.values import Id, Moment, Name
@@ -12,6 +13,23 @@ from planner.plan.values import Id, Moment, Name
 
 def coming_midnight() -> str:
     return (datetime.now(UTC) + timedelta(days=1)).replace(hour=0, minute=0, second=0, microsecond=0).isoformat()
+
+
+def _day_or_moment(stated: Any, as_moment: ValidatorFunctionWrapHandler) -> date | datetime:
+    """A date with no time stays one, since it means a whole day in a time zone that is not known here."""
+    moment: datetime = as_moment(stated)
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", str(stated)):
+        return moment.date()
+    return moment
+
+
+DayOrMoment = Annotated[
+    Moment,
+    WrapValidator(_day_or_moment),
+    PlainSerializer(lambda value: value.isoformat().replace("+00:00", "Z")),
+    WithJsonSchema({"anyOf": [{"type": "string", "format": "date"}, {"type": "string", "format": "date-time"}]}),
+]
+LOGICAL_DATE = "A date is that whole day in the DAG's time zone. A time is in UTC unless it names a zone."
 
 
 @dataclass(kw_only=True)
@@ -47,8 +65,11 @@ class ScenarioOptions(ForecastOptions):
 @dataclass(kw_only=True)
 class BackfillOptions(Part):
     dag_id: Id
-    from_date: Annotated[Moment, Field(description="The first logical date, in UTC unless it names a zone.")]
-    to_date: Annotated[Moment, Field(description="The last logical date.")]
+    from_date: Annotated[DayOrMoment, Field(description=f"The first logical date. {LOGICAL_DATE}")]
+    to_date: Annotated[DayOrMoment, Field(description="The last logical date, which is included.")]
+    reprocess_behavior: Literal["completed", "failed", "none"] = about(
+        "Which dates that have run already are run again: all, those that failed, or none.", "completed"
+    )
     start: Moment | None = about("When you would start it, in UTC unless it names a zone. Unstated, now.")
     replications: Annotated[int, Field(ge=1, le=1000)] = about("More of them give surer ranges.", 20)
     seed: Annotated[int, Field(ge=0, le=2**63 - 1)] = about("The same seed gives the same result.", 1)
