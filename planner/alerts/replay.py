@@ -1,7 +1,7 @@
 """When alerts would have fired on later history, beside simpler rules, and how soon they page in an outage."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -18,6 +18,7 @@ from planner.wording import count, span
 Json = dict[str, Any]
 Rules = Callable[[Waits], Alert | None]
 OURS = "Slotwise"
+WITH_NO_PROGRESS = ", with the no-progress rule"
 FAULTS_TRIED, LONGEST_FAULT, SLOW_DOWN = 24, 4 * 3600, 4
 
 
@@ -51,7 +52,34 @@ def rule_sets(suggestions: Suggestions, training: pl.DataFrame | None) -> dict[s
         for name, share in (("p99 of each resource", 0.99), ("Worst wait seen for each resource", 1)):
             levels = {key: max(float(np.quantile(lengths, share)), STEP) for key, lengths in seen.items()}
             sets[name] = flat(lambda w, levels=levels: levels.get((w.state, w.resource), 600))  # type: ignore[misc]
+    for name in [name for name in sets if name != OURS]:
+        sets[name + WITH_NO_PROGRESS] = _with_no_progress(sets[name], ours)
     return sets
+
+
+def _with_no_progress(simple: Rules, ours: Rules) -> Rules:
+    """A simple rule with our no-progress rule beside it, so that only the thresholds for age are compared."""
+
+    def rules(waits: Waits) -> Alert | None:
+        flat, fitted = simple(waits), ours(waits)
+        if flat is None or fitted is None:
+            return flat
+        combined = replace(fitted, windows=[replace(window) for window in fitted.windows])
+        for level in (combined, *combined.windows):
+            # Where we have no such rule, it is because the rule for age comes first.
+            level.no_progress_after_s = level.no_progress_after_s or level.page_after_s
+            level.warn_after_s, level.page_after_s = flat.warn_after_s, flat.page_after_s
+        return combined
+
+    return rules
+
+
+def _thresholds_used(rules: Rules, every: list[Waits]) -> list[Json]:
+    used = []
+    for waits in every:
+        if alert := rules(waits):
+            used.append(asdict(replace(alert, resource=waits.resource)))
+    return used
 
 
 def _episodes(firing: Any) -> Iterator[tuple[int, int]]:
@@ -133,6 +161,7 @@ def replay(suggestions: Suggestions, plan: Plan, training: pl.DataFrame | None, 
     return {
         "summary": f"Over {span(last - first)} these alerts page {count(ours['pages'], 'time')}{outage}",
         "replayed": [datetime.fromtimestamp(moment, UTC).isoformat() for moment in (first, last)],
+        "thresholds": _thresholds_used(sets[OURS], every),
         "firings": fired[OURS],
         "comparison": comparison,
     }

@@ -1,5 +1,6 @@
 """Plotly figures as plain data. `charts.js` adds the page's colours, by the `tone` of each trace."""
 
+import textwrap
 from datetime import UTC, datetime
 from html import escape
 from typing import Any
@@ -211,9 +212,14 @@ def pages(result: dict[str, Any]) -> Figure:
     y_axis = {
         "range": [len(rows) - 0.5, -0.5],
         "tickvals": list(range(len(rows))),
-        "ticktext": [row["rules"] for row in rows],
+        "ticktext": ["<br>".join(textwrap.wrap(row["rules"], 34, break_on_hyphens=False)) for row in rows],
         "zeroline": False,
     }
     return figure(
-        "When each set of rules would have paged", traces, xaxis=x_axis, yaxis=y_axis, showlegend=False, height=230
+        "When each set of rules would have paged",
+        traces,
+        xaxis=x_axis,
+        yaxis=y_axis,
+        showlegend=False,
+        height=80 + 36 * len(rows),
     )

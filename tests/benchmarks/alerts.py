@@ -2,18 +2,20 @@
 
 import statistics
 from collections import defaultdict
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
 
 from planner.alerts import replay
 from planner.alerts.ages import polls, waits_by_resource
+from planner.alerts.model import LEAST_STALL
 from planner.plan.read import validate
 from tests.alerts import workloads
 from tests.alerts.test_history import suggestions_for
 from tests.alerts.workloads import FAULT_LENGTH, START, WEEK
 
-SEEDS = range(200, 230)  # None of these was used to choose the constants of the fit.
+SEEDS = range(400, 430)  # None of these was used to choose the constants of the fit.
 
 
 def page_times(rules, history):
@@ -25,14 +27,23 @@ def page_times(rules, history):
     ]
 
 
+def with_worst_stall(rules, training):
+    """Adds a no-progress rule that owes nothing to our fit: the longest that each resource went without a start."""
+    worst = {}
+    for waits in waits_by_resource(training):
+        stalls = waits.gauges(waits.end[waits.served] - 1e-3)[1]
+        worst[waits.state, waits.resource] = max(stalls.max(), LEAST_STALL)
+    return lambda waits: replace(rules(waits), no_progress_after_s=worst[waits.state, waits.resource])
+
+
 def trial(kind, seed):
     """For each set of rules: its pages in a week with no fault, and its delay for each fault in the same week."""
     faults = workloads.faults_for(np.random.default_rng(seed), START + 3 * WEEK)
     training = workloads.history(kind, seed, 21)
     quiet, faulty = (workloads.history(kind, seed + 1000, 7, START + 3 * WEEK, own) for own in ((), faults))
-    for name, rules in replay.rule_sets(
-        suggestions_for(training, validate(workloads.plan_document())), training
-    ).items():
+    sets = replay.rule_sets(suggestions_for(training, validate(workloads.plan_document())), training)
+    sets["Worst wait and worst stall seen"] = with_worst_stall(sets["Worst wait seen for each resource"], training)
+    for name, rules in sets.items():
         pages = page_times(rules, faulty)
         delays = [min([FAULT_LENGTH, *(page - begins for page in pages if page >= begins)]) for _, _, begins in faults]
         yield name, len(page_times(rules, quiet)), delays
@@ -46,7 +57,7 @@ def report(title, false_pages, delays):
         + (f"{min(rivals) / means[replay.OURS][1]:.2f} times sooner" if rivals else "no baseline keeps the budget")
     )
     for name, (pages, minutes) in means.items():
-        print(f"  {name:36} {pages:6.2f} false pages a week, {minutes:5.1f} minutes to page")
+        print(f"  {name:62} {pages:6.2f} false pages a week, {minutes:5.1f} minutes to page")
 
 
 if __name__ == "__main__":
