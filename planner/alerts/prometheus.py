@@ -100,4 +100,13 @@ def _rules(alert: Alert, selector: str, plan: str, link: str) -> Iterator[dict[s
         if expression := _by_window(alert, plan, condition):
             summary = f"{resource_kind(alert.state).title()} {{{{ $labels.resource }}}} {SUMMARIES[name]}"
             annotations = {"summary": summary} | ({"oldest_attempt": link} if link else {})
-            yield {"alert": name, "expr": expression, "labels": {"severity": severity}, "annotations": annotations}
+            # The series carry these labels anyway. Prometheus tells rules of one name apart only by stated labels.
+            labels = {"severity": severity, "state": alert.state}
+            if alert.resource:
+                labels["resource"] = _template_text(alert.resource)
+            yield {"alert": name, "expr": expression, "labels": labels, "annotations": annotations}
+
+
+def _template_text(text: str) -> str:
+    """A label's value is a template, so a name with braces goes in as a string for it to print."""
+    return f"{{{{ {quoted(text)} }}}}" if "{{" in text else text

@@ -15,6 +15,7 @@ from planner.alerts.gauges import AGE, POLL_AGE, SINCE_START, exposition
 from planner.plan.read import validate
 from tests.alerts.test_history import suggestions_for
 from tests.alerts.test_polling import ago, one_waiting
+from tests.alerts.test_thresholds import suggestions
 from tests.alerts.workloads import DAY, history, plan_document
 from tests.helpers import dag, document, task
 from tests.servers import eventually, free_port, running, slotwise_server
@@ -81,7 +82,29 @@ def test_promtool_agrees_with_the_replay(tmp_path):
     (tmp_path / "test.yaml").write_text(
         yaml.safe_dump({"rule_files": ["rules.yaml"], "evaluation_interval": "30s", "tests": [test]})
     )
-    promtool("check", "rules", "rules.yaml", cwd=tmp_path)
+    promtool("check", "rules", "--lint-fatal", "rules.yaml", cwd=tmp_path)
+    promtool("test", "rules", "test.yaml", cwd=tmp_path)
+
+
+def test_no_two_rules_are_duplicates_and_each_keeps_its_name(tmp_path):
+    names = ["default", "{{", "a }} {{ b", ODD, '{{ "{{" }}']
+    tasks = [task(f"t{n}", pool=name, queue=name) for n, name in enumerate(names)]
+    workers = [{"name": "w", "queues": names}]
+    found = suggestions(dag("d", *tasks), pools=dict.fromkeys(names, 1), workers=workers)
+    (tmp_path / "rules.yaml").write_text(prometheus.rules_file(found, "p"))
+    promtool("check", "rules", "--lint-fatal", "rules.yaml", cwd=tmp_path)
+    labels = [f'state="queued",resource={prometheus.quoted(name)}' for name in [*names, "unplanned"]]
+    check = {
+        "expr": 'group by (state, resource) (ALERTS{severity="page",state="queued"})',
+        "eval_time": "0s",
+        "exp_samples": [{"labels": f"{{{own}}}", "value": 1} for own in labels],
+    }
+    series = [{"series": f'{AGE}{{plan="p",{own}}}', "values": "9999"} for own in labels]
+    test = {
+        "rule_files": ["rules.yaml"],
+        "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": [check]}],
+    }
+    (tmp_path / "test.yaml").write_text(yaml.safe_dump(test))
     promtool("test", "rules", "test.yaml", cwd=tmp_path)
 
 
@@ -111,6 +134,7 @@ def test_a_real_prometheus_fires_for_a_task_on_an_unserved_queue(tmp_path):
         url = f"/api/v1/plans/{site.api.post('/api/v1/plans/import/', json=plan).json()['id']}"
         site.api.put(f"{url}/connection/", json={"url": airflow.url, "token": TOKEN}).raise_for_status()
         (tmp_path / "rules.yaml").write_text(site.api.get(f"{url}/alerts/prometheus/").text)
+        promtool("check", "rules", "--lint-fatal", "rules.yaml", cwd=tmp_path)
         scraping = {
             "job_name": "slotwise",
             "metrics_path": f"{url}/metrics/",

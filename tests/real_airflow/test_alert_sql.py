@@ -29,6 +29,7 @@ with DAG("d", schedule=None, start_date=datetime(2026, 1, 1)):
     BaseOperator(task_id="fresh", queue="etl")
     BaseOperator(task_id="held", pool="api")
     BaseOperator(task_id="later", pool="api")
+    BaseOperator(task_id="superseded", queue="etl")
 """
 
 
@@ -57,6 +58,9 @@ def test_the_query_gives_the_gauges_and_pages(version, postgres_url, tmp_path):
             column = "queued_dttm" if state == "queued" else scheduled_at
             change = f"state = %s, {column} = now() - %s * interval '1 second'"
             database.execute(f"UPDATE task_instance SET {change} WHERE task_id = %s", (state, age, name))
+        if version == NEWEST:  # It keeps an earlier try in the table, in the state that it had.
+            archived = "state = 'queued', queued_dttm = now() - interval '5 hours', working_set = NULL"
+            database.execute(f"UPDATE task_instance SET {archived} WHERE task_id = 'superseded'")
         rows = database.execute(export(suggestions, "sql", "p", version)).fetchall()
     manual = re.search(
         r"```sh\n(psql.*?)```", (Path(__file__).parents[2] / "docs" / "importing.md").read_text(), re.DOTALL
