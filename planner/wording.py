@@ -55,6 +55,11 @@ def span(seconds: float, units: int = 2) -> str:
     return "".join(parts[:units]) or "0s"
 
 
+def exact_span(seconds: float) -> str:
+    """For a threshold, which has to read as the rule holds it."""
+    return span(seconds, len(UNITS))
+
+
 class NearMatches:
     """Finds the known name that another is most likely a slip of: case, spaces or a typo."""
 

@@ -8,7 +8,7 @@ from planner.limits.load import Load
 from planner.limits.model import ASSUMED_DURATION, Dispatch, TaskNode
 from planner.limits.usage import PoolUsage, QueueUsage, Usage
 from planner.limits.waits import Wait, queued_waits, scheduled_waits
-from planner.wording import count, span, verb
+from planner.wording import count, exact_span, span, verb
 
 WARN_FACTOR, PAGE_FACTOR = 1.25, 2
 
@@ -77,7 +77,7 @@ def _alert(state: State, resource: str, wait: Wait | None, calm: str, users: lis
         PAGE_FACTOR * (max((task.held_p95 for task in users), default=0) + (wait.startup if wait else 0)), LEAST_PAGE
     )
     if stall < page:
-        pages += f", or once nothing has started for {span(stall)}, twice its longest task"
+        pages += f", or once nothing has started for {exact_span(round(stall, 1))}, twice its longest task"
     return Alert(
         no_progress_after_s=round(stall, 1) if stall < page else None,
         state=state,

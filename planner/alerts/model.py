@@ -68,6 +68,11 @@ class Alert(Levels):
     def key(self) -> tuple[str, str]:
         return self.state, self.resource
 
+    @property
+    def paging_on_normal_waits(self) -> list[Levels]:
+        levels: list[Levels] = [self, *self.windows]
+        return [level for level in levels if level.page_after_s < level.normal_wait_s]
+
 
 @dataclass
 class Unwatched:

@@ -9,16 +9,19 @@ from zoneinfo import ZoneInfo
 
 from planner.alerts.configured import from_configuration
 from planner.alerts.model import DAY_MINUTES, PAGE_CEILING, WARN_CEILING, Alert, Levels, Suggestions, Window
+from planner.alerts.overrides import overridden
 from planner.limits.load import Load, lane_of
 from planner.limits.model import DagNode, TaskNode
+from planner.limits.order import awaited_parents
 from planner.limits.timetable import Timetable
 from planner.limits.usage import Usage
-from planner.plan.schema import AlertOverride
-from planner.wording import shown, span
+from planner.wording import exact_span, shown, span
 
 Key = tuple[str, str]
 TIME_TO_ACT = 600
 TOO_FEW_TO_LOWER = 30
+# Two polls. Shorter waits are the scheduler's own, so they are neither paged for nor blamed on capacity.
+SHORTEST_WAIT = 60
 
 
 class Ceiling(NamedTuple):
@@ -43,7 +46,11 @@ def suggest(load: Load, usage: Usage, fits: Iterable[Alert] = ()) -> Suggestions
         _hold_to_deadlines(alert, deadlines.get(alert.key, set()), timetable)
     for override in plan.alert_overrides:
         key = override.state, override.resource
-        alerts[key] = _overridden(alerts.get(key), override)
+        if key not in alerts:
+            any_other = Suggestions(queued_timeout=plan.airflow.task_queued_timeout).for_any_other(override.state)
+            reason = "The rest is as for any pool or queue that the plan does not use."
+            alerts[key] = replace(any_other, resource=override.resource, reason=reason)
+        alerts[key] = overridden(alerts[key], override)
     return Suggestions(
         sorted(alerts.values(), key=lambda alert: (alert.state == "queued", alert.resource)),
         sorted(
@@ -104,19 +111,46 @@ def _hold_to_deadlines(alert: Alert, dags: set[DagNode], timetable: Timetable) -
     for dag in sorted(dags, key=lambda dag: (slack[dag], dag.spec.dag_id)):
         starts = _local_starts(dag, alert.timezone, timetable) if alert.windows else []
         own = [next((w for w in alert.windows if _covers(w, start)), alert) for start in starts] or [alert]
-        if levels := [level for level in unbound if any(level is other for other in own)]:
-            page = max(slack[dag] - TIME_TO_ACT, slack[dag] / 2, 0)
-            why = (
-                f"The deadline of {shown(dag.spec.dag_id)} leaves {span(max(slack[dag], 0))} for waiting and for "
-                "acting on a page"
-            )
-            _hold_under(
-                Ceiling(WARN_CEILING * page, page, why, "Add capacity, or move the work or the deadline."),
-                alert,
-                levels,
-                clamp_anyway=False,
-            )
-            unbound = [level for level in unbound if all(level is not other for other in levels)]
+        levels = [level for level in unbound if any(level is other for other in own)]
+        if levels:
+            bound = _hold_to_deadline(alert, levels, dag, slack[dag], timetable.load)
+            unbound = [level for level in unbound if all(level is not other for other in bound)]
+
+
+def _hold_to_deadline(alert: Alert, levels: list[Levels], dag: DagNode, slack: float, load: Load) -> list[Levels]:
+    """Gives the levels that the deadline binds.
+
+    `slack` is what is left after the waits that the DAG's limits cause, which may all be somewhere else. So a
+    resource is blamed only if its own waits are too long for what would be left with no other wait.
+    """
+    tight = _deadline_ceiling(dag, slack)
+    fitting = [level for level in levels if tight.page >= SHORTEST_WAIT and level.normal_wait_s < tight.warn]
+    _hold_under(tight, alert, fitting, clamp_anyway=False)
+    rest = [level for level in levels if all(level is not other for other in fitting)]
+    if not rest:
+        return fitting
+    slack_with_no_wait = (dag.spec.deadline or 0) - _length_with_no_wait(dag, load)
+    loose = _deadline_ceiling(dag, slack_with_no_wait)
+    if slack_with_no_wait <= 0:  # No capacity would help, and no page would come in time.
+        return fitting
+    if loose.page < SHORTEST_WAIT:
+        rest = [level for level in rest if level.normal_wait_s > SHORTEST_WAIT]
+    _hold_under(loose, alert, rest, clamp_anyway=False)
+    return fitting + rest
+
+
+def _deadline_ceiling(dag: DagNode, slack: float) -> Ceiling:
+    page = max(slack - TIME_TO_ACT, slack / 2, 0)
+    why = f"The deadline of {shown(dag.spec.dag_id)} leaves {span(max(slack, 0))} for waiting and for acting on a page"
+    return Ceiling(WARN_CEILING * page, page, why, "Add capacity, or move the work or the deadline.")
+
+
+def _length_with_no_wait(dag: DagNode, load: Load) -> float:
+    ends: dict[TaskNode, float] = {}
+    for task in dag.tasks:
+        start = max((ends[parent] for parent in awaited_parents(task)), default=0)
+        ends[task] = start + (0 if task in load.absent else load.duration(task))
+    return max(ends.values(), default=0)
 
 
 def _local_starts(dag: DagNode, timezone: str, timetable: Timetable) -> list[int]:
@@ -141,29 +175,11 @@ def _hold_under(ceiling: Ceiling, alert: Alert, levels: list[Levels], clamp_anyw
             level.page_after_s = round(min(level.page_after_s, ceiling.page), 3)
             lowered = True
     if lowered:
-        alert.reason += (
-            f" {ceiling.why}, so the warning is held to {span(ceiling.warn)} and the page to {span(ceiling.page)}."
-        )
+        warn, page = exact_span(round(ceiling.warn, 3)), exact_span(round(ceiling.page, 3))
+        alert.reason += f" {ceiling.why}, so the warning is held to {warn} and the page to {page}."
     if crowded:
         alert.capacity_problem = True
         cause = "" if lowered else f" {ceiling.why}."
         alert.reason += (
             f"{cause} This is a capacity problem: normal waits leave no room for an alert before that. {ceiling.remedy}"
         )
-
-
-def _overridden(alert: Alert | None, override: AlertOverride) -> Alert:
-    page = override.page_after
-    alert = alert or Alert(
-        state=override.state, resource=override.resource, warn_after_s=page, page_after_s=page, reason=""
-    )
-    suggested = f" The suggestion was to page at {span(alert.page_after_s)}. {alert.reason}" if alert.reason else ""
-    return replace(
-        alert,
-        warn_after_s=override.warn_after or round(WARN_CEILING * page, 1),
-        page_after_s=page,
-        no_progress_after_s=override.no_progress_after,
-        windows=[],
-        overridden=True,
-        reason=f"Set by hand{': ' + override.reason.rstrip('.') if override.reason else ''}.{suggested}",
-    )

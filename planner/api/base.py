@@ -1,6 +1,7 @@
 """What the endpoints share."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +17,7 @@ from planner.plan.parts import change_json
 from planner.plan.problems import BadInput
 from planner.sources.loose import whole
 from planner.store import models
+from planner.store.override_effects import threshold_changes
 from planner.store.plans import Edit, Outcome, freshen
 
 MOST_CHANGES = 1000
@@ -83,6 +85,7 @@ class Endpoint(GenericAPIView[Any]):
             "changes": [change_json(change) for change in outcome.changes[first : first + MOST_CHANGES]],
             "overruled": outcome.overruled,
             "effects": outcome.effects,
+            "thresholds": list(map(asdict, threshold_changes(outcome))) if self.flag("dry_run") else [],
         }
 
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:

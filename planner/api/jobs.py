@@ -16,6 +16,7 @@ from planner.sources.loose import whole
 from planner.store import connections, jobs, models, syncing
 from planner.store.filters import PartFilter
 from planner.store.options import OPTIONS
+from planner.store.staleness import why_stale
 
 ALLOW_REMOVALS = OpenApiParameter(
     "allow_removals",
@@ -28,7 +29,7 @@ def job_json(job: models.Job) -> dict[str, Any]:
     fields = ("id", "kind", "arguments", "author", "revision", "status", "progress", "message", "created_at")
     result = None if "result" in job.get_deferred_fields() else job.result
     return {field: getattr(job, field) for field in fields} | {
-        "stale": job.revision != job.plan.revision,
+        "stale": bool(why_stale(job)),
         "result": result,
     }
 

@@ -66,6 +66,7 @@ OUTCOME = {
     "changes": many(ref("Change")),
     "overruled": many(TEXT),
     "effects": ref("Effects"),
+    "thresholds": many(record(state=TEXT, resource=TEXT, before=maybe(ref("Alert")), after=maybe(ref("Alert")))),
 }
 ALERT = {"state": {"enum": ["scheduled", "queued"]}, "resource": TEXT, "reason": TEXT}
 SCHEMAS = {

@@ -8,12 +8,12 @@ from typing import Any
 
 import click
 
-from planner.alerts.model import Levels, Suggestions
+from planner.alerts.model import Alert, Levels, Suggestions
 from planner.rules.finding import Finding
 from planner.rules.report import docs_link, headline
 from planner.rules.review import Review
 from planner.triage.ticket import NO_MORE_WORKERS, what_became_of_lines
-from planner.wording import count, listing, resource_name, shown, span
+from planner.wording import count, exact_span, listing, resource_name, shown, span
 
 MOST_ROWS = 15
 COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
@@ -141,6 +141,12 @@ def print_alerts(suggestions: Suggestions, notes: list[str], replayed: dict[str,
             for own in replayed["comparison"]
         )
         table("Rules|Pages|Time to page in an outage|In a slow-down", rows)
+        used = []
+        for alert in map(Alert.from_json, replayed["thresholds"]):
+            name = resource_name(alert.state, alert.resource)
+            used.append((name, "other times" if alert.windows else "always", click.unstyle(_levels(alert))))
+            used += [(name, f"{own} {alert.timezone}", click.unstyle(_levels(own))) for own in alert.windows]
+        table("Replayed for|When|With", used)
         pages = (f for f in replayed["firings"] if f["severity"] == "page")
         table(
             "Page for|Rule|From|To",
@@ -149,8 +155,9 @@ def print_alerts(suggestions: Suggestions, notes: list[str], replayed: dict[str,
 
 
 def _levels(levels: Levels) -> str:
-    stall = f", or {span(levels.no_progress_after_s)} with no start" if levels.no_progress_after_s else ""
-    warn, page = f"warn {span(levels.warn_after_s)}", f"page {span(levels.page_after_s)}{stall}"
+    stall = f", or {exact_span(levels.no_progress_after_s)} with no start" if levels.no_progress_after_s else ""
+    warn = f"warn {exact_span(levels.warn_after_s)}" if levels.warn_after_s < levels.page_after_s else "no warning"
+    page = f"page {exact_span(levels.page_after_s)}{stall}"
     return f"{click.style(warn, fg='yellow')}  {click.style(page, fg='red')}"
 
 

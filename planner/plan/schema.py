@@ -267,10 +267,17 @@ class Waiver(Part):
 class AlertOverride(Part):
     state: Annotated[Literal["scheduled", "queued"], Field(description="scheduled for a pool, queued for a queue.")]
     resource: Name
-    page_after: Annotated[Positive, Field(description="It holds at all times, in place of any busy windows.")]
-    warn_after: Positive | None = about("Unstated, 0.8 of the time to page.")
-    no_progress_after: Positive | None = about("Page if work waits and nothing starts for this long.")
+    page_after: Positive | None = about("Unstated, as suggested. A busy window keeps its own, if that is later.")
+    warn_after: Positive | None = about("Unstated, as suggested. If it is not before the page, 0.8 of that.")
+    no_progress_after: Positive | None = about(
+        "Page if work waits and nothing starts for this long. Unstated, as suggested."
+    )
+    at_all_times: bool = about("What is stated here holds in the busy windows too.", False)
     reason: Reason | None = about("Why it differs from the suggestion.")
+
+    def __post_init__(self) -> None:
+        if not (self.page_after or self.warn_after or self.no_progress_after):
+            raise ValueError("State at least one of page_after, warn_after and no_progress_after.")
 
 
 @dataclass(slots=True, kw_only=True)

@@ -17,9 +17,8 @@ from planner.plan.parts import with_defaults
 from planner.plan.problems import BadInput
 from planner.rules.review import Review
 from planner.store import history, models, rows
+from planner.store.staleness import WITHOUT_LOAD
 
-# Changes to these parts leave a forecast as true as it was.
-WITHOUT_LOAD = ("waiver", "alert_override", "incident")
 MOST_FIRINGS = 200
 
 

@@ -28,6 +28,7 @@ from planner.store.models import Job, Plan
 from planner.store.outages import FULL, UNWRITABLE, Outage, outage_of
 from planner.store.plans import Edit, Missing, Outcome, locked
 from planner.store.rows import code_stamp, stamp
+from planner.store.staleness import history_stamp
 
 log = logging.getLogger(__name__)
 # Named, not imported, because some of them load a compiler.
@@ -65,15 +66,22 @@ def start(plan: Plan, kind: str, arguments: dict[str, Any], author: str) -> Job:
         arguments = arguments | {"start": _default_start(kind)}
     with locked(plan):
         same_kind = plan.jobs.filter(kind=kind)
-        fingerprint = stamp([arguments, plan.revision, code_stamp(), list(plan.history.values_list("pk", flat=True))])
+        history = history_stamp(plan)
+        fingerprint = stamp([arguments, plan.revision, code_stamp(), history])
         reusable = Job.ACTIVE if kind == "sync" else (*Job.ACTIVE, "done")
         if same := same_kind.filter(status__in=reusable, fingerprint=fingerprint).first():
             return same
         job = plan.jobs.create(
-            kind=kind, arguments=arguments, author=author, revision=plan.revision, fingerprint=fingerprint
+            kind=kind,
+            arguments=arguments,
+            author=author,
+            revision=plan.revision,
+            history_stamp=history,
+            fingerprint=fingerprint,
         )
         ended = same_kind.exclude(status__in=Job.ACTIVE).values_list("id", flat=True)
-        same_kind.filter(id__in=list(ended[KEPT_OF_EACH_KIND:])).delete()
+        last_good = same_kind.filter(status="done").values_list("id", flat=True).first()
+        same_kind.filter(id__in=[old for old in ended[KEPT_OF_EACH_KIND:] if old != last_good]).delete()
         transaction.on_commit(lambda: _send(job))
     return job
 
@@ -92,7 +100,12 @@ def _default_start(kind: str) -> str:
 
 def start_part(parent: Job, kind: str, arguments: dict[str, Any]) -> None:
     part = parent.parts.create(
-        plan=parent.plan, kind=kind, arguments=arguments, author=parent.author, revision=parent.revision
+        plan=parent.plan,
+        kind=kind,
+        arguments=arguments,
+        author=parent.author,
+        revision=parent.revision,
+        history_stamp=parent.history_stamp,
     )
     _send(part)
 

@@ -98,6 +98,7 @@ def _record_gauges(plan: models.Plan, seen: Poll, waiting: dict[str, rows.Row]) 
     gauges = models.Gauge.objects.filter(plan=plan).values_list("state", "resource", "last_start")
     known = dict.fromkeys(models.Alert.objects.filter(plan=plan).values_list("state", "resource"), now)
     starts = known | {(state, resource): moment for state, resource, moment in gauges}
+    seen_starts = dict(models.Gauge.objects.filter(plan=plan).values_list("key", "seen_start"))
     pools = {own.key: own.pool for own in seen.waiting}
     news = last_starts([row | {"key": key} for key, row in waiting.items() if key in pools], pools, seen.started)
     counts = Counter((row["state"], row["resource"]) for row in waiting.values())
@@ -107,11 +108,16 @@ def _record_gauges(plan: models.Plan, seen: Poll, waiting: dict[str, rows.Row]) 
     wanted: dict[str, dict[str, Any]] = {}
     for key in known | counts:
         last = min(max(starts.get(key, now), news.get(key, 0)), now)
+        seen_start = seen_starts.get("/".join(key))
+        # A start from before the polls could look back may not be the last one.
+        if key in news and news[key] >= starts.get(key, now) - LOOK_BACK:
+            seen_start = min(max(news[key], seen_start or 0), now)
         values = {
             "waiting": counts[key],
             "oldest_s": now - oldest.get(key, now),
             "since_start_s": now - last,
             "last_start": last,
+            "seen_start": seen_start,
         }
         wanted["/".join(key)] = {"state": key[0], "resource": key[1], **values}
     rows.sync(models.Gauge, plan, wanted)

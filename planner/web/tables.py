@@ -10,7 +10,7 @@ from planner.plan.parts import with_defaults
 from planner.store import models
 from planner.web import links
 from planner.web.tags import alert_flags, badge, gauge, number, spaces
-from planner.wording import count, resource_kind, span
+from planner.wording import count, exact_span, resource_kind, span
 
 ONE_LINE = {"td": {"class": "one-line"}}
 
@@ -252,7 +252,7 @@ class Alerts(PlanTable):
         return format_html("{} {}", kind, link(url, record.resource))
 
     def render_warn_after_s(self, value: float | None) -> str:
-        return "—" if value is None else span(value)
+        return "—" if value is None else exact_span(value)
 
     render_page_after_s = render_warn_after_s
 
@@ -263,7 +263,8 @@ class Alerts(PlanTable):
         return record.detail.get("basis", "—")
 
     def render_reason(self, record: models.Alert) -> str:
-        windows = [f"{Window(**own)}: page at {span(own['page_after_s'])}" for own in record.detail.get("windows", ())]
+        busy = [Window(**own) for own in record.detail.get("windows", ())]
+        windows = [f"{window}: page at {exact_span(window.page_after_s)}" for window in busy]
         return format_html("{} {} {}", alert_flags(record.detail), names(windows), record.detail["reason"])
 
 

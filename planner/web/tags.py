@@ -14,7 +14,7 @@ from django.utils.safestring import SafeString
 from planner import wording
 from planner.plan.parts import KINDS
 from planner.rules.finding import VERDICTS
-from planner.store import jobs, models, syncing
+from planner.store import jobs, models, staleness, syncing
 from planner.store.roles import role_of
 from planner.web import diffs, links, suggestions
 from planner.web.origins import origin_rows
@@ -23,6 +23,7 @@ register = template.Library()
 register.filter("role", lambda user: role_of(user).name)
 register.filter("count", wording.count)
 register.filter("resource_kind", wording.resource_kind)
+register.filter("why_stale", staleness.why_stale)
 register.simple_tag(links.page, name="page")
 register.simple_tag(suggestions.in_use, name="names_in_use")
 
@@ -98,6 +99,11 @@ def ticks(text: str) -> SafeString:
 @register.filter
 def span(seconds: Any) -> str:
     return "—" if seconds in (None, "") else wording.span(seconds)
+
+
+@register.filter
+def exact_span(seconds: Any) -> str:
+    return "—" if seconds in (None, "") else wording.exact_span(seconds)
 
 
 @register.filter

@@ -105,7 +105,8 @@ def test_an_override_wins():
     alert = warehouse(
         history("nightly", 1, 21), alert_overrides=[{"state": "scheduled", "resource": "warehouse", "page_after": "7m"}]
     )
-    assert (alert.page_after_s, alert.windows, alert.overridden) == (420, [], True)
+    assert (alert.page_after_s, alert.overridden) == (420, True)
+    assert alert.windows == warehouse(history("nightly", 1, 21)).windows
 
 
 def test_thresholds_are_never_replayed_on_what_taught_them():

@@ -7,9 +7,10 @@ import pytest
 
 from planner.history.attempts import TIMES
 from planner.web import links
+from planner.wording import exact_span
 from tests.alerts.workloads import DAY, history, plan_document
 from tests.cli.test_files import slotwise
-from tests.web.forms import submit
+from tests.web.forms import last_form, submit
 from tests.web.test_pages import crawl
 
 MIDNIGHT = time.time() // DAY * DAY
@@ -35,9 +36,13 @@ def test_history_teaches_an_override_lasts_and_every_page_shows(api, web, stored
     assert (learnt["basis"], len(learnt["windows"])) == ("history", 1)
     job = api.get(api.post(f"{stored}/replay/", {"days": 4})["Location"]).json()
     assert [row["pages"] >= 3 for row in job["result"]["comparison"][:2]] == [False, True]
+    used = next(own for own in job["result"]["thresholds"] if own["resource"] == "warehouse")
+    assert used["samples"] < learnt["samples"]
+    replayed = web.get(f"{stored.removeprefix('/api/v1')}/jobs/{job['id']}/").text
+    assert f">{exact_span(used['windows'][0]['page_after_s'])}<" in replayed
     page = web.get(f"{stored.removeprefix('/api/v1')}/alert/?key=scheduled/warehouse")
     assert page.context["chart"]
-    submit(web, page.context["override_url"], page_after="7m")
+    web.post(page.context["override_url"], last_form(submit(web, page.context["override_url"], page_after="7m")))
     api.post(f"{stored}/sources/", as_csv(history("nightly", 2, 1, MIDNIGHT - 15 * DAY)))
     assert (warehouse(api, stored)["page_after_s"], warehouse(api, stored)["overridden"]) == (420, True)
     assert links.page("job", page.context["plan"], job["id"]) in crawl(web, "/")
@@ -55,6 +60,8 @@ def test_the_command_fits_replays_and_exports(tmp_path):
 
     firings = json.loads(alerts("--replay", "later", "--format", "json"))["firings"]
     assert ("queued", "etl", "page") in [(f["state"], f["resource"], f["severity"]) for f in firings]
-    assert "Flat 10 minutes" in alerts("--replay", "later")
+    text = alerts("--replay", "later")
+    assert "Flat 10 minutes, with the no-progress rule" in text
+    assert "daily 03:45" in text.partition("Replayed for")[2]
     rows = list(csv.DictReader(alerts("--format", "csv").splitlines()))
     assert [row["window"][:11] for row in rows if row["resource"] == "warehouse"] == ["", "daily 03:45"]

@@ -155,3 +155,16 @@ def test_a_poll_does_not_wait_out_an_outage(airflow, scrape, monkeypatch):
 
 def test_the_gauges_need_a_token(client, plan):
     assert client.get(f"/api/v1/plans/{plan.pk}/metrics/").status_code == 401
+
+
+def test_waiting_shows_a_last_start_only_where_one_was_seen(airflow, scrape, web, plan):
+    stuck = one_waiting(airflow, queued_when=ago(900))
+    scrape()
+    assert "No start seen" in web.get(links.page("waiting", plan)).text
+    airflow.instances.append(stuck | {"task_id": "b", "state": "running", "queued_when": ago(9), "start_date": ago(5)})
+    scrape()
+    airflow.instances.pop()
+    scrape()
+    page = web.get(links.page("waiting", plan))
+    assert "No start seen" not in page.text
+    assert page.context["gauges"][0][1] >= 5

@@ -102,3 +102,14 @@ def test_edge_workers_take_whole_tasks():
     heavy = dag("d", task("t", pool_slots=3, map_count=4, duration="1m"))
     found = alert("default", heavy, workers=[{"name": "w", "concurrency": 4}], executors=["EdgeExecutor"])
     assert "4 tasks can arrive together, and 1 at a time" in found.reason
+
+
+@pytest.mark.parametrize("startup", [0, "90s"])
+@pytest.mark.parametrize(("deadline", "blamed"), [("40m", {"p"}), ("61m", {"p"}), ("4h", set()), ("8m", set())])
+def test_only_what_causes_the_wait_is_a_capacity_problem(deadline, blamed, startup):
+    # Six waves of 10 minutes. No capacity would meet a deadline of 8.
+    tight = dag("d", task("t", pool="p", map_count=12, duration="10m"), deadline=deadline)
+    workers = [{"name": "w", "concurrency": 50, "replicas": 0, "max_replicas": 1, "startup": startup}]
+    found = suggestions(tight, pools={"p": 2}, workers=workers).alerts
+    assert {own.resource for own in found if own.capacity_problem} == blamed
+    assert all(own.page_after_s >= 300 for own in found if own.state == "queued")

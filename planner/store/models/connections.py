@@ -53,4 +53,5 @@ class Gauge(PlanRow):
     waiting = models.IntegerField()
     oldest_s = models.FloatField()
     since_start_s = models.FloatField()
-    last_start = models.FloatField()
+    last_start = models.FloatField()  # Or when polling of it began, if that is later.
+    seen_start = models.FloatField(null=True)  # The last start that a poll really saw.

@@ -18,6 +18,7 @@ class Job(models.Model):
     arguments = models.JSONField()
     author = models.CharField(max_length=150)
     revision = models.PositiveIntegerField()
+    history_stamp = models.BigIntegerField(default=0)  # Of the plan's history when it was started.
     status = models.CharField(max_length=10, default="queued", db_index=True)
     progress = models.FloatField(default=0)
     message = models.TextField(default="")

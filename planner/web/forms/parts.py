@@ -21,7 +21,7 @@ COMMON = {
     "task": ("dag_id", "task_id", "pool", "pool_slots", "queue", "upstream", "duration"),
     "backfill": ("dag_id", "runs", "max_active_runs", "start"),
     "dependency": ("name", "max_concurrency", "rate_limit"),
-    "alert_override": ("state", "resource", "warn_after", "page_after", "no_progress_after", "reason"),
+    "alert_override": ("state", "resource", "warn_after", "page_after", "no_progress_after", "at_all_times", "reason"),
     "incident": ("name", "start", "end"),
     "waiver": ("rule", "resource", "reason", "until"),
 }

@@ -1,6 +1,7 @@
 """Thresholds, and what is waiting now."""
 
 import time
+from typing import Any
 
 from django.db.models import Count, Q
 from django.http import Http404, HttpRequest, HttpResponse
@@ -43,13 +44,7 @@ def alert(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     own = Alert.from_json(row.detail)
     fits = (models.HistoryFit if own.basis == "history" else models.ForecastFit).objects.filter(plan=plan, key=key)
     series = fits.values_list("series", flat=True).first()
-    override = {
-        "state": own.state,
-        "resource": own.resource,
-        "warn_after": own.warn_after_s,
-        "page_after": own.page_after_s,
-    }
-    override["no_progress_after"] = own.no_progress_after_s
+    override = {"state": own.state, "resource": own.resource}
     here = request.get_full_path()
     url = (
         links.page("edit", plan, "alert_override", key=key, next=here)
@@ -59,6 +54,11 @@ def alert(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     return show(
         request, plan, "alerts", "alert", alert=own, chart=series and charts.ages(own, series), override_url=url
     )
+
+
+def replay_context(request: HttpRequest, job: models.Job) -> dict[str, Any]:
+    result: Any = job.result
+    return {"chart": charts.pages(result), "thresholds": [Alert.from_json(own) for own in result.get("thresholds", ())]}
 
 
 @capacity_view
@@ -78,6 +78,7 @@ def waiting(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     polled_at = connection and connection.polled_at
     found = AlertFilter(request.GET, models.Waiting.objects.filter(plan=plan).order_by("since", "key"))
     page = page_of(request, found.qs)
+    gauges = models.Gauge.objects.filter(plan=plan, waiting__gt=0).order_by("-oldest_s")[:20]
     return show(
         request,
         plan,
@@ -88,5 +89,5 @@ def waiting(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         filter=found,
         page=page,
         attempts=[(attempt, (polled_at or 0) - attempt.since) for attempt in page],
-        gauges=models.Gauge.objects.filter(plan=plan, waiting__gt=0).order_by("-oldest_s")[:20],
+        gauges=[(gauge, gauge.seen_start and (polled_at or 0) - gauge.seen_start) for gauge in gauges],
     )

@@ -1,6 +1,7 @@
 """Adding, changing and deleting the parts of a plan, and restoring a revision."""
 
 from collections.abc import Callable
+from dataclasses import asdict, replace
 from operator import itemgetter
 from typing import Any
 
@@ -11,6 +12,7 @@ from pydantic_core import from_json
 from planner.plan.parts import KINDS, Data, change_json, describe
 from planner.plan.problems import BadInput
 from planner.store import models
+from planner.store.override_effects import threshold_changes
 from planner.store.plans import Conflict, Edit, Missing, Outcome, stored_part
 from planner.web import links, seen
 from planner.web.forms.parts import PartForm, RevisionForm
@@ -51,14 +53,18 @@ def _prefilled(request: HttpRequest) -> Data:
 def _part_form(request: HttpRequest, plan: models.Plan, kind: str, key: str | None, data: Data) -> HttpResponse:
     form = PartForm(request.POST or None, plan, kind, data, adding=key is None)
     conflict: Exception | None = None
+    preview: dict[str, Any] = {}
     if form.is_valid():
         part = form.typed(keep_untouched=key is not None)
         dag_id = part.pop("dag_id", (key or "").partition("/")[0]) if kind == "task" else ""
         edit = Edit(plan, request.user.get_username(), form.cleaned_data["base"])
         try:
             with form.catching():
-                outcome = edit.put(kind, key, lambda _: part, dag_id)
-                return saved(request, outcome, _after_saving(request, outcome, kind, key, dag_id))
+                if kind == "alert_override":
+                    preview = _unseen_thresholds(request, replace(edit, dry_run=True).put(kind, key, lambda _: part))
+                if not preview:
+                    outcome = edit.put(kind, key, lambda _: part, dag_id)
+                    return saved(request, outcome, _after_saving(request, outcome, kind, key, dag_id))
         except (Conflict, Missing) as error:
             conflict = error
     return show(
@@ -69,10 +75,25 @@ def _part_form(request: HttpRequest, plan: models.Plan, kind: str, key: str | No
         form=form,
         kind=kind,
         key=key,
-        title=f"Add a {KINDS[kind].label}" if key is None else f"Edit {describe((kind, key))}",
+        title=_adding_title(KINDS[kind].label) if key is None else f"Edit {describe((kind, key))}",
         conflict=conflict,
         cancel=back_or(request, links.page(links.HOMES[kind], plan)),
+        **preview,
     )
+
+
+def _adding_title(label: str) -> str:
+    return f"Add an {label}" if label[0] in "aeiou" else f"Add a {label}"
+
+
+def _unseen_thresholds(request: HttpRequest, preview: Outcome) -> dict[str, Any]:
+    """What an override would do, unless the page that sent it showed just that."""
+    changes = threshold_changes(preview)
+    levels = [change.after and asdict(change.after) for change in changes]
+    previewed = seen.seal([seen.Fact("Thresholds", "", levels)])
+    if not changes or request.POST.get("previewed") == previewed:
+        return {}
+    return {"threshold_changes": changes, "previewed": previewed}
 
 
 def _after_saving(request: HttpRequest, outcome: Outcome, kind: str, old_key: str | None, dag_id: str) -> str:
@@ -132,6 +153,7 @@ def confirm(
                 plan.refresh_from_db()
         preview = change(Edit(plan, author, dry_run=True))
         context |= {"outcome": preview, "seen": seen.seal(_preview_facts(preview))}
+        context["threshold_changes"] = threshold_changes(preview)
     except BadInput as error:
         context["problems"] = error.problems
     return show(request, plan, template="confirm", cancel=home, **words, **context)

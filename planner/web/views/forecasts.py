@@ -2,18 +2,28 @@
 
 from typing import Any
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from planner.store import models
+from planner.store import jobs, models
 from planner.web import charts, links
 from planner.web.views.base import plan_view
 
 
 @plan_view
 def latest(request: HttpRequest, plan: models.Plan) -> HttpResponse:
-    newest = plan.jobs.filter(kind="forecast").values_list("pk", flat=True).first()
-    return redirect(links.page("job", plan, newest) if newest else links.page("start", plan, "forecast"))
+    jobs.fail_silent_jobs()
+    forecasts = plan.jobs.filter(kind="forecast").only("status", "message", "plan")
+    newest = forecasts.first()
+    if newest is None:
+        return redirect(links.page("start", plan, "forecast"))
+    last_good = forecasts.filter(status="done").first()
+    if newest.status not in ("failed", "cancelled") or last_good is None:
+        return redirect(links.page("job", plan, newest.pk))
+    ending = "was cancelled" if newest.status == "cancelled" else "failed"
+    messages.info(request, f"A later forecast {ending}, so this is the last that finished. {newest.message}".strip())
+    return redirect(links.page("job", plan, last_good.pk))
 
 
 def forecast_context(request: HttpRequest, job: models.Job) -> dict[str, Any]:

@@ -10,10 +10,10 @@ from planner.sources.loose import whole
 from planner.store import jobs, models
 from planner.store.options import OPTIONS
 from planner.store.plans import Conflict, Edit, Missing, locked
-from planner.web import charts, links, seen
+from planner.web import links, seen
 from planner.web.forms.options import OptionsForm
 from planner.web.once import once
-from planner.web.views import forecasts, sources
+from planner.web.views import alerts, forecasts, sources
 from planner.web.views.base import plan_view, saved, show
 
 
@@ -31,7 +31,7 @@ PAGES = {
         "Replay the alerts",
         "Fit on earlier history, and see when the alerts would have fired on later.",
         "Replay",
-        lambda request, job: {"chart": charts.pages(job.result or {})},
+        alerts.replay_context,
     ),
     "sync": JobPage("sources", "Sync from Airflow", context=sources.sync_context),
     "upgrade": JobPage("overview", "Preview an upgrade", "Compare this plan under two Airflow versions.", "Compare"),
