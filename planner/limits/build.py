@@ -4,8 +4,8 @@ from graphlib import TopologicalSorter
 from math import inf
 
 from planner.limits.model import DagNode, Deployment, Lane, Limit, Route, TaskNode
-from planner.limits.routing import HYBRIDS, Router
-from planner.limits.versions import Behaviour, behaviour_of
+from planner.limits.routing import HYBRIDS, Router, class_name
+from planner.limits.versions import Behaviour, airflow_2_executor, behaviour_of
 from planner.plan import schema
 
 NO_DAGS = "The plan has no DAGs. Read them from a live Airflow, from serialized_dag rows or from a table of tasks."
@@ -13,7 +13,7 @@ TASK_CAPS = {"max_active_tis_per_dagrun": True, "max_active_tis_per_dag": False}
 
 
 def build(plan: schema.Plan) -> Deployment:
-    behaviour, note = behaviour_of(plan.airflow.version)
+    behaviour, note = behaviour_of(plan.airflow.version, map(class_name, plan.airflow.executors))
     router = Router(plan, behaviour)
     hybrids = [name for name in router.executors if name in HYBRIDS]
     deployment = Deployment(
@@ -45,6 +45,9 @@ def _parallelism(airflow: schema.Airflow, behaviour: Behaviour, executors: list[
         return Limit("SequentialExecutor", "SequentialExecutor", airflow.schedulers)
     if airflow.schedulers == 0:
         return Limit("schedulers", "schedulers", 0)
+    if airflow.parallelism == 0 and airflow.version is None and not airflow_2_executor(executors):
+        # It is unlimited in Airflow 2 and stops Airflow 3, so a guessed version must not decide.
+        return Limit("parallelism", "parallelism", inf, status="unknown")
     return Limit("parallelism", "parallelism", each * airflow.schedulers)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
-from planner.limits.model import Deployment, Dispatch, Lane, Limit, TaskNode
+from planner.limits.model import Deployment, Dispatch, Lane, Limit, Route, TaskNode
 from planner.wording import count, listing, shown
 
 
@@ -32,6 +32,11 @@ def chain(task: TaskNode, deployment: Deployment) -> list[Link]:
 
 def binding(links: list[Link]) -> Link:
     return min(links, key=lambda link: link.allows)
+
+
+def link_name(limit: Limit | Route) -> str:
+    """What a chain calls the link for this limit."""
+    return f"workers on {limit}" if isinstance(limit, Route) else str(limit)
 
 
 def ceilings(deployment: Deployment) -> Iterator[Link]:
@@ -80,6 +85,8 @@ def _run_links(task: TaskNode, deployment: Deployment) -> Iterator[Link]:
 
 def _parallelism_link(deployment: Deployment) -> Link:
     limit, schedulers = deployment.parallelism, deployment.plan.airflow.schedulers
+    if limit.status == "unknown":
+        return Link("Deployment", limit.kind, inf, "0 is unlimited in Airflow 2, and stops Airflow 3", known=False)
     arithmetic = "0 means unlimited in Airflow 2"
     if limit.capacity != inf:
         arithmetic = f"{limit.capacity // max(schedulers, 1):,} × {count(schedulers, 'scheduler')}"
@@ -99,4 +106,4 @@ def _worker_link(lane: Lane) -> Link:
     arithmetic = listing(terms, most=6) or "no listed group reads it"
     if not route.complete:
         arithmetic += "; there may be others"
-    return Link("Workers", f"workers on {route}", route.room(lane.weight), arithmetic, route.complete)
+    return Link("Workers", link_name(route), route.room(lane.weight), arithmetic, route.complete)

@@ -6,7 +6,7 @@ from math import ceil, inf
 
 from planner.limits.load import InFlight, Load, Value, grouped, lane_of, one
 from planner.limits.model import ASSUMED_DURATION, DagNode, TaskNode
-from planner.plan.schema import Dependency, Use
+from planner.plan.schema import Dependency, RateLimit, Use
 
 # Rates are scaled to whole numbers, which keeps the search for overlaps exact.
 MILLIONTHS = 1_000_000
@@ -56,6 +56,8 @@ def _measure(usage: DependencyUsage, load: Load) -> None:
         usage.by_dag = load.peak_by_dag(holders, lambda task: usage.uses[task].connections)
     bucket = usage.spec.rate_limit
     callers = [task for task, use in usage.uses.items() if use.requests != 0]
+    if bucket and not load.deployment.assumes_durations:
+        callers = [task for task in callers if _has_known_rate(task, usage.uses[task], bucket)]
     if bucket is None or not callers:
         return
     lengths = {task: max(task.spec.duration.median if task.spec.duration else ASSUMED_DURATION, 1) for task in callers}
@@ -76,6 +78,11 @@ def _measure(usage: DependencyUsage, load: Load) -> None:
     unstated = bucket.scope == "process" and any(usage.uses[task].requests is None for task in callers)
     excess = (usage.rate - bucket.per_second) * busy_for > (0 if unstated else bucket.burst) + 1e-3
     usage.outruns_bucket = excess and (bucket.scope == "global" or usage.processes > 1)
+
+
+def _has_known_rate(task: TaskNode, use: Use, bucket: RateLimit) -> bool:
+    """A rate is requests over a duration, unless the task may use the whole of a bucket of its own."""
+    return task.spec.duration is not None or (bucket.scope == "process" and use.requests is None)
 
 
 def _peak(load: Load, tasks: list[TaskNode], value: Value) -> tuple[float, str]:

@@ -1,6 +1,7 @@
 """A deployment as limits and routes. Everything that judges a plan reads this, not the plan."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -12,6 +13,7 @@ from planner.plan import schema
 from planner.wording import shown
 
 ASSUMED_DURATION = 300
+SHORTEST_DURATION = 1
 USUAL_LOOP = 1.1  # A scheduler with little to do sleeps for a second in each loop.
 ONE_CHECK = 2  # Seconds for which a sensor that frees its slots has them each time.
 # Airflow looks for tasks stuck in `queued` this often, and fails one the third time that it finds it.
@@ -135,6 +137,7 @@ class DagNode:
     backfill: schema.Backfill | None
     backfill_runs: int  # Runs that its backfill can have open on top of max_active_runs.
     tasks: list["TaskNode"] = field(default_factory=list)  # Upstream tasks come first.
+    assumed_duration: float = ASSUMED_DURATION  # For its tasks that state none.
 
     @property
     def run_cap(self) -> int:
@@ -154,7 +157,7 @@ class TaskNode:
     def p95(self) -> float:
         if self.lane is None:
             return 0
-        return self.spec.duration.p95 if self.spec.duration else ASSUMED_DURATION
+        return self.spec.duration.p95 if self.spec.duration else self.dag.assumed_duration
 
     @property
     def mean(self) -> float:
@@ -189,6 +192,20 @@ class Deployment:
     tasks: list[TaskNode] = field(default_factory=list)
     unknown_executors: dict[str, list[TaskNode]] = field(default_factory=dict)
     awaited: dict[TaskNode, list[TaskNode]] = field(default_factory=dict)  # For each waits_for that names something.
+    assumes_durations: bool = True
+
+    @contextmanager
+    def without_assumed_durations(self) -> Iterator[None]:
+        """Meanwhile, a task that states no duration is over at once. What is then still found needs no assumption."""
+        self.assumes_durations = False
+        for dag in self.dags:
+            dag.assumed_duration = SHORTEST_DURATION
+        try:
+            yield
+        finally:
+            self.assumes_durations = True
+            for dag in self.dags:
+                dag.assumed_duration = ASSUMED_DURATION
 
     @property
     def queued_limit(self) -> tuple[float, str]:

@@ -1,9 +1,13 @@
 """What differs between the Airflow versions that Slotwise knows."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 KNOWN = [(2, 10), (2, 11), (3, 0), (3, 1), (3, 2), (3, 3), (3, 4)]
+LAST_OF_AIRFLOW_2 = max(line for line in KNOWN if line[0] == 2)
+ONLY_IN_AIRFLOW_2 = ("CeleryKubernetesExecutor", "LocalKubernetesExecutor", "SequentialExecutor", "DebugExecutor")
+HOW_TO_STATE = "Limits are counted differently in each version, so state it as airflow.version or in Settings."
 
 
 @dataclass(frozen=True)
@@ -89,10 +93,20 @@ def differences(old: Behaviour, new: Behaviour) -> list[str]:
     ]
 
 
-def behaviour_of(version: str | None) -> tuple[Behaviour, str]:
-    """The rules for a version, and a note if they are only the nearest."""
+def airflow_2_executor(executors: Iterable[str]) -> str | None:
+    """The first of these class names that Airflow 3 does not have."""
+    return next((name for name in executors if name in ONLY_IN_AIRFLOW_2), None)
+
+
+def behaviour_of(version: str | None, executors: Iterable[str] = ()) -> tuple[Behaviour, str]:
+    """The rules for a version, and a note if they are inferred, assumed or only the nearest."""
     if version is None:
-        return Behaviour(KNOWN[-1]), ""
+        if executor := airflow_2_executor(executors):
+            inferred = Behaviour(LAST_OF_AIRFLOW_2)
+            reason = f"{executor} exists only in Airflow 2, so {inferred} is assumed."
+            return inferred, f"The Airflow version is not stated. {reason}"
+        newest = Behaviour(KNOWN[-1])
+        return newest, f"The Airflow version is not stated, so {newest} is assumed. {HOW_TO_STATE}"
     major, *rest = map(int, re.findall(r"\d+", version))
     wanted = (major, rest[0] if rest else 999)
     nearest = Behaviour(max((line for line in KNOWN if line <= wanted), default=KNOWN[0]))

@@ -1,8 +1,10 @@
 """What each task with `waits_for` depends on."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
+from planner.limits.circles import circles_in
 from planner.limits.model import Lane, TaskNode
 from planner.limits.order import awaited_parents
 
@@ -12,13 +14,10 @@ class Needs:
 
     def __init__(self, awaited: dict[TaskNode, list[TaskNode]]) -> None:
         self.awaited = awaited
-        self.circular: list[TaskNode] = []
         graph = {task: self._before(task) for task in self.work_for(awaited) | awaited.keys()}
         order = TopologicalSorter(graph)
-        try:
+        with suppress(CycleError):  # It still gives every task that no circle holds up.
             order.prepare()
-        except CycleError as error:
-            self.circular = list(dict.fromkeys(error.args[1]))
         self._lanes: dict[TaskNode, frozenset[Lane]] = {}
         shared: dict[frozenset[Lane], frozenset[Lane]] = {}
         while ready := order.get_ready():
@@ -26,6 +25,7 @@ class Needs:
                 lanes = frozenset([task.lane] if task.lane else ()).union(*map(self._of, graph.get(task, ())))
                 self._lanes[task] = shared.setdefault(lanes, lanes)
             order.done(*ready)
+        self.circles = circles_in({task: before for task, before in graph.items() if task not in self._lanes})
 
     def _before(self, task: TaskNode) -> list[TaskNode]:
         return [*awaited_parents(task), *self.awaited.get(task, ())]

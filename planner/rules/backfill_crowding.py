@@ -1,15 +1,25 @@
 from collections.abc import Iterator
 from math import ceil
+from typing import NamedTuple
 
 from planner.limits.load import Load, grouped, lane_of, pool_slots
-from planner.limits.model import DagNode, TaskNode
+from planner.limits.model import DagNode, Limit, Route, TaskNode
 from planner.plan.schedule import cadence
 from planner.rules.context import Context
 from planner.rules.finding import Finding, Fix, fix_tasks, who
 from planner.wording import count, shown
 
 RULE = "backfill-crowding"
-Taken = tuple[str, str, float, list[TaskNode]]  # The limit's title, resource and capacity, and who needs it.
+
+
+class Taken(NamedTuple):
+    """A limit that a backfill can fill, and who needs it."""
+
+    limit: Limit | Route | None
+    title: str
+    resource: str
+    capacity: float
+    users: list[TaskNode]
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -19,7 +29,7 @@ def check(context: Context) -> Iterator[Finding]:
             continue
         runs = _open_runs(dag, context)
         load = Load(context.deployment, context.load.absent, runs={dag: runs}.__getitem__, tasks=own)
-        for title, resource, capacity, users in _filled(dag, load, context):
+        for limit, title, resource, capacity, users in _filled(dag, load, context):
             highest = max(context.priorities[task] for task in own)
             # At equal priority the older logical date wins, and that is the backfill's.
             if victims := [task for task in users if task.dag.spec.schedule and context.priorities[task] <= highest]:
@@ -29,6 +39,7 @@ def check(context: Context) -> Iterator[Finding]:
                     verdict="at-risk",
                     resource=resource,
                     subject=f"{title}, backfill of {shown(dag.spec.dag_id)}",
+                    limit=limit,
                     tasks=victims,
                     message=f"With {count(runs, 'run')} open, the backfill of {shown(dag.spec.dag_id)} "
                     f"can fill {title} "
@@ -55,7 +66,8 @@ def _filled(dag: DagNode, load: Load, context: Context) -> Iterator[Taken]:
         held = min(
             load.peak([t for t in own if t.keeps(pool)], pool_slots), parallelism.capacity * max(map(pool_slots, own))
         )
-        yield (
+        yield Taken(
+            pool,
             str(pool),
             pool.resource,
             pool.capacity,
@@ -64,11 +76,11 @@ def _filled(dag: DagNode, load: Load, context: Context) -> Iterator[Taken]:
     running = [task for task in load.tasks if not task.frees_slots]
     # Airflow 2 runs a backfill in a process with a parallelism of its own.
     if load.deployment.behaviour.backfills_have_own_cap and load.peak(running) >= parallelism.capacity:
-        yield str(parallelism), parallelism.resource, parallelism.capacity, context.load.tasks
+        yield Taken(parallelism, str(parallelism), parallelism.resource, parallelism.capacity, context.load.tasks)
     for route, own in grouped(running, lambda task: lane_of(task).route).items():
         if route.groups and route.complete and parallelism.capacity > route.slots <= load.peak(own):
-            yield f"the workers on {route}", route.queue, route.slots, context.by_route[route]
+            yield Taken(route, f"the workers on {route}", route.queue, route.slots, context.by_route[route])
     ticks, runs = cadence(dag.spec.schedule), dag.backfill and dag.backfill.runs
     if ticks and runs and not load.deployment.behaviour.backfills_have_own_cap and runs >= dag.max_active_runs > 0:
         if ceil(runs / dag.max_active_runs) * load.run_length(dag) > ticks.mean_gap:
-            yield "max_active_runs", dag.spec.dag_id, dag.max_active_runs, load.tasks
+            yield Taken(None, "max_active_runs", dag.spec.dag_id, dag.max_active_runs, load.tasks)

@@ -22,6 +22,7 @@ def check(context: Context) -> Iterator[Finding]:
                 fate=Fate.NEVER_ENDS,
                 resource=pool.resource,
                 subject=str(pool),
+                limit=pool,
                 tasks=tasks,
                 message=f"{who(tasks, 'asks', 'ask')} for {slots_asked(tasks)}; {name} has {pool.capacity:,}.",
                 consequence="Airflow leaves such a task in scheduled for ever. No timeout applies and nothing fails.",

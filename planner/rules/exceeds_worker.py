@@ -23,6 +23,7 @@ def check(context: Context) -> Iterator[Finding]:
                 fate=Fate.FAILED,
                 resource=route.queue,
                 subject=str(route),
+                limit=route,
                 tasks=tasks,
                 message=f"{who(tasks, 'asks', 'ask')} for {slots_asked(tasks)}; the largest worker on {route}, "
                 f"in {shown(largest.name)}, has a concurrency of {largest.concurrency:,}.",

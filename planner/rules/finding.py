@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal
 
-from planner.limits.model import TaskNode
+from planner.limits.model import Limit, Route, TaskNode
 from planner.plan.schema import Waiver
 from planner.wording import count, listing
 
@@ -46,6 +46,7 @@ class Finding:
     consequence: str
     fixes: list[Fix] = field(default_factory=list)
     subject: str = ""  # The limit or fault that it is about, such as "pool warehouse".
+    limit: Limit | Route | None = None  # Set if it is about one link of its tasks' chains.
     fate: Fate | None = None
     cause: "Finding | None" = None
     waiver: Waiver | None = None
@@ -53,6 +54,10 @@ class Finding:
     @property
     def paused(self) -> bool:
         return bool(self.tasks) and self.tasks[0].dag.spec.paused
+
+    @property
+    def is_set_aside(self) -> bool:
+        return self.paused or self.waiver is not None
 
     @property
     def identity(self) -> str:

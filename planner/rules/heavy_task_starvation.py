@@ -107,6 +107,7 @@ def _finding(pool: Limit, starved: dict[TaskNode, float]) -> Finding:
         verdict="at-risk",
         resource=pool.resource,
         subject=str(pool),
+        limit=pool,
         tasks=tasks,
         message=f"{who(tasks, 'needs', 'need')} {slots_asked(tasks)} free at once, of "
         f"{count(pool.capacity, 'slot')} in {pool}. "

@@ -85,6 +85,7 @@ def _finding(
             verdict="at-risk",
             resource=limit.resource,
             subject=limit.title,
+            limit=limit,
             tasks=victims,
             message=f"{who(holders)}, which no worker can take, can hold {held:,.0f} of the "
             f"{count(limit.capacity, 'slot')} of {limit.title}. {who(victims, 'then does', 'then do')} not fit.",

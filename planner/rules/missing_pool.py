@@ -25,6 +25,7 @@ def check(context: Context) -> Iterator[Finding]:
                 fate=Fate.NEVER_ENDS,
                 resource=pool.resource,
                 subject=str(pool),
+                limit=pool,
                 tasks=tasks,
                 message=f"{who(tasks, 'uses', 'use')} pool {name}, which does not exist."
                 + (f" Did you mean {shown(near)}?" if near else ""),

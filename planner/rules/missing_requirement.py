@@ -27,6 +27,7 @@ def check(context: Context) -> Iterator[Finding]:
                 fate=Fate.FAILED if everywhere else None,
                 resource=", ".join(missing),
                 subject=f"{', '.join(missing)} on {'' if everywhere else 'part of '}{route}",
+                limit=route,
                 tasks=tasks,
                 message=f"{who(tasks, 'requires', 'require')} {what}, and {lacking}.",
                 consequence="A worker that lacks it takes the task all the same, and fails it"

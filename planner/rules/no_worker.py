@@ -27,6 +27,7 @@ def check(context: Context) -> Iterator[Finding]:
                 fate=Fate.FAILED,
                 resource=route.queue,
                 subject=str(route),
+                limit=route,
                 tasks=tasks,
                 message=f"{who(tasks, 'goes', 'go')} to {route}, which no worker reads.{_hint(route, near)}",
                 consequence=what_airflow_does(deployment),

@@ -49,11 +49,11 @@ def _shared_limits(busy: dict[TaskNode, float], context: Context) -> Iterator[Fi
         usable = pool.fits(*weights) * min(weights) if len(weights) == 1 else pool.capacity
         if (needed := sum(in_pool[lane] * lane.weight for lane in lanes)) > usable * SLACK:
             fix = Fix(f"Raise {pool} above {needed:,.1f}, if what it protects can take that.", "pool", pool.resource)
-            yield _finding(str(pool), pool.resource, needed, usable, context.by_pool[pool], fix)
+            yield _finding(pool, needed, usable, context.by_pool[pool], fix)
     parallelism = context.deployment.parallelism
     if running > parallelism.capacity * SLACK:
         fix = Fix("Raise parallelism, or add a scheduler.", "settings")
-        yield _finding(str(parallelism), parallelism.resource, running, parallelism.capacity, context.load.tasks, fix)
+        yield _finding(parallelism, running, parallelism.capacity, context.load.tasks, fix)
     for route, users in context.by_route.items():
         if route.groups and route.complete:
             # Queues that have no other workers to go to count against these too.
@@ -64,7 +64,7 @@ def _shared_limits(busy: dict[TaskNode, float], context: Context) -> Iterator[Fi
             )
             if needed > route.slots * SLACK:
                 fix = Fix(f"Add replicas to {shown(route.groups[0].name)}.", "worker", route.groups[0].name)
-                yield _finding(f"the workers on {route}", route.queue, needed, route.slots, users, fix)
+                yield _finding(route, needed, route.slots, users, fix)
 
 
 def _own_limits(busy: dict[TaskNode, float], elapsed: dict[TaskNode, float], context: Context) -> Iterator[Finding]:
@@ -75,9 +75,7 @@ def _own_limits(busy: dict[TaskNode, float], elapsed: dict[TaskNode, float], con
         serial[task.dag] += elapsed[task] * task.spec.map_count
         for cap in task.caps:
             if task.keeps(cap) and not cap.per_run and instances > cap.capacity * SLACK:
-                yield _finding(
-                    cap.title, task.name, instances, cap.capacity, [task], Fix(f"Raise {cap}.", "task", task.name)
-                )
+                yield _finding(cap, instances, cap.capacity, [task], Fix(f"Raise {cap}.", "task", task.name))
     load = Load(context.deployment, context.load.absent, lambda task: elapsed.get(task, 0), tasks=[])
     for dag, instances in totals.items():
         ticks, limit = cadence(dag.spec.schedule), dag.active_tasks
@@ -86,7 +84,7 @@ def _own_limits(busy: dict[TaskNode, float], elapsed: dict[TaskNode, float], con
             length = max(load.run_length(dag), instances * ticks.mean_gap / (limit.capacity or 1))
             tasks = [task for task in dag.tasks if task not in load.absent]
             if not limit.per_run and instances > limit.capacity * SLACK:
-                yield _finding(limit.title, limit.resource, instances, limit.capacity, tasks, _raise(limit, dag))
+                yield _finding(limit, instances, limit.capacity, tasks, _raise(limit, dag))
             elif length > ticks.mean_gap * dag.max_active_runs * SLACK:
                 yield _runs_finding(dag, tasks, length, ticks.mean_gap)
 
@@ -95,13 +93,18 @@ def _raise(limit: Limit | str, dag: DagNode) -> Fix:
     return Fix(f"Raise {limit}, or run it less often.", "dag", dag.spec.dag_id)
 
 
-def _finding(title: str, resource: str, needed: float, room: float, tasks: list[TaskNode], fix: Fix) -> Finding:
+def _finding(limit: Limit | Route, needed: float, room: float, tasks: list[TaskNode], fix: Fix) -> Finding:
+    if isinstance(limit, Route):
+        title, resource = f"the workers on {limit}", limit.queue
+    else:
+        title, resource = limit.title, limit.resource
     return Finding(
         rule=RULE,
         severity="warning",
         verdict="at-risk",
         resource=resource,
         subject=title,
+        limit=limit,
         tasks=tasks,
         message=f"Scheduled work needs {needed:,.1f} slots of {title} on average, retries included; it can "
         f"have {room:,.0f}.",

@@ -29,6 +29,7 @@ def check(context: Context) -> Iterator[Finding]:
                 verdict="at-risk",
                 resource=route.queue,
                 subject=str(route),
+                limit=route,
                 tasks=tasks or users,
                 message=f"A task on {route} can wait {span(wait.seconds)} for a worker: {_arithmetic(wait)}. "
                 f"{setting} is {span(limit)}.",
@@ -45,6 +46,7 @@ def _never_woken(route: Route, users: list[TaskNode], setting: str) -> Finding:
         verdict="at-risk",
         resource=route.queue,
         subject=str(route),
+        limit=route,
         tasks=users,
         message=f"Tasks on {route} do not wake {shown(name)} from zero, so they start only while other "
         "work keeps it up.",

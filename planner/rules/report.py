@@ -4,23 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from planner.rules.finding import Finding
+from planner.rules.headlines import of_reviews, of_tally
 from planner.rules.review import Review
-from planner.wording import count, verb
 
 
 def headline(tally: Mapping[str, int]) -> str:
-    blocked, at_risk, unknown, ok = (tally[verdict] for verdict in ("blocked", "at-risk", "unknown", "ok"))
-    if blocked:
-        return f"{count(blocked, 'task')} can never run"
-    if unknown:
-        return f"The plan does not say enough to judge {count(unknown, 'task')}"
-    if at_risk:
-        return f"Every task can run, but {at_risk:,} {verb(at_risk, 'is', 'are')} at risk"
-    if tally["waived"]:
-        return f"Nothing new is flagged; the findings on {count(tally['waived'], 'task')} are waived"
-    if ok:
-        return f"All {ok:,} tasks can run" if ok > 1 else "The one task can run"
-    return "Every DAG is paused" if tally["paused"] else "There are no tasks to check yet"
+    return of_tally(tally).text
 
 
 def docs_link(rule: str) -> str:
@@ -55,11 +44,12 @@ def finding_json(finding: Finding) -> dict[str, Any]:
     }
 
 
-def summary_json(review: Review) -> dict[str, Any]:
-    tally = review.tally()
+def summary_json(review: Review, gap: str = "") -> dict[str, Any]:
+    answer = of_reviews([review]).given(gap)
     return {
-        "summary": headline(tally),
-        "verdicts": tally,
+        "summary": answer.text,
+        "status": answer.status,
+        "verdicts": review.tally(),
         "notes": review.deployment.notes,
         "findings": [finding_json(finding) for finding in review.findings],
     }

@@ -41,6 +41,7 @@ from planner.rules import (
     visibility_timeout,
     wait_deadlock,
 )
+from planner.rules.assumed_durations import spare_tasks
 from planner.rules.context import Context
 from planner.rules.finding import SEVERITIES, VERDICTS, Finding, Verdict
 from planner.rules.waivers import apply_waivers
@@ -138,6 +139,7 @@ def review(plan: Plan) -> Review:
     context = Context(build(plan))
     context.faults = [finding for rule in FAULT_RULES for finding in rule.check(context)]
     findings = context.faults + [finding for rule in FOLLOWING_RULES for finding in rule.check(context)]
+    spare_tasks(findings, context)
     context.deployment.notes += apply_waivers(findings, plan.waivers, RULES, datetime.now(UTC).date())
     for finding in findings:
         if finding.paused or finding.waiver:

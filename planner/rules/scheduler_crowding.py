@@ -58,6 +58,7 @@ def _hidden_by_backlog(pool: Limit, users: list[TaskNode], context: Context) -> 
             verdict="at-risk",
             resource=pool.resource,
             subject=str(pool),
+            limit=pool,
             tasks=victims,
             message=f"{count(sum(burst.values()), 'instance')} of {who(list(burst))} can fill the scheduler's batch of "
             f"{batch:,.0f} for {span(seconds)}, and hide {who(victims)} at a lower priority.",

@@ -50,7 +50,7 @@ def _removed_executor(deployment: Deployment) -> Iterator[Finding]:
             fixes=[
                 Fix(
                     f"List {hybrid.replace('Kubernetes', '')} and KubernetesExecutor instead, "
-                    "or state the Airflow version if it is 2.",
+                    "or correct the Airflow version if it is 2.",
                     "settings",
                 )
             ],

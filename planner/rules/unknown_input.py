@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from planner.limits.load import lane_of
-from planner.limits.model import Dispatch, Lane, TaskNode
+from planner.limits.model import Dispatch, Lane, Limit, TaskNode
 from planner.rules.context import Context
 from planner.rules.finding import Fate, Finding, Fix, split_paused, who
 from planner.rules.stranding import strand
@@ -43,6 +43,11 @@ GAPS = {
     ),
     "dependencies": Gap("dependencies", "The plan has no budget for {}", (("Add the dependency.", "dependency"),)),
     "waits_for": Gap("waits_for", "The plan has no task or DAG {}", (("Add it, or correct waits_for.", ""),)),
+    "version": Gap(
+        "version",
+        "The Airflow version is not stated, and a {} of 0 is unlimited in Airflow 2 but stops Airflow 3",
+        (("State the Airflow version.", "settings"),),
+    ),
     "executors": Gap(
         "executors",
         "Slotwise does not know how {} finds a worker",
@@ -55,7 +60,7 @@ def check(context: Context) -> Iterator[Finding]:
     blocked = context.stranding.fates
     doubted: dict[str, dict[TaskNode, str]] = defaultdict(dict)
     for lane in context.deployment.lanes:
-        for gap, name in _gaps(lane):
+        for gap, name in _gaps(lane, context.deployment.parallelism):
             doubted[gap].update((task, name) for task in lane.tasks if task not in blocked)
     dependencies = {spec.name for spec in context.deployment.plan.dependencies}
     for task in context.deployment.tasks:
@@ -67,8 +72,10 @@ def check(context: Context) -> Iterator[Finding]:
             yield _finding(GAPS[key], tasks, sorted({names[task] for task in tasks}), context)
 
 
-def _gaps(lane: Lane) -> Iterator[tuple[str, str]]:
+def _gaps(lane: Lane, parallelism: Limit) -> Iterator[tuple[str, str]]:
     route = lane.route
+    if parallelism.status == "unknown":
+        yield "version", parallelism.resource
     if lane.pool.status == "unknown":
         yield "pools", lane.pool.resource
     if not route.complete and not route.known_room(lane.weight):

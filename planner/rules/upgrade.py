@@ -6,7 +6,7 @@ from typing import Any
 
 from planner.limits.dependencies import dependency_usage
 from planner.limits.load import Load, grouped, lane_of, pool_slots
-from planner.limits.versions import differences
+from planner.limits.versions import KNOWN, Behaviour, differences
 from planner.plan.schema import Plan
 from planner.rules.report import finding_json
 from planner.rules.review import Review, review
@@ -17,6 +17,7 @@ Sizes = dict[str, float]
 
 def compare_versions(plan: Plan, to: str | None, since: str | None = None) -> dict[str, Any]:
     """Ceilings and peaks assume that every run slot is in use, as during a catch-up."""
+    to = to or str(Behaviour(KNOWN[-1]))
     old, new = (
         review(replace(plan, airflow=replace(plan.airflow, version=v))) for v in (since or plan.airflow.version, to)
     )

@@ -1,14 +1,15 @@
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from planner.limits.load import InFlight, Load, Value, grouped, lane_of, one, pool_slots
-from planner.limits.model import Lane, TaskNode
+from planner.limits.model import Lane, Limit, Route, TaskNode
 from planner.limits.order import relatives
 from planner.limits.timetable import Timetable
 from planner.limits.waiting import Needs
 from planner.rules.context import Context
-from planner.rules.finding import Finding, Fix, fix_tasks, who
+from planner.rules.finding import Fate, Finding, Fix, fix_tasks, who
+from planner.rules.stranding import strand
 from planner.wording import count, listing
 
 RULE = "wait-deadlock"
@@ -20,6 +21,7 @@ Awaited = dict[TaskNode, frozenset[Lane]]
 class Filled:
     """A limit that waiting tasks can fill, and the lanes that are then shut out."""
 
+    limit: Limit | Route
     title: str
     resource: str
     capacity: float
@@ -34,8 +36,8 @@ def check(context: Context) -> Iterator[Finding]:
         return
     waiters = [t for t in context.load.tasks if t in deployment.awaited and not _follows(t, deployment.awaited[t])]
     needs = Needs({task: deployment.awaited[task] for task in waiters})
-    if needs.circular:
-        yield _circular(needs.circular)
+    if needs.circles:
+        yield from _circular_waits(needs.circles, context)
     load = InFlight(deployment, context.load.absent, runs=context.load.runs)
     awaited = {task: lanes for task in waiters if task.spec.sensor != "reschedule" and (lanes := needs.lanes(task))}
     poking = {task: lanes for task, lanes in awaited.items() if not task.frees_slots}
@@ -51,7 +53,7 @@ def check(context: Context) -> Iterator[Finding]:
     shared = *_pools(awaited, load, together), *_parallelism(poking, load, together), *_workers(poking, load, together)
     for filled in (*shared, *_dags(poking, load)):
         work = needs.work_for(filled.holders) - set(filled.holders)
-        if filled.title.startswith("max_active_tasks"):
+        if filled.limit is filled.holders[0].dag.active_tasks:
             work = {task for task in work if task.dag is filled.holders[0].dag}
         if stuck := [task for task in work if task.lane in filled.shut and task not in load.absent]:
             yield _finding(filled, stuck)
@@ -73,13 +75,14 @@ def _pools(awaited: Awaited, load: Load, together: Together) -> Iterator[Filled]
             lane for t in holders for lane in awaited[t] if lane.pool is pool and lane.weight > pool.capacity - held
         }
         if shut:
-            yield Filled(str(pool), pool.resource, pool.capacity, held, holders, shut)
+            yield Filled(pool, str(pool), pool.resource, pool.capacity, held, holders, shut)
 
 
 def _parallelism(poking: Awaited, load: Load, together: Together) -> Iterator[Filled]:
     limit, holders = load.deployment.parallelism, together(list(poking))
     if holders and load.peak(holders) >= limit.capacity:
-        yield Filled(str(limit), limit.resource, limit.capacity, limit.capacity, holders, set().union(*poking.values()))
+        shut: set[Lane] = set().union(*poking.values())
+        yield Filled(limit, str(limit), limit.resource, limit.capacity, limit.capacity, holders, shut)
 
 
 def _workers(poking: Awaited, load: Load, together: Together) -> Iterator[Filled]:
@@ -91,7 +94,7 @@ def _workers(poking: Awaited, load: Load, together: Together) -> Iterator[Filled
             holders = together(holders)
             reached = {group for task in holders for group in lane_of(task).route.groups}
             if groups <= reached and load.peak(holders) >= route.slots:
-                yield Filled(f"the workers on {route}", route.queue, route.slots, route.slots, holders, shut)
+                yield Filled(route, f"the workers on {route}", route.queue, route.slots, route.slots, holders, shut)
 
 
 def _dags(poking: Awaited, load: Load) -> Iterator[Filled]:
@@ -100,7 +103,7 @@ def _dags(poking: Awaited, load: Load) -> Iterator[Filled]:
         limit = dag.active_tasks
         if load.peak_by_dag(holders)[dag] >= load.places(limit, dag):
             shut: set[Lane] = set().union(*(poking[task] for task in holders))
-            yield Filled(limit.title, limit.resource, limit.capacity, limit.capacity, holders, shut)
+            yield Filled(limit, limit.title, limit.resource, limit.capacity, limit.capacity, holders, shut)
 
 
 def _finding(filled: Filled, stuck: list[TaskNode]) -> Finding:
@@ -111,6 +114,7 @@ def _finding(filled: Filled, stuck: list[TaskNode]) -> Finding:
         verdict="at-risk",
         resource=filled.resource,
         subject=filled.title,
+        limit=filled.limit,
         tasks=holders + stuck,
         message=f"{who(holders)} can hold {filled.held:,.0f} of the {count(filled.capacity, 'slot')} of {filled.title} "
         f"while waiting for {who(stuck)}, which then cannot get in.",
@@ -122,16 +126,29 @@ def _finding(filled: Filled, stuck: list[TaskNode]) -> Finding:
     )
 
 
+def _circular_waits(circles: list[list[TaskNode]], context: Context) -> list[Finding]:
+    """One finding for each circle. It also lists the tasks that are stranded if the circle never ends."""
+    findings = [_circular(circle) for circle in circles]
+    origins = {replace(finding, fate=Fate.NEVER_ENDS): finding for finding in findings}
+    supposed = strand(list(origins), context.deployment.awaited)
+    for task, causes in supposed.inherited.items():
+        if task not in supposed.faults and task not in context.stranding.fates and not task.dag.spec.paused:
+            for cause in causes:
+                origins[cause].tasks.append(task)
+    return findings
+
+
 def _circular(tasks: list[TaskNode]) -> Finding:
     waiter = min((task for task in tasks if task.spec.waits_for), key=attrgetter("name"))
+    names = listing([task.name for task in tasks], most=6)
     return Finding(
         rule=RULE,
         severity="warning",
         verdict="at-risk",
         resource=waiter.name,
-        subject="a circular wait",
+        subject=f"a circular wait through {waiter.name}",
         tasks=tasks,
-        message=f"{listing(sorted(task.name for task in tasks), most=6)} wait for each other in a circle.",
-        consequence="Unless one of them waits for an earlier run, none of them ever ends.",
+        message=f"{names} wait for each other in a circle." if len(tasks) > 1 else f"{names} waits for itself.",
+        consequence="Unless one of them waits for an earlier run, none of them ever ends, and what follows them waits.",
         fixes=[Fix(f"Change what {waiter.name} waits for.", "task", waiter.name)],
     )
