@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
+from planner.layers.kinds import SourceKind
+from planner.layers.layer import Layer
 from planner.plan import text
-from planner.plan.parts import KINDS
-from planner.plan.problems import BadInput, Location
+from planner.plan.parts import KINDS, SETTINGS
+from planner.plan.problems import BadInput, Location, Problem
 from planner.plan.read import read_plan, validate_text
 from planner.plan.schema import Plan
 from planner.rules.finding import SEVERITIES, Finding
+from planner.rules.headlines import Headline, of_reviews
 from planner.rules.report import finding_json
 from planner.rules.review import Review, review
 from planner.sources.plan_files import PlanFile
@@ -19,6 +22,8 @@ from planner.sources.plan_files import PlanFile
 FIELDS = {"exceeds-pool": "pool_slots", "exceeds-worker": "pool_slots", "missing-pool": "pool", "no-worker": "queue"}
 FIELDS |= {"unknown-executor": "executor", "missing-requirement": "requires", "no-triggerer": "sensor"}
 FIELDS |= {"exceeds-budget": "uses", "retry-mismatch": "retry_on", "futile-retry": "failures"}
+NO_TASK = "No task was found, so nothing was checked. Add a plan with DAGs, serialized_dag rows or a table of tasks."
+TOLD_NOTHING = "It tells nothing about tasks, pools, workers or limits (read as: {}). Correct it, or leave it out."
 
 
 @dataclass
@@ -27,6 +32,28 @@ class Checked:
     files: list[PlanFile]
     fallback_file: str
     known: set[Finding] = field(default_factory=set)  # Those that the baseline already had.
+    unread: list[Problem] = field(default_factory=list)  # Sources that told nothing, or were read only in part.
+
+    @property
+    def shortfalls(self) -> list[Problem]:
+        """Why this check cannot pass, whatever it found."""
+        if self.review.deployment.tasks:
+            return self.unread
+        return [*self.unread, Problem(NO_TASK, file=self.fallback_file)]
+
+
+def headline_of(checked: Sequence[Checked]) -> Headline:
+    answer = of_reviews([one.review for one in checked])
+    if any(one.unread for one in checked):
+        return answer.given("A file was not understood in full")
+    if len(checked) > 1 and not all(one.review.deployment.tasks for one in checked):
+        return answer.given("A plan has no tasks")
+    return answer
+
+
+def shortfalls_of(checked: Sequence[Checked]) -> list[Problem]:
+    """A source that is laid over several plans is named once."""
+    return list({str(problem): problem for one in checked for problem in one.shortfalls}.values())
 
 
 def check_files(files: Sequence[BinaryIO]) -> list[Checked]:
@@ -50,17 +77,33 @@ def check_files(files: Sequence[BinaryIO]) -> list[Checked]:
     if len(files) == 1 and plans:
         return [Checked(review(own.plan), [own], own.name)]
     groups = list(plans.values()) or [[]]
-    return [Checked(review(_combined(own, others)), own, own[0].name if own else files[0].name) for own in groups]
+    return [_check_together(own, others, own[0].name if own else files[0].name) for own in groups]
 
 
-def _combined(files: list[PlanFile], others: list[tuple[str, bytes]]) -> Plan:
-    from planner.cli.importing import combine
+def _check_together(files: list[PlanFile], others: list[tuple[str, bytes]], fallback_file: str) -> Checked:
+    from planner.cli.importing import combine, print_remarks
     from planner.sources.files import Upload, read_files
     from planner.sources.intake import Intake
 
     read = read_files([Upload(name, io.BytesIO(content)) for name, content in others])
     read.plans += files
-    return combine(Intake(read)).plan
+    result = combine(Intake(read))
+    print_remarks(result)
+    unread = []
+    for layer in result.read:
+        unread += [Problem(f"It was read only in part. {note}", file=layer.name) for note in layer.left_unread]
+        if _told_nothing(layer):
+            unread.append(Problem(TOLD_NOTHING.format(layer.kind), file=layer.name))
+    return Checked(review(result.plan), files, fallback_file, unread=unread)
+
+
+def _told_nothing(layer: Layer) -> bool:
+    if layer.kind in (SourceKind.HISTORY_FILE, SourceKind.HISTORY):  # A history with no attempt is refused.
+        return False
+    names_a_part = any(ref != SETTINGS for ref in (*layer.parts, *layer.guesses))
+    settings = [*layer.parts.get(SETTINGS, {}).values(), *layer.guesses.get(SETTINGS, {}).values()]
+    has_a_setting = any(value is not None for value in [*settings, *layer.memo.values()])
+    return not (names_a_part or has_a_setting or layer.complete)
 
 
 def apply_baseline(checked: list[Checked], baseline: BinaryIO) -> None:

@@ -46,9 +46,13 @@ def check(files: tuple[BinaryIO, ...], form: str, baseline: BinaryIO | None, fai
         print_json((reports.as_json if form == "json" else reports.as_sarif)(checked, bool(baseline)))
     elif form == "github":
         click.echo("".join(f"{line}\n" for line in reports.github_annotations(checked)), nl=False)
+        # The runner reads commands from both streams, and scripts count the lines of standard output.
+        click.echo("".join(f"{line}\n" for line in reports.github_notices(checked)), nl=False, err=True)
     else:
         for one in checked:
-            printing.print_review(one.review, one.known, titled=len(checked) > 1)
+            printing.print_review(one.review, one.known, checking.headline_of([one]), titled=len(checked) > 1)
+    if shortfalls := checking.shortfalls_of(checked):
+        raise BadInput(shortfalls)
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on in SEVERITIES else ()
     counted = (f for one in checked for f in one.review.findings if f not in one.known and not f.waiver)
     if any(finding.severity in failing for finding in counted):

@@ -10,13 +10,15 @@ import click
 
 from planner.alerts.model import Levels, Suggestions
 from planner.rules.finding import Finding
-from planner.rules.report import docs_link, headline
+from planner.rules.headlines import Headline
+from planner.rules.report import docs_link
 from planner.rules.review import Review
 from planner.triage.ticket import NO_MORE_WORKERS, what_became_of_lines
 from planner.wording import count, listing, resource_name, shown, span
 
 MOST_ROWS = 15
 COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
+HEADLINE_COLOURS = {"blocked": "red", "error": "red", "ok": "green"}
 
 
 def say(text: str = "") -> None:
@@ -50,7 +52,7 @@ def table(headings: str, rows: Iterable[Iterable[Any]]) -> None:
         say(f"… and {len(listed) - MOST_ROWS:,} more in --format json")
 
 
-def print_review(review: Review, known: set[Finding], titled: bool) -> None:
+def print_review(review: Review, known: set[Finding], headline: Headline, titled: bool) -> None:
     if titled:
         say(click.style(f"\nPlan {review.deployment.plan.name}", bold=True, underline=True))
     for finding in review.findings:
@@ -61,9 +63,9 @@ def print_review(review: Review, known: set[Finding], titled: bool) -> None:
     for note in review.deployment.notes:
         paragraph(note, 0, "Note: ")
     tally = review.tally()
-    colour = "red" if tally["blocked"] else "yellow" if tally["at-risk"] or tally["unknown"] else "green"
+    colour = HEADLINE_COLOURS.get(headline.status, "yellow")
     counts = ", ".join(f"{number:,} {verdict}" for verdict, number in tally.items() if number)
-    say(click.style(headline(tally) + ".", fg=colour, bold=True) + (f" ({counts})" if counts else ""))
+    say(click.style(headline.text + ".", fg=colour, bold=True) + (f" ({counts})" if counts else ""))
 
 
 def _print_finding(finding: Finding) -> None:
