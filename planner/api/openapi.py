@@ -1,6 +1,6 @@
 """The schemas of bodies that do not go through a serializer."""
 
-from typing import Any
+from typing import Any, get_args
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic import TypeAdapter
@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from planner.plan.parts import KINDS, OWN_SETTINGS
 from planner.plan.read import PLAN
 from planner.rules.finding import SEVERITIES, VERDICTS
+from planner.rules.headlines import Status
 
 Schema = dict[str, Any]
 TEXT: Schema = {"type": "string"}
@@ -55,6 +56,7 @@ FINDING = BRIEF | {
 }
 SUMMARY = {
     "summary": TEXT,
+    "status": {"enum": list(get_args(Status))},
     "verdicts": record(**dict.fromkeys((*VERDICTS, "waived", "paused"), WHOLE)),
     "notes": many(TEXT),
 }

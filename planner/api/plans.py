@@ -18,14 +18,15 @@ from planner.plan.read import read_plan, validate_text
 from planner.plan.write import to_document
 from planner.rules.report import report_json, summary_json
 from planner.rules.review import review
-from planner.store import models, plans
+from planner.store import headlines, models, plans
 from planner.store.filters import PlanFilter
 from planner.store.roles import Role, admin_only, needs
 
 
 def plan_json(plan: models.Plan) -> dict[str, Any]:
-    fields = ("id", "name", "revision", "changed_at", "summary", "verdicts", "notes")
-    return {field: getattr(plan, field) for field in fields}
+    fields = ("id", "name", "revision", "changed_at", "verdicts", "notes")
+    answer = headlines.of_plan(plan)
+    return {field: getattr(plan, field) for field in fields} | {"summary": answer.text, "status": answer.status}
 
 
 class Importing(Endpoint):
@@ -35,7 +36,7 @@ class Importing(Endpoint):
             "name": outcome.review.deployment.plan.name,
             "created": outcome.created,
         }
-        answer = plan | summary_json(outcome.review) | self.outcome_json(outcome)
+        answer = plan | summary_json(outcome.review, headlines.gap_after(outcome)) | self.outcome_json(outcome)
         return Response(answer, 201 if outcome.created and outcome.revision else 200)
 
 

@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 import click
 
-from planner.cli.common import output_format, plan_from, print_json
+from planner.cli.common import output_format, plan_from, plan_with_tasks, print_json
 
 
 @click.command()
@@ -31,7 +31,8 @@ def alerts(
     from planner.plan.parts import with_defaults
     from planner.rules.review import review
 
-    document, training, later = plan_from(plan), None, None
+    document = plan_from(plan) if history else plan_with_tasks(plan)  # History has thresholds to teach by itself.
+    training, later = None, None
     if budget is not None:
         document.false_pages_per_week = with_defaults("settings", {"false_pages_per_week": budget})[
             "false_pages_per_week"
@@ -54,7 +55,11 @@ def alerts(
     else:
         from planner.alerts.export import export
 
-        click.echo(export(suggestions, form, document.name, document.airflow.version, waiting_url).encode(), nl=False)
+        for note in load.deployment.notes:
+            click.echo(f"Note: {note}", err=True)
+        click.echo(
+            export(suggestions, form, document.name, str(load.deployment.behaviour), waiting_url).encode(), nl=False
+        )
 
 
 def _fits(load: Any, training: Any, forecast: bool) -> list[Any]:

@@ -89,7 +89,11 @@ def _check_together(files: list[PlanFile], others: list[tuple[str, bytes]], fall
     read.plans += files
     result = combine(Intake(read))
     print_remarks(result)
-    unread = []
+    unread = [
+        Problem(TOLD_NOTHING.format(SourceKind.PLAN_FILE), file=file.name)
+        for file in files
+        if set(file.document) <= {"version"}
+    ]
     for layer in result.read:
         unread += [Problem(f"It was read only in part. {note}", file=layer.name) for note in layer.left_unread]
         if _told_nothing(layer):
@@ -102,8 +106,9 @@ def _told_nothing(layer: Layer) -> bool:
         return False
     names_a_part = any(ref != SETTINGS for ref in (*layer.parts, *layer.guesses))
     settings = [*layer.parts.get(SETTINGS, {}).values(), *layer.guesses.get(SETTINGS, {}).values()]
-    has_a_setting = any(value is not None for value in [*settings, *layer.memo.values()])
-    return not (names_a_part or has_a_setting or layer.complete)
+    has_a_setting = any(value is not None for value in settings)
+    describes_workers = layer.memo.get("workers") or layer.memo.get("worker_concurrency")
+    return not (names_a_part or has_a_setting or describes_workers or layer.complete)
 
 
 def apply_baseline(checked: list[Checked], baseline: BinaryIO) -> None:

@@ -12,6 +12,8 @@ from planner.plan.read import read_plan
 from planner.plan.schema import Plan
 from planner.plan.text import MAX_BYTES
 
+NO_TASKS = "The plan has no tasks, so there is nothing to work out. `slotwise import` adds them from other sources."
+
 
 def output_format(*others: str) -> Callable[[Any], Any]:
     choices = click.Choice(["text", "json", *others])
@@ -23,6 +25,14 @@ def plan_from(file: BinaryIO) -> Plan:
         return read_plan(file.read(MAX_BYTES + 1))
     except BadInput as error:
         raise error.in_file(file.name) from None
+
+
+def plan_with_tasks(file: BinaryIO) -> Plan:
+    """For a command whose answer about no tasks would read as an all-clear."""
+    plan = plan_from(file)
+    if not any(dag.tasks for dag in plan.dags):
+        raise BadInput.because(NO_TASKS).in_file(file.name)
+    return plan
 
 
 def print_json(value: Any) -> None:

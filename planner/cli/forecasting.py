@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from planner.cli.common import output_format, plan_from, print_json, progress
+from planner.cli.common import output_format, plan_with_tasks, print_json, progress
 from planner.forecast.options import AdviceOptions, BackfillOptions, ForecastOptions, ScenarioOptions
 from planner.plan import text
 from planner.plan.problems import BadInput
@@ -36,7 +36,7 @@ days = click.option("--days", help="Default 7.")
 def _prepare(
     file: BinaryIO, history: BinaryIO | None, kind: type, stated: dict[str, Any]
 ) -> tuple[Plan, dict[str, Any], "Simulator"]:
-    options, plan, attempts = fill_defaults(kind, stated), plan_from(file), None
+    options, plan, attempts = fill_defaults(kind, stated), plan_with_tasks(file), None
     if history:
         from planner.cli.importing import learnt_from, read_history
 

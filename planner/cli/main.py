@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import click
 
 from planner.cli import alerting, backups, forecasting, import_command, triaging
-from planner.cli.common import output_format, plan_from, print_json
+from planner.cli.common import output_format, plan_with_tasks, print_json
 from planner.plan.problems import BadInput
 from planner.plan.read import fill_defaults
 from planner.store.options import UpgradeOptions
@@ -70,7 +70,7 @@ def upgrade(plan: BinaryIO, form: str, **versions: str | None) -> None:
     from planner.rules.upgrade import compare_versions
 
     chosen = fill_defaults(UpgradeOptions, versions)
-    comparison = compare_versions(plan_from(plan), chosen["to_version"], chosen["from_version"])
+    comparison = compare_versions(plan_with_tasks(plan), chosen["to_version"], chosen["from_version"])
     (print_json if form == "json" else print_upgrade)(comparison)
 
 

@@ -16,6 +16,7 @@ class Link:
     allows: float
     arithmetic: str
     known: bool = True
+    blocks: bool = False
 
 
 def chain(task: TaskNode, deployment: Deployment) -> list[Link]:
@@ -31,7 +32,7 @@ def chain(task: TaskNode, deployment: Deployment) -> list[Link]:
 
 
 def binding(links: list[Link]) -> Link:
-    return min(links, key=lambda link: link.allows)
+    return min(links, key=lambda link: (not link.blocks, link.allows))
 
 
 def link_name(limit: Limit | Route) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 from planner.rules.review import Review
 from planner.wording import count, verb
 
-Status = Literal["blocked", "error", "unknown", "incomplete", "at-risk", "waived", "paused", "ok", "none"]
+Status = Literal["blocked", "error", "unknown", "incomplete", "at-risk", "warning", "waived", "paused", "ok", "none"]
 EVERY_TASK = "every task can run"
 READ_IN_PART = "A source was read only in part"
 
@@ -25,13 +25,19 @@ class Headline:
             return Headline(f"{gap}, so it is not known whether {self.claim}", "incomplete")
         return self
 
+    def unless(self, is_true: bool, text: str) -> "Headline":
+        """A doubt that is found later, such as from peak demand, takes the place of an all-clear."""
+        if is_true and self.status == "ok":
+            return Headline(text, "warning")
+        return self
+
 
 def of_reviews(reviews: Sequence[Review]) -> Headline:
     tally: Counter[str] = Counter()
     for review in reviews:
         tally.update(review.tally())
     findings = [finding for review in reviews for finding in review.findings]
-    return of_tally(
+    return _of_tally(
         tally,
         errors=sum(finding.severity == "error" for finding in findings),
         warnings=sum(finding.severity == "warning" for finding in findings),
@@ -39,9 +45,7 @@ def of_reviews(reviews: Sequence[Review]) -> Headline:
     )
 
 
-def of_tally(
-    tally: Mapping[str, int], errors: int = 0, warnings: int = 0, has_doubts_set_aside: bool = False
-) -> Headline:
+def _of_tally(tally: Mapping[str, int], errors: int, warnings: int, has_doubts_set_aside: bool) -> Headline:
     """Findings are counted as well as tasks, since one need not give any task a verdict."""
     if blocked := tally["blocked"]:
         return Headline(f"{count(blocked, 'task')} can never run", "blocked")
@@ -58,10 +62,12 @@ def of_tally(
         rest = f"The plan has {count(warnings, 'warning')}" if warnings else "Nothing new is flagged"
         return Headline(f"{rest}; the findings on {count(waived, 'task')} are waived", "waived", EVERY_TASK)
     if ok := tally["ok"]:
+        text = f"All {ok:,} tasks can run" if ok > 1 else "The one task can run"
         if paused := tally["paused"]:
             text = f"{count(ok, 'task')} can run, and {paused:,} {verb(paused, 'is', 'are')} paused"
-            return Headline(text, "ok", EVERY_TASK)
-        return Headline(f"All {ok:,} tasks can run" if ok > 1 else "The one task can run", "ok", EVERY_TASK)
+        if warnings:
+            return Headline(f"{text}, but the plan has {count(warnings, 'warning')}", "warning", EVERY_TASK)
+        return Headline(text, "ok", EVERY_TASK)
     if tally["paused"]:
         return Headline("Every task is in a paused DAG", "paused", EVERY_TASK)
     return Headline("There are no tasks to check yet", "none", "there are tasks to check")

@@ -1,15 +1,10 @@
 """A review as the JSON that the command line and the API both give."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from planner.rules.finding import Finding
-from planner.rules.headlines import of_reviews, of_tally
+from planner.rules.headlines import of_reviews
 from planner.rules.review import Review
-
-
-def headline(tally: Mapping[str, int]) -> str:
-    return of_tally(tally).text
 
 
 def docs_link(rule: str) -> str:

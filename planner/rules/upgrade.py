@@ -8,6 +8,7 @@ from planner.limits.dependencies import dependency_usage
 from planner.limits.load import Load, grouped, lane_of, pool_slots
 from planner.limits.versions import KNOWN, Behaviour, differences
 from planner.plan.schema import Plan
+from planner.rules.headlines import of_reviews
 from planner.rules.report import finding_json
 from planner.rules.review import Review, review
 from planner.wording import count
@@ -15,8 +16,11 @@ from planner.wording import count
 Sizes = dict[str, float]
 
 
-def compare_versions(plan: Plan, to: str | None, since: str | None = None) -> dict[str, Any]:
-    """Ceilings and peaks assume that every run slot is in use, as during a catch-up."""
+def compare_versions(plan: Plan, to: str | None, since: str | None = None, gap: str = "") -> dict[str, Any]:
+    """Ceilings and peaks assume that every run slot is in use, as during a catch-up.
+
+    `gap` says what could not be read of the deployment, if anything.
+    """
     to = to or str(Behaviour(KNOWN[-1]))
     old, new = (
         review(replace(plan, airflow=replace(plan.airflow, version=v))) for v in (since or plan.airflow.version, to)
@@ -36,12 +40,16 @@ def compare_versions(plan: Plan, to: str | None, since: str | None = None) -> di
         "findings_cleared": [finding_json(finding) for key, finding in before.items() if key not in after],
     }
     hit = sum(row["over"] for row in comparison["pools"] + comparison["dependencies"])
+    assumed = "" if since or plan.airflow.version else " (assumed)"
     comparison["summary"] = (
-        f"From {comparison['from']} to {comparison['to']}, the ceiling of "
+        f"From {comparison['from']}{assumed} to {comparison['to']}, the ceiling of "
         f"{count(len(comparison['dags']), 'DAG')} changes, "
         f"which hits {count(hit, 'pool or budget', 'pools and budgets')} "
         f"and adds {count(len(comparison['findings_added']), 'finding')}"
     )
+    afterwards = of_reviews([new]).given(gap)
+    if afterwards.status != "ok":  # A fault that both versions have is no change, but the upgrade does not cure it.
+        comparison["summary"] += f". On {comparison['to']}: {afterwards.text[0].lower()}{afterwards.text[1:]}"
     return comparison
 
 

@@ -12,7 +12,9 @@ from planner.alerts.fitting import Fit, fit
 from planner.alerts.model import Alert, Suggestions, Unwatched
 from planner.alerts.thresholds import suggest, time_zones
 from planner.history import attempts
+from planner.limits.routing import class_name
 from planner.limits.usage import Usage
+from planner.limits.versions import behaviour_of
 from planner.plan.parts import with_defaults
 from planner.plan.problems import BadInput
 from planner.rules.review import Review
@@ -70,7 +72,9 @@ def stored_suggestions(plan: models.Plan) -> Suggestions:
 
 
 def exported(plan: models.Plan, form: str, waiting_url: str) -> str:
-    return export(stored_suggestions(plan), form, plan.name, plan.settings.get("version"), waiting_url)
+    settings = with_defaults("settings", plan.settings)
+    behaviour, _ = behaviour_of(settings.get("version"), map(class_name, settings["executors"]))
+    return export(stored_suggestions(plan), form, plan.name, str(behaviour), waiting_url)
 
 
 def replay_stored(plan: models.Plan, review: Review, usage: Usage, days: float) -> dict[str, Any]:

@@ -71,6 +71,10 @@ class Outcome:
     revision: models.Revision | None = None  # None after a dry run, or if nothing changed.
     part: tuple[str, Data] | None = None  # The key and data of the part that was put.
 
+    @property
+    def is_read_in_part(self) -> bool:
+        return any(layer.left_unread for layer in self.stack.sources)
+
 
 def stored_parts(plan: models.Plan) -> Parts:
     """The parts at one revision, read without a lock. `plan` is brought up to that revision."""

@@ -1,9 +1,11 @@
 """Write a plan's parts, and what its review found, to their tables."""
 
 from collections import Counter
+from dataclasses import asdict
 
 from planner.plan.parts import Parts
 from planner.rules.finding import VERDICTS, Finding
+from planner.rules.page_headlines import every_headline
 from planner.rules.report import waiver_json
 from planner.rules.review import Review
 from planner.store import models, rows
@@ -16,6 +18,7 @@ def store_review(plan: models.Plan, parts: Parts, review: Review) -> None:
     _store_parts(plan, parts, review)
     _store_findings(plan, review.findings)
     plan.verdicts, plan.notes = review.tally(), review.deployment.notes
+    plan.headlines = asdict(every_headline(review))
 
 
 def _store_parts(plan: models.Plan, parts: Parts, review: Review) -> None:

@@ -11,7 +11,7 @@ from planner.layers.kinds import SourceKind
 from planner.layers.losses import MassRemoval, mass_removal
 from planner.plan.parts import Parts, change_json
 from planner.plan.problems import BadInput
-from planner.rules.report import headline
+from planner.rules.headlines import READ_IN_PART, of_reviews
 from planner.sources.airflow.client import AirflowError
 from planner.sources.airflow.deployment import Progress, read_deployment
 from planner.sources.intake import Intake
@@ -85,7 +85,7 @@ def _sync(job: models.Job, connection: models.Connection, progress: Progress) ->
     elif reading.has_all_history:
         unchanged.update(history_until=started)
     return {
-        "summary": headline(outcome.review.tally()),
+        "summary": of_reviews([outcome.review]).given(READ_IN_PART if outcome.is_read_in_part else "").text,
         "revision": outcome.revision and outcome.revision.number,
         "change_count": len(outcome.changes),
         "changes": [change_json(change) for change in outcome.changes[:MOST_CHANGES]],

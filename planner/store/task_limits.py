@@ -7,6 +7,7 @@ from planner.limits.ceiling import Link, chain
 from planner.limits.retries import describe_retries
 from planner.plan.parts import SETTINGS, join
 from planner.plan.read import validate
+from planner.rules.blocked_chain import blocked_chain
 from planner.store import models
 
 
@@ -23,4 +24,8 @@ def limits_of(task: models.Task) -> tuple[list[Link], dict[str, Any]]:
         parts.update({(kind, key): data for key, data in found.values_list("key", "data")})
     deployment = build(validate(join(parts)))
     (node,) = deployment.tasks
-    return chain(node, deployment), describe_retries(node.spec, node.mean, deployment.behaviour)
+    if task.verdict == "blocked":
+        links = blocked_chain(node, deployment, task.binding_limit)
+    else:
+        links = chain(node, deployment)
+    return links, describe_retries(node.spec, node.mean, deployment.behaviour)

@@ -46,7 +46,7 @@ MOST_CHANGES_SHOWN = 100
 TONES = {
     "bad": ("error", "blocked", "unserved", "missing", "capacity problem", "failed", "never start", "page"),
     "warn": ("warning", "at-risk", "closed", "stale", "expired", "inactive", "hit", "overloaded", "warn"),
-    "doubt": ("unknown",),
+    "doubt": ("unknown", "incomplete"),
     "good": ("ok", "served", "done", "met"),
 }
 ICONS = {"bad": "✕", "warn": "▲", "doubt": "?", "good": "✓", "plain": "•"}

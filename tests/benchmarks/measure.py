@@ -9,6 +9,7 @@ from typing import NamedTuple
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 # A child's peak memory starts from its parent's, so a small process stands between.
@@ -16,12 +17,13 @@ MEASURING = """
 import os, subprocess, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stderr=subprocess.DEVNULL).pid, 0)
-print(os.waitstatus_to_exitcode(status), time.perf_counter() - start, usage.ru_maxrss / 1024, file=sys.stderr)
+cost = time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
+print(os.waitstatus_to_exitcode(status), *cost, file=sys.stderr)
 """
 
 
 def run(command, repeats=1, **options):
-    """The best wall time of a whole process, and its peak memory."""
+    """The best wall time of a whole process, with its peak memory and CPU time."""
     costs = []
     for _ in range(repeats):
         options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE} | options

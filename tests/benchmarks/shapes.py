@@ -4,6 +4,7 @@ import random
 
 POOLS = [f"pool_{n}" for n in range(20)]
 QUEUES = ["default", "etl", "ml", "reports"]
+ZONES = ["UTC", "UTC", "Europe/Berlin", "America/New_York", "Asia/Kolkata"]
 
 
 def _task(rng, index, upstream, flagged=False):
@@ -31,6 +32,27 @@ def _dags(rng, tasks, each, parents, flagged=False):
     ]
 
 
+def _mix(rng, dags):
+    """Sensors that wait for earlier DAGs, mapped tasks, time zones, and a tenth of the tasks with no duration."""
+    for number, dag in enumerate(dags):
+        dag["timezone"] = rng.choice(ZONES)
+        if rng.random() < 0.2:
+            dag["schedule"] = f"{rng.randrange(60)} * * * *"
+        for index, task in enumerate(dag["tasks"]):
+            kind = rng.random()
+            if number and not index and kind < 0.5:
+                task["sensor"] = rng.choice(["poke", "reschedule", "deferred"])
+                task["waits_for"] = f"dag_{rng.randrange(number)}"
+            elif kind < 0.03:
+                task["sensor"] = rng.choice(["poke", "reschedule", "deferred"])
+            elif kind < 0.13:
+                task["map_count"] = rng.randint(2, 30)
+            task["retries"] = rng.randrange(3)
+            if rng.random() < 0.1:
+                del task["duration"]
+    return dags
+
+
 def generate(shape, tasks, seed=1):
     rng = random.Random(seed)
 
@@ -39,6 +61,7 @@ def generate(shape, tasks, seed=1):
 
     dags = {
         "typical": lambda: _dags(rng, tasks, 20, recent(6)),
+        "mixed": lambda: _mix(rng, _dags(rng, tasks, 20, recent(6))),
         "one-huge-dag": lambda: _dags(rng, tasks, tasks, recent(500)),
         "long-chain": lambda: _dags(rng, tasks, tasks, recent(1)),
         "tiny-dags": lambda: _dags(rng, tasks, 2, recent(1)),
@@ -46,16 +69,20 @@ def generate(shape, tasks, seed=1):
     }[shape]()
     if shape != "all-flagged":
         dags[-1]["tasks"][-1]["pool"] = "no_such_pool"
+    workers = [{"name": queue, "queues": [queue], "concurrency": 32, "replicas": 20} for queue in QUEUES]
+    if shape == "mixed":
+        for worker, neighbour in zip(workers, QUEUES[1:], strict=False):
+            worker["queues"].append(neighbour)
     return {
         "name": f"{shape}-{tasks}",
         "airflow": {"version": "3.1", "parallelism": 512, "schedulers": 4},
         "pools": [{"name": name, "slots": 100} for name in POOLS],
-        "workers": [{"name": queue, "queues": [queue], "concurrency": 32, "replicas": 20} for queue in QUEUES],
+        "workers": workers,
         "dags": dags,
     }
 
 
-SHAPES = ["typical", "one-huge-dag", "long-chain", "tiny-dags", "all-flagged"]
+SHAPES = ["typical", "mixed", "one-huge-dag", "long-chain", "tiny-dags", "all-flagged"]
 
 
 def healthy(dags, seed, version="3.4"):

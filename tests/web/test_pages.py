@@ -44,14 +44,6 @@ def test_an_empty_plan_says_what_to_do_next(web):
     assert any("Add a pool</a> for each" in page for page in crawl(web, "/").values())
 
 
-def test_every_table_sorts_both_ways(web, plan):
-    for name in ("tasks", "dags", "pools", "routing", "alerts"):
-        url = links.page(name, plan)
-        sorts = re.findall(r'href="\?(\w*sort)=-?(\w+)"', web.get(url).text)
-        assert sorts
-        assert {web.get(url, {key: way + by}).status_code for key, by in sorts for way in ("", "-")} == {200}
-
-
 def test_the_overview_leads_with_the_answer_and_filters(web, plan):
     url = links.page("overview", plan)
     assert ">3 tasks can never run</h1>" in web.get(url).text

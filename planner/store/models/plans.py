@@ -10,7 +10,6 @@ from django.db import models
 from django.utils import timezone
 
 from planner.plan import parts
-from planner.rules.report import headline
 
 
 class Plan(models.Model):
@@ -19,6 +18,7 @@ class Plan(models.Model):
     revision = models.PositiveIntegerField(default=0)
     changed_at = models.DateTimeField(default=timezone.now)
     verdicts = models.JSONField(default=dict)
+    headlines = models.JSONField(default=dict)
     notes = models.JSONField(default=list)
     history_days = models.PositiveIntegerField(default=90)
     capacity_wanted = models.PositiveIntegerField(default=0)  # Counts what has outdated demand and thresholds.
@@ -35,14 +35,6 @@ class Plan(models.Model):
     @property
     def has_capacity(self) -> bool:
         return self.capacity_stored == self.capacity_wanted
-
-    @property
-    def summary(self) -> str:
-        return headline(self.verdicts)
-
-    @property
-    def worst_verdict(self) -> str:
-        return next((name for name in ("blocked", "unknown", "at-risk", "waived", "ok") if self.verdicts[name]), "none")
 
 
 class PlanRow(models.Model):

@@ -12,7 +12,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django_tables2 import RequestConfig, Table
 
-from planner.store import models
+from planner.rules.headlines import Headline
+from planner.store import headlines, models
 from planner.store.plans import Missing, Outcome, freshen, with_capacity
 
 PER_PAGE = 50
@@ -43,6 +44,14 @@ def show(request: HttpRequest, plan: models.Plan, tab: str, template: str = "", 
     """A page of a plan. One that reports a `conflict` has the status for that."""
     status = 409 if context.get("conflict") else 200
     return render(request, f"plan/{template or tab}.html", {"plan": plan, "tab": tab, **context}, status=status)
+
+
+def show_headed(
+    request: HttpRequest, plan: models.Plan, headline: Headline, tab: str, template: str = "", **context: Any
+) -> HttpResponse:
+    """A page that leads with an answer, which gives no reassurance if the deployment was not read in full."""
+    gap = headlines.gap_in(plan)
+    return show(request, plan, tab, template, headline=headline.given(gap), gap=gap, **context)
 
 
 def table_of(request: HttpRequest, table: type[Table], rows: QuerySet[Any], plan: models.Plan, **options: Any) -> Table:

@@ -5,9 +5,9 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from planner.store import models
+from planner.store import headlines, jobs, models
 from planner.store.filters import FindingFilter
-from planner.web.views.base import page_of, plan_view, show
+from planner.web.views.base import page_of, plan_view, show, show_headed
 from planner.web.views.plans import attachment
 from planner.wording import spreadsheet_text
 
@@ -21,9 +21,11 @@ def _filtered(request: HttpRequest, plan: models.Plan) -> FindingFilter:
 @plan_view
 def overview(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     found = _filtered(request, plan)
-    return show(
+    jobs.fail_silent_jobs()
+    return show_headed(
         request,
         plan,
+        headlines.stored(plan).plan,
         "overview",
         filter=found,
         page=page_of(request, found.qs, FINDINGS_PER_PAGE),

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from planner.plan.problems import BadInput
 from planner.plan.read import validate
 from planner.plan.write import to_document, to_yaml
-from planner.store import models, plans
+from planner.store import headlines, models, plans
 from planner.store.roles import admin_only
 from planner.web import links, seen
 from planner.web.forms.plans import NewPlanForm
@@ -22,7 +22,8 @@ from planner.web.views.base import page_of, plan_view, show
 
 def plan_list(request: HttpRequest) -> HttpResponse:
     page = page_of(request, models.Plan.objects.all())
-    return render(request, "plans/list.html", {"page": page, "plans": [plans.freshen(plan) for plan in page]})
+    listed = [(plan, headlines.of_plan(plans.freshen(plan))) for plan in page]
+    return render(request, "plans/list.html", {"page": page, "plans": listed})
 
 
 @once

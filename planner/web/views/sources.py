@@ -13,11 +13,11 @@ from pydantic_core import to_json
 from planner.layers.readings import PASTED
 from planner.plan.parts import with_defaults
 from planner.plan.problems import BadInput, Problem
-from planner.rules.report import headline
+from planner.rules.headlines import of_reviews
 from planner.sources.files import Files, Upload, read_files
 from planner.sources.intake import Intake
 from planner.sources.loose import whole
-from planner.store import connections, jobs, models, plans, sources, syncing
+from planner.store import connections, headlines, jobs, models, plans, sources, syncing
 from planner.web import links
 from planner.web.diffs import CHANGES_PER_PAGE
 from planner.web.forms.plans import ImportForm
@@ -71,7 +71,7 @@ def _preview(request: HttpRequest, imported: sources.Imported) -> dict[str, Any]
     return {
         "outcome": outcome,
         "sources": imported.sources,
-        "summary": headline(outcome.review.tally()),
+        "summary": of_reviews([outcome.review]).given(headlines.gap_after(outcome)).text,
         "page": Paginator(outcome.changes, CHANGES_PER_PAGE).get_page(request.POST.get("page")),
     }
 

@@ -3,12 +3,12 @@
 from django.http import HttpRequest, HttpResponse
 
 from planner.limits.ceiling import binding
-from planner.store import models
+from planner.store import headlines, models
 from planner.store.filters import DagFilter, TaskFilter
 from planner.store.plans import stored_part
 from planner.store.task_limits import limits_of
 from planner.web import tables
-from planner.web.views.base import plan_view, show, table_of
+from planner.web.views.base import plan_view, show, show_headed, table_of
 
 MOST_FINDINGS = 20
 
@@ -19,7 +19,7 @@ def tasks(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     table = table_of(request, tables.Tasks, found.qs, plan)
     key = found.is_valid() and found.form.cleaned_data["finding"]
     finding = models.Finding.objects.filter(plan=plan, key=key).first() if key else None
-    return show(request, plan, "tasks", filter=found, table=table, finding=finding)
+    return show_headed(request, plan, headlines.stored(plan).plan, "tasks", filter=found, table=table, finding=finding)
 
 
 @plan_view
@@ -34,6 +34,7 @@ def task(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         "tasks",
         "task",
         task=row,
+        gap=headlines.gap_in(plan),
         chain=chain,
         retries=retries,
         binding=binding(chain),
@@ -49,7 +50,16 @@ def dags(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     found = DagFilter(request.GET, every.defer("data"))
     table = table_of(request, tables.Dags, found.qs, plan)
     blocked = every.filter(blocked_count__gt=0, paused=False).count()
-    return show(request, plan, "dags", filter=found, table=table, total=every.count(), blocked=blocked)
+    return show_headed(
+        request,
+        plan,
+        headlines.stored(plan).plan,
+        "dags",
+        filter=found,
+        table=table,
+        total=every.count(),
+        blocked=blocked,
+    )
 
 
 @plan_view
@@ -62,6 +72,9 @@ def dag(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         plan,
         "dags",
         "dag",
+        gap=headlines.gap_in(plan),
+        at_risk=own.filter(verdict="at-risk").count(),
+        unknown=own.filter(verdict="unknown").count(),
         dag=models.Dag.objects.get(plan=plan, key=key),
         backfill=models.Backfill.objects.filter(plan=plan, key=key).first(),
         table=table_of(request, tables.Tasks, own, plan, exclude=["owner"]),
@@ -71,4 +84,4 @@ def dag(request: HttpRequest, plan: models.Plan) -> HttpResponse:
 @plan_view
 def backfills(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     table = table_of(request, tables.Backfills, models.Backfill.objects.filter(plan=plan), plan)
-    return show(request, plan, "backfills", table=table)
+    return show_headed(request, plan, headlines.stored(plan).backfills, "backfills", table=table)
