@@ -35,9 +35,12 @@ def spare_tasks(findings: list[Finding], context: Context) -> None:
     deployment = context.deployment
     if not rules or all(task.spec.duration for task in deployment.tasks if task.lane):
         return
+    confirmed: set[str] = set()
     with deployment.without_assumed_durations():
         again = Context(deployment, context.faults, context.priorities)
-        confirmed = {finding.identity for module in rules.values() for finding in module.check(again)}
+        for rule, module in rules.items():
+            again.only = {finding.limit for finding in findings if finding.rule == rule and finding.limit}
+            confirmed.update(finding.identity for finding in module.check(again))
     for finding in findings:
         if finding.rule in rules and finding.identity not in confirmed:
             finding.verdict = "ok"

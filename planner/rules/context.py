@@ -17,6 +17,10 @@ class Context:
     deployment: Deployment
     faults: list[Finding] = field(default_factory=list)  # From the rules that block a task outright.
     priorities: Priorities = field(default_factory=Priorities)
+    only: set[Limit | Route] | None = None  # Set for a second look, in which a costly rule can skip other limits.
+
+    def examines(self, limit: Limit | Route) -> bool:
+        return self.only is None or limit in self.only
 
     @cached_property
     def stranding(self) -> Stranding:

@@ -19,7 +19,7 @@ WAVES, LEAST_SECONDS = 3, 300
 def check(context: Context) -> Iterator[Finding]:
     for pool, users in context.by_pool.items():
         weights = sorted({lane.weight for lane in context.lanes_of[pool]})
-        if pool.capacity == inf or len(weights) < 2:
+        if pool.capacity == inf or len(weights) < 2 or not context.examines(pool):
             continue
         starved: dict[TaskNode, float] = {}
         for weight in weights[1:]:

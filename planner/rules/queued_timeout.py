@@ -15,7 +15,7 @@ RULE = "queued-timeout"
 def check(context: Context) -> Iterator[Finding]:
     limit, setting = context.deployment.queued_limit
     for route, users in context.by_route.items():
-        if not route.groups or not route.complete:
+        if not route.groups or not route.complete or not context.examines(route):
             continue
         if all(group.sleeps_through(route.queue) for group in route.groups):
             yield _never_woken(route, users, setting)

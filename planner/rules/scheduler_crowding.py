@@ -16,7 +16,7 @@ LEAST_SECONDS = 60
 
 def check(context: Context) -> Iterator[Finding]:
     for pool, users in context.by_pool.items():
-        if pool.capacity != inf:
+        if pool.capacity != inf and context.examines(pool):
             yield from _hidden_by_backlog(pool, users, context)
     yield from _hidden_backfills(context)
 

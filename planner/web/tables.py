@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import F, OrderBy, QuerySet
 from django.utils.html import format_html, format_html_join
 from django_tables2 import Column, Table
 
@@ -29,6 +30,11 @@ def link(url: str, name: str) -> str:
 
 def names(listed: list[str]) -> str:
     return format_html_join(" ", '<span class="chip">{}</span>', ((spaces(name),) for name in listed))
+
+
+def blanks_last(rows: QuerySet[Any], field: str, is_descending: bool) -> QuerySet[Any]:
+    """Left to themselves, SQLite and PostgreSQL put them at opposite ends."""
+    return rows.order_by(OrderBy(F(field), descending=is_descending, nulls_last=True), "key")
 
 
 class PlanTable(Table):
@@ -231,16 +237,24 @@ class Groups(PlanTable):
 
 class Alerts(PlanTable):
     resource = Column("Pool or queue", attrs=ONE_LINE)
-    state = Column("Age in", order_by=("-capacity_problem", "-state", "resource"))
+    state = Column("Age in", order_by=("-state", "resource"))
     warn_after_s = numeric("Warn")
     page_after_s = numeric("Page")
     no_progress = numeric("No start", orderable=False)
     basis = computed("Basis")
-    reason = computed("Reasoning", attrs={"td": {"class": "prose"}})
+    reason = computed(
+        "Reasoning", order_by=("-capacity_problem", "-state", "resource"), attrs={"td": {"class": "prose"}}
+    )
 
     class Meta:
-        order_by = "state"
+        order_by = "reason"
         empty_text = "No thresholds here."
+
+    def order_warn_after_s(self, rows: QuerySet[Any], is_descending: bool) -> tuple[QuerySet[Any], bool]:
+        return blanks_last(rows, "warn_after_s", is_descending), True
+
+    def order_page_after_s(self, rows: QuerySet[Any], is_descending: bool) -> tuple[QuerySet[Any], bool]:
+        return blanks_last(rows, "page_after_s", is_descending), True
 
     def render_resource(self, record: models.Alert) -> str:
         kind = resource_kind(record.state)

@@ -52,9 +52,12 @@ def test_a_file_that_only_fills_in_another_is_not_held_against_the_check(write):
 
 
 def test_what_a_reader_left_unknown_is_printed(write):
-    compose = (
-        'services: {w: {image: "apache/airflow:2.10.1", command: celery worker}, x: {extends: {file: b, service: y}}}'
-    )
+    compose = """
+services:
+  s: {image: "apache/airflow:2.10.1", command: scheduler, environment: [AIRFLOW__CORE__EXECUTOR=CeleryExecutor]}
+  w: {image: "apache/airflow:2.10.1", command: celery worker}
+  x: {extends: {file: other.yml, service: y}}
+"""
     done = slotwise("check", write("tasks.csv", TASKS), write("compose.yml", compose), "--format", "json")
     assert "Unknown: " in done.err
     assert json.loads(done.out)["not_checked"] == []

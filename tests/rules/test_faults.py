@@ -113,7 +113,7 @@ def test_an_executor_is_found_by_alias_class_or_path(name):
         ({}, {"max_active_tasks": 0}, {}),
         ({"empty": True}, {"max_active_runs": 0}, {}),
         ({}, {}, {"max_active_tasks_per_dag": 0}),
-        ({}, {}, {"parallelism": 0}),
+        ({}, {}, {"parallelism": 0, "version": "3.1"}),
         ({}, {}, {"schedulers": 0}),
     ],
 )

@@ -102,7 +102,7 @@ def test_priorities_count_each_relative_once():
 @pytest.mark.parametrize(("days", "severity"), [(1, "info"), (-2, "error")])
 def test_a_waiver_covers_what_follows_until_it_ends(days, severity):
     waiver = {"rule": "missing-pool", "resource": "x", "until": str(date.today() + timedelta(days))}  # noqa: DTZ011
-    result = reviewed(dag("d", task("a", pool="x"), task("b", "a"), task("c")), waivers=[waiver])
+    result = reviewed(dag("d", task("a", pool="x"), task("b", "a"), task("c")), waivers=[waiver], version="3.4")
     assert [finding.severity for finding in result.findings] == [severity] * 3
     assert verdicts(result)["d/a"] == "blocked"
     assert (result.tally()["waived"], bool(result.deployment.notes)) == ((3, False) if days > 0 else (0, True))

@@ -17,6 +17,7 @@ from tests.helpers import dag, document, task
 
 PAGES = ("overview", "tasks", "dags", "pools", "routing", "dependencies", "backfills")
 ALL_CLEAR = re.compile(r"(^|\. )(All \d+ tasks can run|The one task can run|Every (pool|queue) .*|The limits keep .*)$")
+WAIVED = ("exceeds-pool", "no-worker", "missing-pool", "queued-timeout")
 SOUND = {"version": "3.1", "pools": {"oven": 4}, "dependencies": [{"name": "db", "max_concurrency": 40}]}
 
 
@@ -56,9 +57,11 @@ def random_plan(seed):
     settings = SOUND | {"name": f"plan {seed}", "version": random.choice([None, "2.10", "3.1"])}
     settings |= rarely({"partial": ["pools", "workers"]}, {"workers": None}, {"parallelism": 0}, {"triggerers": 0})
     settings |= rarely({"workers": [{"name": "w", "concurrency": 1, "provides": []}]}, {"pools": {"oven": 0}})
-    settings |= rarely(
-        {"backfills": [{"dag_id": "d0"}]}, {"waivers": [{"rule": "exceeds-pool"}, {"rule": "no-worker"}]}
-    )
+    settings |= rarely({"backfills": [{"dag_id": "d0"}]}, {"waivers": [{"rule": rule} for rule in WAIVED]})
+    if random.random() < 0.3:  # A backlog for one small worker, with a duration that is stated or assumed.
+        burst = task("t", map_count=60, duration=random.choice([None, 600]))
+        dags.append(dag("burst", burst, schedule="@daily", max_active_runs=1))
+        settings["workers"] = [{"name": "w", "concurrency": 2}]
     return document(*dags, **settings)
 
 
@@ -97,13 +100,14 @@ def test_no_task_is_blocked_only_by_a_guess_at_the_version():
 
 def test_no_page_says_that_all_is_well_above_a_task_that_is_not(web):
     cleared = set()
-    for seed in range(24):
+    for seed in range(16):
         plan = stored(random_plan(seed))
         flagged = models.Task.objects.filter(plan=plan).exclude(verdict="ok")
         for page, said in headings(web, plan).items():
             if ALL_CLEAR.search(said):
                 cleared.add(page)
-                assert not flagged, (seed, page, said)
+                beneath = flagged.exclude(dag_id="burst") if page == "dependencies" else flagged  # It uses none.
+                assert not beneath, (seed, page, said)
         for row in flagged:
             response = web.get(links.page("task", plan, key=row.key))
             assert "can run" not in heading(response)

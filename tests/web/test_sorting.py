@@ -18,6 +18,7 @@ SHOWN = {
     ("Queues", "status"): lambda row: QUEUE_STATES.index(row.status),
     ("Pools", "pressure"): lambda row: row.demand / row.slots,
     ("Alerts", "state"): lambda row: row.state == "queued",  # In the order in which a task meets them.
+    ("Alerts", "reason"): lambda row: not row.capacity_problem,
 }
 
 
@@ -28,7 +29,7 @@ def varied(db):
 
     made = document(
         dag("mill", timed("grind", 40, pool="wide", map_count=30), timed("sift", 9, queue="slow"), owner="zed"),
-        dag("bake", timed("knead", 900, pool="narrow", map_count=12), owner="amy", schedule="@daily"),
+        dag("bake", timed("knead", 900, pool="narrow", map_count=12), owner="amy", schedule="@daily", deadline=60),
         dag("pack", timed("box", 5, pool="narrow", pool_slots=10), timed("ship", 5, queue="far"), max_active_runs=2),
         dag("sell", timed("till", 99, executor="LocalExecutor"), schedule="@hourly", max_active_tasks=100),
         pools={"wide": 100, "narrow": 2},
