@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import click
 
 from planner.cli import alerting, backups, forecasting, import_command, triaging
-from planner.cli.common import output_format, plan_from, print_json
+from planner.cli.common import output_format, plan_with_tasks, print_json
 from planner.plan.problems import BadInput
 from planner.plan.read import fill_defaults
 from planner.store.options import UpgradeOptions
@@ -46,9 +46,13 @@ def check(files: tuple[BinaryIO, ...], form: str, baseline: BinaryIO | None, fai
         print_json((reports.as_json if form == "json" else reports.as_sarif)(checked, bool(baseline)))
     elif form == "github":
         click.echo("".join(f"{line}\n" for line in reports.github_annotations(checked)), nl=False)
+        # The runner reads commands from both streams, and scripts count the lines of standard output.
+        click.echo("".join(f"{line}\n" for line in reports.github_notices(checked)), nl=False, err=True)
     else:
         for one in checked:
-            printing.print_review(one.review, one.known, titled=len(checked) > 1)
+            printing.print_review(one.review, one.known, checking.headline_of([one]), titled=len(checked) > 1)
+    if shortfalls := checking.shortfalls_of(checked):
+        raise BadInput(shortfalls)
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on in SEVERITIES else ()
     counted = (f for one in checked for f in one.review.findings if f not in one.known and not f.waiver)
     if any(finding.severity in failing for finding in counted):
@@ -66,7 +70,7 @@ def upgrade(plan: BinaryIO, form: str, **versions: str | None) -> None:
     from planner.rules.upgrade import compare_versions
 
     chosen = fill_defaults(UpgradeOptions, versions)
-    comparison = compare_versions(plan_from(plan), chosen["to_version"], chosen["from_version"])
+    comparison = compare_versions(plan_with_tasks(plan), chosen["to_version"], chosen["from_version"])
     (print_json if form == "json" else print_upgrade)(comparison)
 
 

@@ -19,7 +19,7 @@ WAVES, LEAST_SECONDS = 3, 300
 def check(context: Context) -> Iterator[Finding]:
     for pool, users in context.by_pool.items():
         weights = sorted({lane.weight for lane in context.lanes_of[pool]})
-        if pool.capacity == inf or len(weights) < 2:
+        if pool.capacity == inf or len(weights) < 2 or not context.examines(pool):
             continue
         starved: dict[TaskNode, float] = {}
         for weight in weights[1:]:
@@ -107,6 +107,7 @@ def _finding(pool: Limit, starved: dict[TaskNode, float]) -> Finding:
         verdict="at-risk",
         resource=pool.resource,
         subject=str(pool),
+        limit=pool,
         tasks=tasks,
         message=f"{who(tasks, 'needs', 'need')} {slots_asked(tasks)} free at once, of "
         f"{count(pool.capacity, 'slot')} in {pool}. "

@@ -15,7 +15,7 @@ RULE = "queued-timeout"
 def check(context: Context) -> Iterator[Finding]:
     limit, setting = context.deployment.queued_limit
     for route, users in context.by_route.items():
-        if not route.groups or not route.complete:
+        if not route.groups or not route.complete or not context.examines(route):
             continue
         if all(group.sleeps_through(route.queue) for group in route.groups):
             yield _never_woken(route, users, setting)
@@ -29,6 +29,7 @@ def check(context: Context) -> Iterator[Finding]:
                 verdict="at-risk",
                 resource=route.queue,
                 subject=str(route),
+                limit=route,
                 tasks=tasks or users,
                 message=f"A task on {route} can wait {span(wait.seconds)} for a worker: {_arithmetic(wait)}. "
                 f"{setting} is {span(limit)}.",
@@ -45,6 +46,7 @@ def _never_woken(route: Route, users: list[TaskNode], setting: str) -> Finding:
         verdict="at-risk",
         resource=route.queue,
         subject=str(route),
+        limit=route,
         tasks=users,
         message=f"Tasks on {route} do not wake {shown(name)} from zero, so they start only while other "
         "work keeps it up.",
