@@ -141,7 +141,7 @@ def test_a_database_that_cannot_be_reached_gets_a_clear_answer_everywhere(api, w
 
 def test_every_other_failure_under_the_api_is_json(api, web, plan, monkeypatch):
     api.raise_request_exception = web.raise_request_exception = False
-    monkeypatch.setattr(models.Plan, "summary", property(lambda plan: {}["a secret"]))
+    monkeypatch.setattr("planner.store.headlines.of_plan", lambda plan: {}["a secret"])
     failed = api.get(f"/api/v1/plans/{plan.pk}/")
     assert (failed.status_code, "secret" in message(failed)) == (500, False)
     assert "SLOTWISE_HOSTS" in message(api.get("/api/v1/plans/", headers={"Host": "elsewhere"}))
