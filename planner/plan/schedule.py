@@ -20,8 +20,14 @@ PRESETS = {
     "@quarterly": "0 0 1 */3 *",
     "@yearly": "0 0 1 1 *",
 }
-# These never have two runs due at once, so they count as unscheduled.
-WITHOUT_TICKS = ("@once", "@continuous")
+ONCE = "@once"
+CONTINUOUS = "@continuous"
+ASSETS = "Asset"  # Runs start when assets are updated.
+UNKNOWN = "unknown"  # The DAG has a timetable, but not one that a plan can express.
+# The clock does not say when these run. A DAG with no schedule at all runs only when it is triggered.
+WITHOUT_TICKS = (ONCE, CONTINUOUS, ASSETS, UNKNOWN)
+# By what people write, in lower case. Airflow 2 calls an asset a dataset.
+NAMED = {name.lower(): name for name in (*PRESETS, *WITHOUT_TICKS)} | {"dataset": ASSETS}
 SAMPLED_DAYS = 64
 
 
@@ -31,14 +37,14 @@ def check_schedule(text: str, seconds: float | None) -> str:
         if not 1 <= seconds <= 3650 * DAY:
             raise ValueError("An interval must lie between 1 second and 10 years.")
         return span(seconds, units=4)
-    if text.lower() in PRESETS or text.lower() in WITHOUT_TICKS:
-        return text.lower()
+    if text.lower() in NAMED:
+        return NAMED[text.lower()]
     try:
         _cron_cadence(text)
     except (ValueError, IndexError):
         raise ValueError(
             f"{text!r:.60} is not a schedule that ever fires. Use five cron fields (0 6 * * *), "
-            "a preset (@daily) or a duration (30m)."
+            "a preset (@daily), a duration (30m), Asset or unknown."
         ) from None
     return text
 

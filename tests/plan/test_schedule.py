@@ -1,6 +1,6 @@
 import pytest
 
-from planner.plan.schedule import cadence, most_ticks_within
+from planner.plan.schedule import ASSETS, UNKNOWN, cadence, check_schedule, most_ticks_within
 from planner.wording import span
 
 HOUR, DAY = 3600, 86400
@@ -23,6 +23,14 @@ HOUR, DAY = 3600, 86400
 )
 def test_overlapping_runs(schedule, seconds, runs):
     assert most_ticks_within(schedule, seconds) == runs
+
+
+@pytest.mark.parametrize(
+    ("written", "stored"), [("Asset", ASSETS), ("asset", ASSETS), ("DATASET", ASSETS), ("Unknown", UNKNOWN)]
+)
+def test_assets_and_unknown_timetables_are_schedules_without_ticks(written, stored):
+    assert check_schedule(written, None) == stored
+    assert cadence(stored) is None
 
 
 def test_the_mean_gap_counts_days_without_ticks():
