@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from planner.cli.printing import paragraph, say, table
+from planner.forecast.headlines import percent
 from planner.wording import resource_name, span
 
 
@@ -13,13 +14,17 @@ def _time(row: dict[str, Any] | None, key: str) -> str | None:
 
 
 def _chance(row: dict[str, Any] | None) -> str | None:
-    return None if row is None or row["miss_chance"] is None else f"{row['miss_chance']:.0%}"
+    if row is None or not row["deadline_s"]:
+        return None
+    return "no run" if row["miss_chance"] is None else percent(row["miss_chance"])
 
 
 def print_result(result: dict[str, Any]) -> None:
     say(click.style(result["summary"] + ".", bold=True))
     for deadlock in result.get("deadlocks", ()):
         paragraph(f"{deadlock['cause']} ({deadlock['chance']:.0%} of replications)")
+    for entry in result.get("deadlines_without_runs", ()):
+        paragraph(f"{entry['dag_id']} has a deadline and no run. {entry['reason']}")
     printers = {"attempts": _forecast, "scenario": _scenario, "tried": _backfill, "suggestions": _advice}
     next(printer for key, printer in printers.items() if key in result)(result)
     say()
@@ -45,15 +50,17 @@ def _forecast(result: dict[str, Any]) -> None:
         ),
     )
     table(
-        "DAG|Runs|Mean length|Longest|Deadline|Missed|Skipped|Unfinished",
+        "DAG|Runs|Mean length|Longest|Deadline|Missed|Failed|Timed out|Skipped|Unfinished",
         (
             (
                 d["dag_id"],
                 f"{d['runs']:g}",
                 *(_time(d, key) for key in ("mean_s", "max_s", "deadline_s")),
                 _chance(d),
+                d["failed"] or None,
+                d["timed_out"] or None,
                 d["skipped"] or None,
-                d["unfinished"] + d["never_started"] or None,
+                round(d["unfinished"] + d["never_started"], 2) or None,
             )
             for d in result["dags"]
         ),

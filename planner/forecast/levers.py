@@ -141,7 +141,7 @@ def _later(dag: DagNode, minutes: int) -> str:
 def shrinkable(forecast: Forecast) -> Iterator[Json]:
     """Limits that no replication came close to filling. Those of DAGs that did not run are left alone."""
     model, peaks = forecast.totals.model, forecast.totals.peaks
-    ran = {row["dag_id"] for row in forecast.result["dags"] if not row["unfinished"]}
+    ran = {row["dag_id"] for row in forecast.result["dags"] if row["runs"] > row["failed"] and not row["unfinished"]}
     unseen = [task.lane for task in model.deployment.tasks if task.lane and task.dag.spec.dag_id not in ran]
     unseen_pools, unseen_groups = {lane.pool for lane in unseen}, {g for lane in unseen for g in lane.route.groups}
     heaviest: dict[Limit, int] = defaultdict(int)

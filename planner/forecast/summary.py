@@ -1,16 +1,19 @@
 """A forecast's totals as the JSON that every entrance gives."""
 
 from collections import defaultdict
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
 from planner.forecast.assumptions import assumptions
+from planner.forecast.deadlines import deadlines_without_runs
+from planner.forecast.headlines import forecast_headline, is_late, unfinished_runs
 from planner.forecast.kernel import world as k
 from planner.forecast.model import Model
 from planner.forecast.totals import RANGE, Totals, quantiles
-from planner.wording import count, resource_name, shown, span
+from planner.wording import shown
 
 Json = dict[str, Any]
 RUN_KINDS = ("scheduled", "manual", "backfill", "triggered")
@@ -37,8 +40,10 @@ def summarise(totals: Totals, seed: int) -> Json:
         "attempts": totals.attempts,
         "never_started": int(totals.sums["unserved"].sum()),
         "requeues": totals.requeues,
+        "blocked_tasks": model.review.tally()["blocked"],
         "waits": _waits(totals),
         "dags": _dags(totals),
+        "deadlines_without_runs": [asdict(entry) for entry in deadlines_without_runs(totals)],
         "backfills": _backfills(totals),
         "dependencies": [
             {"name": spec.name, "peak_connections": int(peak), "budget": spec.max_concurrency}
@@ -47,7 +52,7 @@ def summarise(totals: Totals, seed: int) -> Json:
         "deadlocks": [{"cause": cause, "chance": n / totals.count} for cause, n in sorted(totals.deadlocks.items())],
         "assumptions": assumptions(model),
     }
-    return {"summary": _headline(result)} | result
+    return {"summary": forecast_headline(result)} | result
 
 
 def _range(values: Any) -> list[float]:
@@ -126,20 +131,30 @@ def _dags(totals: Totals) -> list[Json]:
         {
             "dag_id": dag.spec.dag_id,
             **{
-                "runs" if name == "happened" else name: round(own[n] / totals.count, 2)
+                "runs" if name == "happened" else name: _rounded(own[n] / totals.count, 2)
                 for name, own in outcomes.items()
             },
             "mean_s": round(sums["length"][n] / sums["ended"][n], 2) if sums["ended"][n] else None,
             "max_s": round(longest[n], 2) if sums["ended"][n] else None,
             "deadline_s": dag.spec.deadline,
-            "miss_chance": round(sums["missed"][n] / sums["judged"][n], 4) if sums["judged"][n] else None,
+            "miss_chance": _rounded(sums["missed"][n] / sums["judged"][n], 4) if sums["judged"][n] else None,
         }
         for n, dag in enumerate(dags)
-        if outcomes["happened"][n]
+        if outcomes["happened"][n] or dag.spec.deadline
     ]
-    return sorted(
-        rows, key=lambda r: (r["miss_chance"] is None, -(r["miss_chance"] or 0), -r["unfinished"], -(r["mean_s"] or 0))
-    )
+    return sorted(rows, key=_worst_first)
+
+
+def _rounded(value: float, digits: int) -> float:
+    """What happened at all is never rounded to nothing."""
+    return max(round(value, digits), 10**-digits) if value else 0.0
+
+
+def _worst_first(dag: Json) -> tuple[float, ...]:
+    """Pages show only the first rows, and those must hold what the headline speaks of."""
+    is_not_judged = bool(dag["deadline_s"]) and dag["miss_chance"] is None
+    has_trouble = is_late(dag) or is_not_judged or unfinished_runs(dag) + dag["failed"] + dag["skipped"] > 0
+    return not has_trouble, not dag["deadline_s"], -(dag["miss_chance"] or 0), -dag["unfinished"], -(dag["mean_s"] or 0)
 
 
 def _backfills(totals: Totals) -> list[Json]:
@@ -169,19 +184,3 @@ def runs_json(totals: Totals) -> list[Json]:
             }
         )
     return listed
-
-
-def _headline(result: Json) -> str:
-    if result["deadlocks"]:
-        return "The deployment can deadlock"
-    stuck = [dag for dag in result["dags"] if dag["unfinished"] or dag["never_started"] or dag["timed_out"]]
-    late = [dag for dag in result["dags"] if (dag["miss_chance"] or 0) > 0.05]
-    said = [f"{count(len(stuck), 'DAG')} cannot finish all runs"] if stuck else []
-    said += [f"{count(len(late), 'deadline')} can be missed"] if late else []
-    if worst := next((wait for wait in result["waits"] if not wait["never_started"]), None):
-        said.append(
-            f"{'otherwise tasks' if result['never_started'] else 'tasks'} wait longest for "
-            f"{resource_name(worst['state'], worst['resource'])}, {span(worst['p95_s'])} at p95"
-        )
-    text = "; ".join(said) or ("no task starts" if result["attempts"] else "no run is due in this time")
-    return text[0].upper() + text[1:]

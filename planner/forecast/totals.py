@@ -9,7 +9,7 @@ from planner.forecast.kernel import world as k
 from planner.forecast.model import Model
 from planner.wording import listing
 
-UNENDED_LATENESS = 10  # In deadlines.
+UNENDED_LATENESS = 10  # In deadlines. A run that does not succeed counts as this late.
 RANGE = (0.05, 0.95)
 
 
@@ -26,6 +26,8 @@ class Totals:
         self.model = model
         runs, dags = model.arrivals.runs, model.deployment.dags
         self.deadlines = np.array([dag.spec.deadline or np.inf for dag in dags] or [np.inf])[runs["dag"]]
+        self.is_continuous = np.array([dag.spec.schedule == "@continuous" for dag in dags], bool)[runs["dag"]]
+        self.is_continuous &= runs["kind"] == k.SCHEDULED
         self.count = self.attempts = self.requeues = 0
         self.sums: dict[str, Any] = {}
         self.peaks: dict[str, Any] = {}
@@ -37,9 +39,14 @@ class Totals:
 
     def add(self, w: k.World) -> None:
         clock, runs = w.clock[0], w.runs
-        ended, happened = runs["state"] == k.ENDED, runs["state"] != k.NOT_DUE
-        lengths = np.where(ended, runs["ended_at"] - runs["due"], 0)
-        late = ~ended | (lengths > self.deadlines)
+        ended, skipped = runs["state"] == k.ENDED, runs["state"] == k.SKIPPED_RUN
+        # The ticks of a continuous DAG only keep a run ready. It is due when it starts, and none is ever skipped.
+        happened = (runs["state"] != k.NOT_DUE) & ~(skipped & self.is_continuous)
+        due = np.where(self.is_continuous & (runs["started_at"] != k.NEVER), runs["started_at"], runs["due"])
+        lengths = np.where(ended, runs["ended_at"] - due, 0)
+        succeeded = ended & (runs["failed"] == 0)
+        late = ~succeeded | (lengths > self.deadlines)
+        lateness = np.where(succeeded, np.maximum(lengths / self.deadlines - 1, 0), UNENDED_LATENESS)
         is_judged = happened & (runs["kind"] != k.BACKFILL) & (self.deadlines < np.inf)
         sums = {
             **{name: w.tallies[name] for name in ("count", "total", "unserved")},
@@ -50,13 +57,15 @@ class Totals:
             "happened": happened,
             "ended": ended,
             "length": lengths,
-            "failed": ended & (runs["failed"] > 0),
-            "skipped": runs["state"] == k.SKIPPED_RUN,
+            "succeeded": succeeded,
+            "failed": ended & ~succeeded,
+            "skipped": skipped & happened,
+            "wait_to_start": np.where(runs["started_at"] != k.NEVER, runs["started_at"] - due, 0),
             "timed_out": runs["state"] == k.TIMED_OUT,
             "never_started": runs["state"] == k.PENDING,
             "unfinished": runs["state"] == k.OPEN,
             "judged": is_judged,
-            "lateness": is_judged * np.where(ended, np.maximum(lengths / self.deadlines - 1, 0), UNENDED_LATENESS),
+            "lateness": is_judged * lateness,
             "missed": is_judged & late,
         }
         peaks = {
