@@ -15,6 +15,7 @@ from planner.limits.load import Load
 from planner.limits.model import DagNode, TaskNode
 from planner.plan.problems import BadInput
 from planner.plan.schedule import cadence
+from planner.wording import shown
 
 MOST_RUNS = 3_000_000
 DEEPEST_TRIGGER_CHAIN = 10
@@ -45,11 +46,15 @@ def arrivals(load: Load, window: Window, task_ids: Mapping[TaskNode, int]) -> Ar
     deployment, found = load.deployment, Arrivals()
     triggered = {work[0].dag for waiter, work in deployment.awaited.items() if work[0].dag is not waiter.dag}
     _refuse_if_too_many(load, window)
-    blocks = []
+    blocks, made = [], 0
     for index, dag in enumerate(deployment.dags):
         if dag.tasks and not dag.spec.paused:
             own = _runs_of(dag, load, window, dag in triggered, found)
             blocks += [(index, kind, due, logical) for kind, due, logical in own if len(due)]
+            # A continuous DAG, or a schedule that comes in bursts, makes more runs than its mean gap says.
+            made += sum(len(due) for _, due, _ in own)
+            if made > MOST_RUNS:
+                raise BadInput.because(f"This makes more than the limit of {MOST_RUNS:,} runs. Forecast fewer days.")
             if not any(len(due) for _, due, _ in own) and not dag.spec.schedule and dag not in triggered:
                 found.idle.append(dag.spec.dag_id)
     runs = _run_table(blocks, deployment.dags)
@@ -61,9 +66,23 @@ def arrivals(load: Load, window: Window, task_ids: Mapping[TaskNode, int]) -> Ar
 def _refuse_if_too_many(load: Load, window: Window) -> None:
     dags = [dag for dag in load.deployment.dags if not dag.spec.paused]
     runs = sum(window.seconds / ticks.mean_gap for dag in dags if (ticks := cadence(dag.spec.schedule)))
-    runs += sum(dag.backfill.runs or 0 for dag in dags if dag.backfill)
+    for dag in dags:
+        size = _backfill_size(dag, window)
+        if dag.backfill and size > MOST_RUNS:
+            remedy = "Lower its runs." if dag.backfill.runs else "State its runs, or lower its max_active_runs."
+            raise BadInput.because(
+                f"The backfill of {shown(dag.spec.dag_id)} makes {size:,} runs; the limit is {MOST_RUNS:,}. {remedy}"
+            )
+        runs += size
     if runs > MOST_RUNS:
         raise BadInput.because(f"This makes about {runs:,.0f} runs; the limit is {MOST_RUNS:,}. Forecast fewer days.")
+
+
+def _backfill_size(dag: DagNode, window: Window) -> int:
+    backfill = dag.backfill
+    if not backfill or (backfill.start and backfill.start.timestamp() >= window.start + window.seconds):
+        return 0
+    return backfill.runs or backfill.max_active_runs
 
 
 def _runs_of(
@@ -86,7 +105,7 @@ def _runs_of(
     runs = [(k.SCHEDULED, ticks - start, ticks - start), (k.TRIGGERED, extra - start, logical)]
     if backfill := dag.backfill:
         begins = max(backfill.start.timestamp() - start, 0) if backfill.start else 0
-        count = (backfill.runs or backfill.max_active_runs) * (begins < window.seconds)
+        count = _backfill_size(dag, window)
         gap = ticks_apart.mean_gap if (ticks_apart := cadence(spec.schedule)) else DAY
         runs.append((k.BACKFILL, np.full(count, float(begins)), -gap * np.arange(count, 0, -1)))
     return runs
@@ -123,6 +142,7 @@ def _link_waiters(found: Arrivals, load: Load, task_ids: Mapping[TaskNode, int])
         started: list[Any] = []
         for dag_id, rows in _rows_by_dag(runs["dag"][fresh:]).items() if waiters else ():
             own, rows = waiters.get(dag_id, []), rows + fresh
+            _refuse_if_too_many_links(len(runs) + sum(map(len, started)) if own else 0, used + len(rows) * len(own))
             block = k.table(k.LINK, len(rows) * len(own)).reshape(len(rows), len(own))
             for slot, waiter in enumerate(own):
                 work = deployment.awaited[waiter]
@@ -142,12 +162,16 @@ def _link_waiters(found: Arrivals, load: Load, task_ids: Mapping[TaskNode, int])
             links.append(block.ravel())
             used += block.size
         fresh, runs = len(runs), np.concatenate([runs, *started], dtype=k.RUN)
-        if len(runs) > MOST_RUNS or used > 4 * MOST_RUNS:
-            raise BadInput.because(f"Waiting tasks make this more than {MOST_RUNS:,} runs. Forecast fewer days.")
+        _refuse_if_too_many_links(len(runs), used)
     found.runs, found.links = runs, np.concatenate(links, dtype=k.LINK)
     found.awaiting = np.argsort(found.links["run"], kind="stable")
     for name, side in (("awaited_from", "left"), ("awaited_to", "right")):
         runs[name] = np.searchsorted(found.links["run"][found.awaiting], np.arange(len(runs)), side)  # type: ignore[call-overload]
+
+
+def _refuse_if_too_many_links(runs: int, links: int) -> None:
+    if runs > MOST_RUNS or links > 4 * MOST_RUNS:
+        raise BadInput.because(f"Waiting tasks make this more than {MOST_RUNS:,} runs. Forecast fewer days.")
 
 
 def _rows_by_dag(dags: Any) -> dict[int, Any]:
