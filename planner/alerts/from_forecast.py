@@ -16,10 +16,11 @@ def fit_to_forecast(plan: Plan, simulator: Simulator) -> list[Fit]:
     ordinary = replace(plan, backfills=[])
     each_day = replace(simulator, days=1).model(ordinary).instances
     model = replace(simulator, days=max(1, min(DAYS, MOST_ATTEMPTS // (each_day + 1)))).model(ordinary)
-    idle = set(model.arrivals.idle)
-    lanes = [task.lane for task in model.review.load.tasks if task.lane and task.dag.spec.dag_id in idle]
+    simulated = {model.deployment.dags[index] for index in set(model.arrivals.runs["dag"].tolist())}
+    lanes = [task.lane for task in model.review.load.tasks if task.lane and task.dag not in simulated]
     unseen = {("scheduled", lane.pool.resource) for lane in lanes} | {("queued", lane.route.queue) for lane in lanes}
     fits = fit(first_replication(model, simulator.seed), plan, time_zones(model.review.load), "forecast")
     for own in fits:
-        own.alert.reason += " DAGs with no schedule use it too, and were not simulated." * (own.alert.key in unseen)
+        if own.alert.key in unseen:
+            own.alert.reason += " DAGs with no schedule, or a rare one, use it too, and were not simulated."
     return fits

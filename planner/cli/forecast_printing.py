@@ -49,6 +49,10 @@ def _forecast(result: dict[str, Any]) -> None:
             for wait in result["waits"]
         ),
     )
+    for wait in result["waits"]:
+        if wait["expired_tokens"]:
+            name, share = resource_name(wait["state"], wait["resource"]), wait["expired_tokens"] / wait["attempts"]
+            paragraph(f"On {name}, {percent(min(share, 1))} of attempts fail because their token has expired.")
     table(
         "DAG|Runs|Mean length|Longest|Deadline|Missed|Failed|Timed out|Skipped|Unfinished",
         (

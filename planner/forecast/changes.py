@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from planner.forecast.widths import scaled_spread
 from planner.limits.model import ASSUMED_DURATION
 from planner.plan import edit, schema
 from planner.plan.parts import KINDS, SETTINGS, Data, Parts, describe, join, split, with_defaults
@@ -10,6 +11,9 @@ from planner.plan.problems import BadInput, Problem
 from planner.plan.read import validate
 from planner.plan.values import Duration
 from planner.wording import near_match
+
+# An earlier change may have left these as the text that was typed.
+SCALED = ("map_count", "map_spread", "duration")
 
 
 def changed(plan: schema.Plan, changes: Iterable[Data]) -> schema.Plan:
@@ -52,6 +56,8 @@ def _apply(parts: Parts, change: Data) -> Parts:
         raise BadInput.because("Name a field to set, other than the part's name.")
     data = parts.get(ref) or {KINDS[kind].key_fields[0]: name}
     data = data | {field: change.get("value")}
+    if (kind, field) == ("task", "map_count"):
+        data.pop("map_spread", None)  # A width that is stated holds for every run.
     with_defaults(kind, data)
     parts[ref] = data
     return parts
@@ -69,8 +75,15 @@ def _with_load(parts: Parts, dag_id: str, value: Any) -> Parts:
         raise BadInput.because(f"There is no DAG {dag_id!r}.")
     for (kind, key), task in parts.items():
         if kind == "task" and dag_id in ("", key.partition("/")[0]) and not (task.get("empty") or task.get("sensor")):
-            work = task.get("map_count", 1) * factor
-            task = task | {"map_count": max(1, int(work))}
+            task = task | {
+                name: value for name, value in with_defaults("task", task).items() if name in task and name in SCALED
+            }
+            widest = task.get("map_count", 1)
+            work = widest * factor
+            task["map_count"] = max(1, int(work))
+            widths = task.pop("map_spread", None)
+            if widths and max(width["count"] for width in widths) == widest:
+                task["map_spread"] = scaled_spread(widths, widest, task["map_count"])
             if (stretch := work / task["map_count"]) != 1:
                 length = task.get("duration", ASSUMED_DURATION)
                 spread = (length["median"], length["p95"]) if isinstance(length, dict) else (length, length)

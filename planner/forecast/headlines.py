@@ -47,6 +47,8 @@ def troubles(result: Json) -> list[str]:
         clauses.append(f"{count(stuck, 'DAG')} cannot finish all runs")
     if failing := sum(dag["failed"] > 0 for dag in dags):
         clauses.append(f"{count(failing, 'DAG')} {verb(failing, 'has', 'have')} runs that fail")
+    if result["expired_tokens"]:
+        clauses.append("attempts fail because they are queued for longer than task_token_lifetime")
     if skipping := sum(dag["skipped"] > 0 for dag in dags):
         clauses.append(f"{count(skipping, 'DAG')} {verb(skipping, 'skips', 'skip')} runs")
     if result["never_started"] and not (blocked or stuck or failing):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import accumulate
 from math import inf
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from planner.forecast.arrivals import Window, arrivals, seed_of
 from planner.forecast.kernel import world as k
+from planner.forecast.widths import mean_width, spread_of
 from planner.limits.model import USUAL_LOOP, DagNode, Dispatch, Route, TaskNode
 from planner.limits.priority import Priorities
 from planner.limits.retries import delay_after, is_permanent, most_attempts
@@ -38,6 +40,8 @@ class Model:
         self.loop = airflow.scheduler_delay or observed.scheduler_delay or USUAL_LOOP
         delays = airflow.start_delay, observed.start_delay, START_DELAY[deployment.behaviour.line[0]]
         self.start_delay = next(delay for delay in delays if delay is not None)
+        queued_limit, setting = deployment.queued_limit
+        self.token_lifetime = queued_limit if setting == "task_token_lifetime" else inf
         self.pools = list(deployment.pools.values())
         self.queues = list(dict.fromkeys(route.queue for route in deployment.routes))
         self.task_ids = {task: index for index, task in enumerate(deployment.tasks)}
@@ -77,6 +81,7 @@ class Model:
             "failures": from_rows(k.FAILURE, self._rows["failures"]),
             "delays": from_rows(k.DELAY, self._rows["delays"]),
             "uses": from_rows(k.USE, self._rows["uses"]),
+            "widths": from_rows(k.WIDTH, self._rows["widths"]),
             "dependencies": self._dependencies(),
             "lists": np.array(self._lists, dtype=np.int32),
         }
@@ -92,6 +97,7 @@ class Model:
             last_loop=-k.NEVER,
             loop_period=self.loop,
             queued_timeout=airflow.task_queued_timeout,
+            token_lifetime=self.token_lifetime,
             parallelism=self.deployment.parallelism.capacity,
             batch=min((airflow.max_tis_per_query or LARGEST_COUNT) * max(airflow.schedulers, 1), LARGEST_COUNT),
             arrivals=self.arrivals.on_time,
@@ -143,20 +149,32 @@ class Model:
         tasks["always_fails"][[self.task_ids[task] for finding in failing for task in finding.tasks]] = 1
         dependency_ids = {spec.name: index for index, spec in enumerate(deployment.plan.dependencies)}
         for index, task in enumerate(nodes):
-            if task.caps or task.spec.failures or task.spec.uses:
+            spec = task.spec
+            if task.caps or spec.failures or spec.uses or spec.map_spread or self._retries_after_expiry(task):
                 for name, value in self._extras(task, dependency_ids).items():
                     tasks[name][index] = value
         return tasks
 
+    def _retries_after_expiry(self, task: TaskNode) -> int:
+        """A task whose token has expired never runs its own code, so only Airflow can retry it."""
+        return task.spec.retries if self.token_lifetime < inf and task.spec.retry_style == "airflow" else 0
+
+    def _widths(self, task: TaskNode) -> list[dict[str, Any]]:
+        widths = spread_of(task.spec)
+        totals = list(accumulate(width.share for width in widths))
+        return [
+            {"count": width.count, "below": total / totals[-1]} for width, total in zip(widths, totals, strict=True)
+        ]
+
     def _extras(self, task: TaskNode, dependency_ids: dict[str, int]) -> dict[str, Any]:
-        spec = task.spec
+        spec, retries = task.spec, self._retries_after_expiry(task)
         failures = [
             {"rate": f.rate, "most_attempts": most_attempts(spec, f), "is_permanent": is_permanent(f)}
             for f in spec.failures or ()
         ]
         delays = [
             delay_after(spec, n + 1, self.deployment.behaviour)
-            for n in range(min(spec.retries, MOST_DELAYS) if failures else 0)
+            for n in range(min(spec.retries, MOST_DELAYS) if failures or retries else 0)
         ]
         is_prefect = spec.retry_style == "prefect" and spec.retry_jitter
         uses = [
@@ -173,7 +191,9 @@ class Model:
             "is_capped": bool(task.caps),
             "holds_retries": spec.retry_style != "airflow",
             **self._append("failures", failures),
+            "retries": retries,
             **self._append("uses", uses),
+            **self._append("widths", self._widths(task)),
             **self._append(
                 "delays",
                 (
@@ -211,9 +231,10 @@ class Model:
             )
             first, cells = last, cells + len(dag.tasks) * min(runs, dag.run_cap)
         tasks["leader"], self.cells = leaders, cells
-        self.instances = int(
-            np.bincount(tasks["dag"], tasks["width"] * (1 - tasks["is_empty"]), len(rows)) @ run_counts
-        )
+        widths, varying = tasks["width"].astype(float), np.flatnonzero(tasks["widths_from"] < tasks["widths_to"])
+        widths[varying] = [mean_width(deployment.tasks[index].spec) for index in varying]
+        self.runs_that_vary = np.flatnonzero(np.isin(self.arrivals.runs["dag"], tasks["dag"][varying]))
+        self.instances = int(np.bincount(tasks["dag"], widths * (1 - tasks["is_empty"]), len(rows)) @ run_counts)
         if self.instances > MOST_INSTANCES or cells > MOST_CELLS:
             limits = f"{MOST_INSTANCES:,} task instances, and {MOST_CELLS:,} in open runs"
             raise BadInput.because(f"This is past the limits of {limits}. Forecast fewer days.")

@@ -11,12 +11,13 @@ import numpy as np
 from planner.forecast.kernel import CACHE, engine
 from planner.forecast.kernel import world as k
 from planner.forecast.model import Model
+from planner.forecast.widths import width_draws
 from planner.plan.problems import BadInput
 
 Progress = Callable[[float, str], None]
 MOST_WORK = 2_000_000_000
 MOST_ROOM = 20_000_000
-CONSTANT = ("failures", "delays", "uses", "lists")
+CONSTANT = ("failures", "delays", "uses", "widths", "lists")
 
 
 def silent(share: float, message: str) -> None:
@@ -33,6 +34,8 @@ def replicate(model: Model, seed: int, number: int, traced: Any = False) -> k.Wo
         tables = {name: table if name in CONSTANT else table.copy() for name, table in model.tables.items()}
         tables["clock"]["seed"] = zlib.crc32(f"{seed}/{number}".encode()) >> 1
         tables["runs"]["is_traced"] = traced
+        if len(varying := model.runs_that_vary):
+            tables["runs"]["width_draw"][varying] = width_draws(tables["runs"][varying], seed, number)
         world = k.World(
             **tables,
             cells=np.zeros(model.cells, k.CELL),

@@ -40,6 +40,7 @@ def summarise(totals: Totals, seed: int) -> Json:
         "attempts": totals.attempts,
         "never_started": int(totals.sums["unserved"].sum()),
         "requeues": totals.requeues,
+        "expired_tokens": int(totals.sums["expired"].sum()),
         "blocked_tasks": model.review.tally()["blocked"],
         "waits": _waits(totals),
         "dags": _dags(totals),
@@ -74,6 +75,7 @@ def _waits(totals: Totals) -> list[Json]:
                     "resource": resource,
                     "attempts": int(attempts),
                     "never_started": int(sums["unserved"][index]),
+                    "expired_tokens": int(sums["expired"][index]),
                     "mean_s": round(sums["total"][index] / attempts, 3),
                     "p50_s": round(medians[index], 3),
                     "p95_s": round(p95s[index], 3),
@@ -94,12 +96,12 @@ def _owed(totals: Totals) -> dict[int, dict[str, float]]:
     for index, pool in enumerate(pool_of):
         owed[pool][str(model.pools[pool])] += sums["owed_to_pool"][index]
         owed[pool][str(model.deployment.parallelism)] += sums["owed_to_parallelism"][index]
-        owed[pool]["the scheduler's loop"] += sums["owed_to_scheduler"][index]
+        owed[pool]["the scheduler's loop"] += max(round(sums["owed_to_scheduler"][index], 3), 0)
     for index in np.flatnonzero(sums["owed_to_dag"] + sums["owed_to_cap"]).tolist():
         task, own = model.deployment.tasks[index], owed[pool_of[model.tables["tasks"]["klass"][index]]]
         own[task.dag.active_tasks.title] += sums["owed_to_dag"][index]
-        if task.caps:
-            own[min(task.caps, key=lambda cap: cap.capacity).title] += sums["owed_to_cap"][index]
+        for cap, seconds in totals.owed_to_caps(index).items():
+            own[cap.title] += seconds
     return owed
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from planner.forecast.kernel import world as k
 from planner.forecast.model import Model
+from planner.limits.model import Limit
 from planner.wording import listing
 
 UNENDED_LATENESS = 10  # In deadlines. A run that does not succeed counts as this late.
@@ -49,9 +50,9 @@ class Totals:
         lateness = np.where(succeeded, np.maximum(lengths / self.deadlines - 1, 0), UNENDED_LATENESS)
         is_judged = happened & (runs["kind"] != k.BACKFILL) & (self.deadlines < np.inf)
         sums = {
-            **{name: w.tallies[name] for name in ("count", "total", "unserved")},
+            **{name: w.tallies[name] for name in ("count", "total", "unserved", "expired")},
             **{name: w.classes[name] for name in ("owed_to_pool", "owed_to_parallelism", "owed_to_scheduler")},
-            **{name: w.tasks[name] for name in ("owed_to_dag", "owed_to_cap")},
+            **{name: w.tasks[name] for name in ("owed_to_dag", "owed_to_cap", "owed_to_run_cap")},
             "bins": w.bins,
             "hours": w.hours,
             "happened": happened,
@@ -90,6 +91,11 @@ class Totals:
     def _backfill_ends(self, runs: Any) -> dict[int, float]:
         own = runs[runs["kind"] == k.BACKFILL]
         return {int(dag): float(own["ended_at"][own["dag"] == dag].max()) for dag in np.unique(own["dag"])}
+
+    def owed_to_caps(self, task_id: int) -> dict[Limit, float]:
+        """The seconds that a task's instances waited for each of its own caps."""
+        both, per_run = self.sums["owed_to_cap"][task_id], self.sums["owed_to_run_cap"][task_id]
+        return {cap: per_run if cap.per_run else both - per_run for cap in self.model.deployment.tasks[task_id].caps}
 
     def by_dag(self, name: str, among: Any = True) -> Any:
         runs = self.model.arrivals.runs

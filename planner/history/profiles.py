@@ -26,6 +26,16 @@ def task_profiles(attempts: pl.DataFrame) -> list[dict[str, Any]]:
     return profiles.sort(col("dag_id", "task_id").cast(pl.String)).to_dicts()
 
 
+def map_widths(attempts: pl.DataFrame) -> dict[tuple[str, str], dict[int, int]]:
+    """For each mapped task, how many runs had each width. A run in which it was never expanded says nothing."""
+    mapped = attempts.lazy().filter(col("map_index") >= 0)
+    runs = mapped.group_by("dag_id", "task_id", "run_id").agg(width=col("map_index").max() + 1)
+    found: dict[tuple[str, str], dict[int, int]] = {}
+    for dag_id, task_id, width, number in runs.group_by("dag_id", "task_id", "width").len().collect().iter_rows():
+        found.setdefault((dag_id, task_id), {})[width] = number
+    return found
+
+
 def observed_waits(attempts: pl.DataFrame) -> list[dict[str, Any]]:
     """For each pool and queue: a summary of its waits, and a series for its chart."""
     length = col("end") - col("begin")

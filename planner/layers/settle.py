@@ -138,6 +138,8 @@ def _learnt(stack: Stack, parts: Parts) -> Parts:
     for ref, values in history.learnt.items() if history else ():
         if ref in parts:
             in_use[ref] = {name: value for name, value in values.items() if name not in parts[ref]}
+            if "map_count" in parts[ref]:  # A width that is stated holds for every run.
+                in_use[ref].pop("map_spread", None)
     return in_use
 
 

@@ -184,6 +184,12 @@ def _named_uses(value: Any) -> Any:
 
 
 @dataclass(slots=True, kw_only=True)
+class MapWidth(Part):
+    count: Annotated[int, Field(ge=1, le=1_000_000, description="Instances in a run.")]
+    share: Annotated[float, Field(gt=0, le=1, description="The share of runs that have this many.")]
+
+
+@dataclass(slots=True, kw_only=True)
 class Task(Part):
     task_id: Id
     pool: Name = about("A pool that does not exist is flagged, not refused.", DEFAULT_POOL)
@@ -194,6 +200,9 @@ class Task(Part):
     trigger_rule: TriggerRule = about("What must become of the upstream tasks.", "all_success")
     executor: Name | None = about("One of the configured executors.")
     map_count: Annotated[int, Field(ge=1, le=1_000_000)] = about("Instances in each run, if mapped.", 1)
+    map_spread: Annotated[list[MapWidth], Field(max_length=150)] | None = about(
+        "How the width varies from run to run. Forecasts use it while map_count is its widest count."
+    )
     max_active_tis_per_dag: Count | None = about("Instances at once, over all runs.")
     max_active_tis_per_dagrun: Count | None = about("Instances at once in one run.")
     priority_weight: Annotated[int, Field(ge=-LARGEST_COUNT, le=LARGEST_COUNT)] = about("Its own weight.", 1)
@@ -222,6 +231,13 @@ class Task(Part):
         | None
     ) = about("The first match wins. Unmatched errors are retried; unmatched results are not.")
     failures: Annotated[list[Failure], Field(max_length=50)] | None = about("How attempts go wrong, and how often.")
+
+    @field_validator("map_spread")
+    @classmethod
+    def shares_fit(cls, widths: list[MapWidth] | None) -> list[MapWidth] | None:
+        if widths and abs((total := sum(width.share for width in widths)) - 1) > 0.02:
+            raise ValueError(f"The shares add up to {total:.3g}, and must add up to 1.")
+        return widths
 
     @field_validator("failures")
     @classmethod

@@ -28,6 +28,7 @@ def new_instance(w: World, cell_id: int, map_index: int, stands_for: int, schedu
     new.priority, new.logical = task.priority, run.logical
     new.tie = mix(mix(mix(clock.seed, run.seed), task.seed), map_index)
     new.attempt, new.child, new.failure = 0, NONE, NONE
+    new.held_by, new.is_held, new.has_expired = NONE, 0, 0
     begin_attempt(new, scheduled_at)
     return index
 
@@ -48,7 +49,8 @@ def free_instance(clock: Any, instances: Any, index: int) -> None:
 @step
 def account(klass: Any, now: float) -> None:
     """Charge the time that the class's tasks have waited since the last look to what held them."""
-    owed = klass.waiting * (now - klass.accounted_at)
+    elapsed = now - klass.accounted_at
+    owed = klass.waiting * elapsed
     klass.accounted_at = now
     if klass.cause == k.POOL:
         klass.owed_to_pool += owed
@@ -56,6 +58,7 @@ def account(klass: Any, now: float) -> None:
         klass.owed_to_parallelism += owed
     else:
         klass.owed_to_scheduler += owed
+        klass.loop_time += elapsed
 
 
 @step
@@ -74,16 +77,35 @@ def schedule(w: World, index: int) -> None:
 
 
 @step
-def let_one_go(w: World, heap: int, by_dag: bool) -> int:
-    """Return the first instance of a limit's heap to its class."""
-    instance = w.instances[heap]
-    task, owed = w.tasks[instance.task], (w.clock[0].now - instance.since) * instance.stands_for
-    if by_dag:
+def charge_holder(task: Any, instance: Any, seconds: float) -> None:
+    """Charge a wait to the limit of its DAG or task that refused the instance."""
+    owed = seconds * instance.stands_for
+    if instance.held_by == k.ACTIVE_TASKS:
         task.owed_to_dag += owed
     else:
         task.owed_to_cap += owed
+        if instance.held_by == k.CAP_PER_RUN:
+            task.owed_to_run_cap += owed
+
+
+@step
+def _charge_loop_to_holder(klass: Any, task: Any, instance: Any) -> None:
+    """Once let go, it waited for the next loop. It would not have without the limit, so that wait is the limit's."""
+    seconds = klass.loop_time - instance.loop_time_seen
+    klass.owed_to_scheduler -= seconds * instance.stands_for
+    charge_holder(task, instance, seconds)
+    instance.held_by = NONE
+
+
+@step
+def let_one_go(w: World, heap: int) -> int:
+    """Return the first instance of a limit's heap to its class."""
+    instance = w.instances[heap]
+    task = w.tasks[instance.task]
+    charge_holder(task, instance, w.clock[0].now - instance.since)
     rest = without_top(w.instances, heap)
     schedule(w, heap)
+    instance.is_held, instance.loop_time_seen = 0, w.classes[task.klass].loop_time
     return rest
 
 
@@ -93,21 +115,21 @@ def offer_places(w: World, instance: Any) -> None:
     task, run = w.tasks[instance.task], w.runs[instance.run]
     dag, per_run = w.dags[task.dag], w.clock[0].tasks_per_run
     if task.held_by_cap != NONE and task.active < task.cap_per_dag:
-        task.held_by_cap = let_one_go(w, task.held_by_cap, False)
+        task.held_by_cap = let_one_go(w, task.held_by_cap)
     if run.state == k.OPEN:
         cell = w.cells[instance.cell]
         if cell.held_by_cap != NONE and cell.active < task.cap_per_run:
-            cell.held_by_cap = let_one_go(w, cell.held_by_cap, False)
+            cell.held_by_cap = let_one_go(w, cell.held_by_cap)
     if dag.held and (run.active_tasks if per_run else dag.active_tasks) < dag.max_tasks:
         for at in range(dag.leaders_from, dag.leaders_to):
             leader = w.lists[at]
             if not per_run and w.tasks[leader].held_by_dag != NONE:
-                w.tasks[leader].held_by_dag = let_one_go(w, w.tasks[leader].held_by_dag, True)
+                w.tasks[leader].held_by_dag = let_one_go(w, w.tasks[leader].held_by_dag)
                 dag.held -= 1
             elif per_run and run.state == k.OPEN:
                 cell = w.cells[run.cells + leader - dag.tasks_from]
                 if cell.held_by_dag != NONE:
-                    cell.held_by_dag = let_one_go(w, cell.held_by_dag, True)
+                    cell.held_by_dag = let_one_go(w, cell.held_by_dag)
                     dag.held -= 1
 
 
@@ -119,18 +141,22 @@ def hold_back(w: World, index: int) -> bool:
     dag = w.dags[task.dag]
     if task.active >= task.cap_per_dag:
         task.held_by_cap = meld(w.instances, task.held_by_cap, index)
+        instance.held_by = k.CAP_PER_DAG
     elif cell.active >= task.cap_per_run:
         cell.held_by_cap = meld(w.instances, cell.held_by_cap, index)
+        instance.held_by = k.CAP_PER_RUN
     elif per_run and run.active_tasks >= dag.max_tasks:
         keeper = w.cells[run.cells + task.leader - dag.tasks_from]
         keeper.held_by_dag = meld(w.instances, keeper.held_by_dag, index)
+        instance.held_by = k.ACTIVE_TASKS
         dag.held += 1
     elif not per_run and dag.active_tasks >= dag.max_tasks:
         w.tasks[task.leader].held_by_dag = meld(w.instances, w.tasks[task.leader].held_by_dag, index)
+        instance.held_by = k.ACTIVE_TASKS
         dag.held += 1
     else:
         return False
-    instance.since = w.clock[0].now
+    instance.is_held, instance.since = 1, w.clock[0].now
     return True
 
 
@@ -196,6 +222,8 @@ def admit_next(w: World) -> int:
         account(klass, clock.now)
         klass.heap = without_top(w.instances, index)
         klass.waiting -= instance.stands_for
+        if instance.held_by != NONE:
+            _charge_loop_to_holder(klass, w.tasks[instance.task], instance)
         if w.runs[instance.run].state != k.OPEN:
             give_up(w, instance, w.runs[instance.run].ended_at)
             free_instance(clock, w.instances, index)

@@ -2,7 +2,7 @@
 
 from planner.forecast.kernel import entry, step
 from planner.forecast.kernel import world as k
-from planner.forecast.kernel.admission import account, admit_next, give_up, note_causes
+from planner.forecast.kernel.admission import account, admit_next, charge_holder, give_up, note_causes
 from planner.forecast.kernel.runs import close_runs, run_is_due, schedule_ready_tasks, start_runs, time_out
 from planner.forecast.kernel.structures import drop_first_event, log_attempt, wake_scheduler
 from planner.forecast.kernel.work import come_back, end_work, give_up_queued
@@ -63,6 +63,8 @@ def _count_the_unfinished(w: World) -> None:
             continue
         run = w.runs[instance.run]
         until = clock.now if run.state == k.OPEN else run.ended_at
+        if instance.is_held:
+            charge_holder(w.tasks[instance.task], instance, max(until - instance.since, 0.0))
         if instance.queued_at == NEVER:
             give_up(w, instance, until)
         elif instance.started_at == NEVER:

@@ -105,6 +105,14 @@ def start_runs(w: World) -> None:
 
 
 @step
+def _width(widths: Any, task: Any, run: Any) -> int:
+    for at in range(task.widths_from, task.widths_to):
+        if run.width_draw < widths[at].below:
+            return widths[at].count
+    return task.width
+
+
+@step
 def _start_run(w: World, dag: Any, run_id: int) -> None:
     clock, run = w.clock[0], w.runs[run_id]
     run.state, run.started_at, run.tasks_left = k.OPEN, clock.now, dag.tasks_to - dag.tasks_from
@@ -116,7 +124,8 @@ def _start_run(w: World, dag: Any, run_id: int) -> None:
         dag.cells_next += run.tasks_left
     for offset in range(run.tasks_left):
         cell, task = w.cells[run.cells + offset], w.tasks[dag.tasks_from + offset]
-        cell.run, cell.task, cell.decision, cell.left = run_id, dag.tasks_from + offset, k.UNDECIDED, task.width
+        cell.run, cell.task, cell.decision = run_id, dag.tasks_from + offset, k.UNDECIDED
+        cell.left = _width(w.widths, task, run)
         cell.failed = cell.active = cell.successes = cell.failures = cell.upstream_failures = cell.skips = 0
         cell.held_by_dag = cell.held_by_cap = NONE
         if task.parents == 0 or task.rule == k.ALWAYS:
@@ -199,7 +208,7 @@ def schedule_ready_tasks(w: World) -> None:
         following, task = cell.next, w.tasks[cell.task]
         if w.runs[cell.run].state == k.OPEN:
             if cell.decision == k.RUNS and not task.is_empty:
-                schedule(w, new_instance(w, cell_id, 0, task.width, clock.now))
+                schedule(w, new_instance(w, cell_id, 0, cell.left, clock.now))
             else:
                 end_task(w, cell_id, k.SUCCESS if cell.decision == k.RUNS else cell.decision)
         cell_id = following
@@ -229,9 +238,9 @@ def time_out(w: World, run_id: int) -> None:
     for offset in range(dag.tasks_to - dag.tasks_from):
         cell, slot = w.cells[run.cells + offset], w.tasks[dag.tasks_from + offset].link_slot
         while cell.held_by_cap != NONE:
-            cell.held_by_cap = let_one_go(w, cell.held_by_cap, False)
+            cell.held_by_cap = let_one_go(w, cell.held_by_cap)
         while cell.held_by_dag != NONE:
-            cell.held_by_dag = let_one_go(w, cell.held_by_dag, True)
+            cell.held_by_dag = let_one_go(w, cell.held_by_dag)
             dag.held -= 1
         if slot != NONE:
             end_link(w, w.links[run.links_from + slot])

@@ -95,6 +95,13 @@ def start_work(w: World, index: int) -> None:
     if not instance.is_repeat:
         instance.started_at = start
         count_wait(w.tallies, w.bins, route.resource, start - instance.queued_at, 1)
+    if start - instance.admitted_at > clock.token_lifetime:
+        # The token was made when the task was last queued. The API server refuses it, so no work is done.
+        instance.has_expired = 1
+        w.tallies[route.resource].expired += 1
+        plan_event(clock, w.events, start, k.END_OF_WORK, index)
+        return
+    if not instance.is_repeat:
         _do_work(w, instance, task)
         if task.link_slot != NONE:
             _trigger_awaited_run(w, w.links[w.runs[instance.run].links_from + task.link_slot].run)
@@ -122,7 +129,7 @@ def end_work(w: World, index: int) -> None:
     """The instance has left its worker, either for good or until its next check."""
     clock, instance = w.clock[0], w.instances[index]
     task = w.tasks[instance.task]
-    if task.mode == k.DEFERS and not instance.is_repeat:
+    if task.mode == k.DEFERS and not instance.is_repeat and not instance.has_expired:
         release(w, instance, 1, 1 - w.pools[w.classes[task.klass].pool].counts_deferred, 1 - task.caps_count_deferred)
         instance.is_repeat, instance.place = 1, k.RESTING
         if clock.has_triggerer and _is_awaiting(w, instance):
@@ -131,15 +138,21 @@ def end_work(w: World, index: int) -> None:
             plan_event(clock, w.events, max(instance.until, clock.now), k.RETURN, index)
         return
     release(w, instance, 1, 1, 1)
-    if task.uses_from < task.uses_to and task.mode != k.DEFERS:
+    if task.uses_from < task.uses_to and task.mode != k.DEFERS and not instance.has_expired:
         _open_connections(w, task, -1)
-    if task.mode == k.RESCHEDULES and (clock.now < instance.until or _is_awaiting(w, instance)):
+    if instance.has_expired:
+        instance.has_expired, has_failed, is_last_try = 0, True, instance.attempt > task.retries
+    elif task.mode == k.RESCHEDULES and (clock.now < instance.until or _is_awaiting(w, instance)):
         instance.is_repeat, instance.place = 1, k.RESTING
         plan_event(clock, w.events, clock.now + POKE_INTERVAL, k.RETURN, index)
-    elif (
-        instance.failure == NONE or task.holds_retries or instance.attempt >= w.failures[instance.failure].most_attempts
-    ):
-        finish(w, index, instance.failure != NONE or task.always_fails != 0)
+        return
+    elif instance.failure == NONE:
+        has_failed, is_last_try = task.always_fails != 0, True
+    else:
+        has_failed = True
+        is_last_try = task.holds_retries != 0 or instance.attempt >= w.failures[instance.failure].most_attempts
+    if is_last_try:
+        finish(w, index, has_failed)
     else:
         _retry_later(w, index)
 

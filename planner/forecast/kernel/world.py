@@ -59,7 +59,7 @@ def table(dtype: np.dtype[Any], size: int, **columns: Any) -> Any:
 
 
 CLOCK = record(
-    real="now stop loop_at last_loop sweep_at loop_period queued_timeout parallelism attempts",
+    real="now stop loop_at last_loop sweep_at loop_period queued_timeout token_lifetime parallelism attempts",
     whole="seed batch held peak_held events instances_used next_arrival active_classes queued logged arrivals requeues "
     "tasks_per_run has_triggerer backfills_apart",
     links="free_instance ready_first ready_last changed_dag closing_run",
@@ -71,15 +71,16 @@ DAG = record(
     links="free_cells next_changed pending_first pending_last backfill_first backfill_last latest_tick",
 )
 TASK = record(
-    real="median sigma priority owed_to_dag owed_to_cap",
+    # `owed_to_run_cap` is the part of `owed_to_cap` that max_active_tis_per_dagrun caused.
+    real="median sigma priority owed_to_dag owed_to_cap owed_to_run_cap",
     whole="dag seed width weight parents rule mode is_empty always_fails holds_retries caps_count_deferred "
     "cap_per_dag cap_per_run children_from children_to failures_from failures_to delays_from delays_to "
-    "uses_from uses_to is_capped active",
+    "uses_from uses_to widths_from widths_to retries is_capped active",
     # Of the tasks of one class in a DAG, the first (`leader`) keeps the heap of those that the DAG's limit holds.
     links="klass route leader link_slot held_by_dag held_by_cap",
 )
 RUN = record(
-    real="due logical started_at ended_at",
+    real="due logical started_at ended_at width_draw",
     whole="dag seed kind state is_traced tasks_left active_tasks failed links_from awaited_from awaited_to",
     links="cells next",
 )
@@ -89,14 +90,16 @@ CELL = record(
     links="next held_by_dag held_by_cap",
 )
 INSTANCE = record(
-    real="priority logical scheduled_at queued_at started_at admitted_at since until",
+    real="priority logical scheduled_at queued_at started_at admitted_at since until loop_time_seen",
     # A mapped task's instances are made one by one as each is admitted; `stands_for` counts those still to come.
-    whole="task run cell map_index tie stands_for attempt place is_repeat requeues",
-    links="child next group failure",
+    whole="task run cell map_index tie stands_for attempt place is_repeat requeues is_held has_expired",
+    # `held_by` is the limit of its DAG or task that last refused it. `is_held` says that it has not yet been let go.
+    links="child next group failure held_by",
 )
 # Tasks that take the same number of slots from the same pool.
 CLASS = record(
-    real="accounted_at waiting owed_to_scheduler owed_to_pool owed_to_parallelism",
+    # `loop_time` adds up the seconds in which the class waited only for the scheduler's next loop.
+    real="accounted_at waiting loop_time owed_to_scheduler owed_to_pool owed_to_parallelism",
     whole="pool weight cause is_active",
     links="heap",
 )
@@ -111,10 +114,12 @@ GROUP = record(
 LINK = record(whole="is_done", links="run task waiting")
 FAILURE = record(real="rate", whole="most_attempts is_permanent")
 DELAY = record(real="least most scale")
+# One width of a mapped task. A run has the first whose `below` is above its draw.
+WIDTH = record(real="below", whole="count")
 USE = record(real="tokens", whole="dependency connections")
 DEPENDENCY = record(real="burst per_second drained_until", whole="is_shared open peak")
 EVENT = record(real="time", whole="kind subject")
-TALLY = record(real="count total longest unserved")
+TALLY = record(real="count total longest unserved expired")
 LOGGED = record(real="scheduled_at queued_at started_at ended_at", whole="task run map_index attempt state")
 
 
@@ -133,6 +138,7 @@ class World(NamedTuple):
     failures: Any
     delays: Any
     uses: Any
+    widths: Any
     dependencies: Any
     events: Any
     lists: Any  # The slices of indexes that other records point into.
