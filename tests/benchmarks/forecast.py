@@ -1,5 +1,6 @@
 """The forecast's accuracy and speed: `python -m tests.benchmarks.forecast`."""
 
+import gc
 import json
 import statistics
 import tempfile
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from planner.forecast.simulation import Simulator
 from planner.plan.read import validate
-from tests.benchmarks.measure import run, timed
+from tests.benchmarks.measure import run
 from tests.forecast import simpy_model
 from tests.forecast.accuracy import errors
 from tests.helpers import dag, document, task
@@ -18,28 +19,35 @@ START = 1798761600
 
 
 def accuracy():
-    finishes, waits = zip(*(errors(seed) for seed in range(20)), strict=True)
-    for name, values in (("run finish times", finishes), ("mean waits", waits)):
-        print(f"Error of {name}: {statistics.mean(values):.1%} on average over 20 seeds, {max(values):.1%} at worst")
+    names = "the median run's length", "the worst run's length", "mean waits"
+    for name, values in zip(names, zip(*(errors(seed) for seed in range(20)), strict=True), strict=True):
+        print(
+            f"Error of {name}: {values[1]:.0%} with the default seed, "
+            f"{statistics.mean(values):.1%} on average over 20 seeds, {max(values):.1%} at most"
+        )
 
 
 def speed():
+    """In processor time, because Slotwise uses every core and SimPy one. Only Slotwise pays for starting up."""
     plan = simpy_model.workload(dags=1000, tasks=20, pools=20, slots=10, workers=40)
-    started = time.perf_counter()
-    waits = simpy_model.simulate(validate(plan), START, 7, 1)
-    simpy_rate = sum(map(len, waits.values())) / 2 / (time.perf_counter() - started)
-    print(f"SimPy, one replication: {simpy_rate:,.0f} attempts a second")
+    validated = validate(plan)
+    gc.set_threshold(2_000_000, 50, 50)  # As the slotwise command does for itself.
+    started = time.process_time()
+    waits = simpy_model.simulate(validated, START, 7, 1)
+    simpy_rate = sum(map(len, waits.values())) / 2 / (time.process_time() - started)
+    print(f"SimPy, one replication: {simpy_rate:,.0f} attempts a CPU second")
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "plan.json").write_text(json.dumps(plan))
-        for replications in (20, 80):
+        for replications in (1, 20, 80):
             with (output := Path(folder) / "out.json").open("w") as file:
                 cost = run(
                     [*SLOTWISE, "forecast", path, "--replications", str(replications), "--format", "json"], stdout=file
                 )
-            rate = json.loads(output.read_text())["attempts"] / cost.seconds
+            rate = json.loads(output.read_text())["attempts"] / cost.cpu_seconds
             print(
-                f"slotwise forecast, {replications} replications: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB, "
-                f"{rate:,.0f} a second ({rate / simpy_rate:.0f} times)"
+                f"slotwise forecast, {replications} replications: {cost.cpu_seconds:.1f} CPU s in "
+                f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB, {rate:,.0f} a CPU second "
+                f"({rate / simpy_rate:.0f} times)"
             )
 
 
@@ -50,8 +58,10 @@ def backlog():
         plan = validate(
             document(dag("d", *tasks, max_active_tasks=100), pools={"p": 20}, backfills=[{"dag_id": "d", **runs}])
         )
-        seconds = timed(lambda plan=plan: Simulator(START, 1, 10, 1).forecast(plan), repeats=3)
-        print(f"With a backlog of {waiting:,}: {seconds / 2:.2f} microseconds an attempt")
+        started = time.process_time()
+        attempts = Simulator(START, 1, 30, 1).forecast(plan).result["attempts"]
+        each = (time.process_time() - started) / attempts
+        print(f"With a backlog of {waiting:,}: {each * 1e6:.2f} CPU microseconds an attempt")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import NamedTuple
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float  # Over all of its threads.
 
 
 # A child's peak memory starts from its parent's, so a small process stands between.
@@ -16,7 +17,8 @@ MEASURING = """
 import os, subprocess, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stderr=subprocess.DEVNULL).pid, 0)
-print(os.waitstatus_to_exitcode(status), time.perf_counter() - start, usage.ru_maxrss / 1024, file=sys.stderr)
+costs = time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime
+print(os.waitstatus_to_exitcode(status), *costs, file=sys.stderr)
 """
 
 

@@ -4,6 +4,7 @@ import csv
 import statistics
 from collections import defaultdict
 from datetime import datetime
+from typing import NamedTuple
 
 from planner.forecast.simulation import Simulator
 from planner.forecast.summary import runs_json
@@ -16,19 +17,27 @@ FOLDER = DATA / "recorded" / "contention"
 START = datetime.fromisoformat("2027-01-02T12:36:22.740+00:00").timestamp()
 
 
+class Errors(NamedTuple):
+    median_run: float  # Of each run's length, from when it was triggered to its end.
+    worst_run: float
+    waits: float  # Summed over the mean waits of the contended pools and queues.
+
+
+def _seconds(moment):
+    return datetime.fromisoformat(moment).timestamp()
+
+
 def errors(seed, replications=20):
-    """The median error of run finish times, and the summed error of the contended mean waits."""
     forecast = Simulator(START, 0.1, replications, seed).forecast(read_plan((FOLDER / "plan.yaml").read_bytes()))
     real, ours = defaultdict(list), defaultdict(list)
     for run in csv.DictReader((FOLDER / "runs.csv").read_text().splitlines()):
-        real[run["dag_id"]].append(
-            (run["logical_date"] or run["queued_at"], datetime.fromisoformat(run["ended_at"]).timestamp() - START)
-        )
+        real[run["dag_id"]].append((_seconds(run["queued_at"]), _seconds(run["ended_at"])))
     for run in runs_json(forecast.totals):
-        ours[run["dag_id"]].append(datetime.fromisoformat(run["ends"]).timestamp() - START)
-    finishes = [
-        abs(mine / end - 1) for dag in real for mine, (_, end) in zip(ours[dag], sorted(real[dag]), strict=True)
-    ]
+        ours[run["dag_id"]].append(_seconds(run["ends"]))
+    lengths = []
+    for dag_id, runs in real.items():
+        for forecast_end, (triggered, end) in zip(ours[dag_id], sorted(runs), strict=True):
+            lengths.append(abs(forecast_end - end) / (end - triggered))
     with (FOLDER / "attempts.csv").open("rb") as file:
         observed = {
             (w["state"], w["resource"]): w["mean"]
@@ -36,6 +45,5 @@ def errors(seed, replications=20):
             if w["mean"] > 1
         }
     means = {(wait["state"], wait["resource"]): wait["mean_s"] for wait in forecast.result["waits"]}
-    return statistics.median(finishes), sum(abs(means[key] - mean) for key, mean in observed.items()) / sum(
-        observed.values()
-    )
+    waits = sum(abs(means[key] - mean) for key, mean in observed.items()) / sum(observed.values())
+    return Errors(statistics.median(lengths), max(lengths), waits)

@@ -23,9 +23,10 @@ from tests.helpers import dag, document, task
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_against_a_real_cluster_under_load(seed):
-    finishes, waits = errors(seed)
-    assert finishes < 0.08
-    assert waits < 0.2
+    found = errors(seed)
+    assert found.median_run < 0.1
+    assert found.worst_run < 0.5
+    assert found.waits < 0.2
 
 
 def test_against_an_m_m_c_queue():
