@@ -16,7 +16,7 @@ from planner.plan.problems import BadInput
 
 Progress = Callable[[float, str], None]
 MOST_WORK = 2_000_000_000
-MOST_ROOM = 20_000_000
+MOST_ROOM = 5_000_000  # Each takes about 150 bytes, on every core.
 CONSTANT = ("failures", "delays", "uses", "widths", "lists")
 
 
@@ -30,7 +30,7 @@ def replicate(model: Model, seed: int, number: int, traced: Any = False) -> k.Wo
     room, log_size = 4096 + 2 * len(model.deployment.tasks), 1024
     if np.any(traced):
         log_size += int(1.2 * model.instances * np.mean(traced))
-    while room <= MOST_ROOM * 4:
+    while True:
         tables = {name: table if name in CONSTANT else table.copy() for name, table in model.tables.items()}
         tables["clock"]["seed"] = zlib.crc32(f"{seed}/{number}".encode()) >> 1
         tables["runs"]["is_traced"] = traced
@@ -53,9 +53,10 @@ def replicate(model: Model, seed: int, number: int, traced: Any = False) -> k.Wo
         except k.OutOfRoom:
             if world.clock[0].logged == log_size:
                 log_size *= 4
+            elif room < MOST_ROOM:
+                room = min(room * 4, MOST_ROOM)
             else:
-                room *= 4
-    raise BadInput.because(f"More than {MOST_ROOM:,} task instances would be under way at once.")
+                raise BadInput.because(f"More than {MOST_ROOM:,} task instances would be under way at once.") from None
 
 
 def replications(model: Model, seed: int, count: int, progress: Progress) -> Iterator[k.World]:

@@ -12,6 +12,7 @@ from planner.forecast.options import coming_midnight
 from planner.forecast.replications import Progress, replications, silent
 from planner.forecast.summary import summarise
 from planner.forecast.totals import Totals
+from planner.plan.problems import BadInput
 from planner.plan.schema import Plan
 from planner.rules.review import review
 
@@ -41,10 +42,15 @@ class Simulator:
         return Model(review(plan), Window(self.start, self.days * 86400, self.observed))
 
     def forecast(self, plan: Plan, progress: Progress = silent) -> Forecast:
-        totals = Totals(self.model(plan))
-        for world in replications(totals.model, self.seed, self.replications, progress):
-            totals.add(world)
-        return Forecast(totals, summarise(totals, self.seed))
+        try:
+            totals = Totals(self.model(plan))
+            for world in replications(totals.model, self.seed, self.replications, progress):
+                totals.add(world)
+            return Forecast(totals, summarise(totals, self.seed))
+        except MemoryError:  # The limits on a forecast's size cannot know how much this process may have.
+            raise BadInput.because(
+                "There is not enough memory for this forecast. Forecast fewer days, or smaller backfills."
+            ) from None
 
 
 def part_of(progress: Progress, done: float, size: float, title: str) -> Progress:

@@ -39,6 +39,11 @@ def workbook(path):
             sheet.write(b" " * 2**20)
 
 
+def backfill(cap):
+    backfills = [{"dag_id": "d", "max_active_runs": cap}]
+    return text(lambda: json.dumps(document(dag("d", task("t"), schedule="@daily"), backfills=backfills)))
+
+
 def scheduled(schedule, **fields):
     return text(lambda: json.dumps(document(dag("d", task("t", **fields), schedule=schedule))))
 
@@ -55,6 +60,8 @@ TOO_MUCH = {
     "history": ("import", sparse(f"{HEADER}\n{ROW * 20_000}", 5 * 2**30), "4 GB"),
     "forecast runs": ("forecast --days 90", scheduled("1s"), "3,000,000"),
     "forecast instances": ("forecast", scheduled("@hourly", map_count=10**6), "100,000,000"),
+    "forecast backfill": ("forecast", backfill(2**31 - 1), "3,000,000"),
+    "forecast memory": ("forecast", backfill(2_900_000), "not enough memory"),
     "forecast attempts": ("forecast --replications 1000", scheduled("@daily", map_count=10**6), "2,000,000,000"),
 }
 
