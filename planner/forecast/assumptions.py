@@ -1,7 +1,6 @@
 """What a forecast had to take for granted."""
 
 from planner.forecast.model import CONTAINER_START, Model, is_limited
-from planner.forecast.widths import spread_of
 from planner.limits.model import ASSUMED_DURATION, Dispatch
 from planner.wording import count, listing, shown, span
 
@@ -16,7 +15,7 @@ def assumptions(model: Model) -> list[str]:
     untimed = [task.name for task in tasks if not task.spec.duration and task not in deployment.awaited]
     unknown_pools = [shown(pool.resource) for pool in model.pools if pool.status == "unknown"]
     unknown_queues = [shown(r.queue) for r in deployment.routes if r.needs_worker and not is_limited(r)]
-    overruled = [task.name for task in tasks if task.spec.map_spread and not spread_of(task.spec)]
+    overruled = [task.name for task in tasks if task.spec.map_spread and not task.spec.widths]
     conditional = {
         "Widths follow map_spread. A run that is wide in one mapped task is wide in its others too.": len(
             model.tables["widths"]

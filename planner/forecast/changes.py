@@ -55,9 +55,9 @@ def _apply(parts: Parts, change: Data) -> Parts:
     if not field or (kind in KINDS and field in (*KINDS[kind].key_fields, "tasks")) or field == "name":
         raise BadInput.because("Name a field to set, other than the part's name.")
     data = parts.get(ref) or {KINDS[kind].key_fields[0]: name}
-    data = data | {field: change.get("value")}
-    if (kind, field) == ("task", "map_count"):
-        data.pop("map_spread", None)  # A width that is stated holds for every run.
+    data = edit.with_one_width(data, data | {field: change.get("value")})
+    if field == "map_count":  # Even the width that it had, once stated, holds for every run.
+        data.pop("map_spread", None)
     with_defaults(kind, data)
     parts[ref] = data
     return parts

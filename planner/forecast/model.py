@@ -10,7 +10,6 @@ import numpy as np
 
 from planner.forecast.arrivals import Window, arrivals, seed_of
 from planner.forecast.kernel import world as k
-from planner.forecast.widths import mean_width, spread_of
 from planner.limits.model import USUAL_LOOP, DagNode, Dispatch, Route, TaskNode
 from planner.limits.priority import Priorities
 from planner.limits.retries import delay_after, is_permanent, most_attempts
@@ -160,7 +159,7 @@ class Model:
         return task.spec.retries if self.token_lifetime < inf and task.spec.retry_style == "airflow" else 0
 
     def _widths(self, task: TaskNode) -> list[dict[str, Any]]:
-        widths = spread_of(task.spec)
+        widths = task.spec.widths
         totals = list(accumulate(width.share for width in widths))
         return [
             {"count": width.count, "below": total / totals[-1]} for width, total in zip(widths, totals, strict=True)
@@ -232,7 +231,7 @@ class Model:
             first, cells = last, cells + len(dag.tasks) * min(runs, dag.run_cap)
         tasks["leader"], self.cells = leaders, cells
         widths, varying = tasks["width"].astype(float), np.flatnonzero(tasks["widths_from"] < tasks["widths_to"])
-        widths[varying] = [mean_width(deployment.tasks[index].spec) for index in varying]
+        widths[varying] = [deployment.tasks[index].spec.mean_width for index in varying]
         self.runs_that_vary = np.flatnonzero(np.isin(self.arrivals.runs["dag"], tasks["dag"][varying]))
         self.instances = int(np.bincount(tasks["dag"], widths * (1 - tasks["is_empty"]), len(rows)) @ run_counts)
         if self.instances > MOST_INSTANCES or cells > MOST_CELLS:

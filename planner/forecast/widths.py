@@ -7,21 +7,8 @@ from typing import Any
 import numpy as np
 
 from planner.plan.parts import Data
-from planner.plan.schema import MapWidth, Task
 
 GOLDEN_RATIO = (5**0.5 - 1) / 2
-
-
-def spread_of(task: Task) -> list[MapWidth]:
-    """The narrowest first. A map_count other than the spread's widest was stated since, and holds for every run."""
-    widths = sorted(task.map_spread or (), key=lambda width: width.count)
-    return widths if widths and widths[-1].count == task.map_count else []
-
-
-def mean_width(task: Task) -> float:
-    if widths := spread_of(task):
-        return sum(width.count * width.share for width in widths) / sum(width.share for width in widths)
-    return task.map_count
 
 
 def width_draws(runs: Any, seed: int, replication: int) -> Any:

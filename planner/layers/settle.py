@@ -140,6 +140,8 @@ def _learnt(stack: Stack, parts: Parts) -> Parts:
             in_use[ref] = {name: value for name, value in values.items() if name not in parts[ref]}
             if "map_count" in parts[ref]:  # A width that is stated holds for every run.
                 in_use[ref].pop("map_spread", None)
+            if "map_spread" in parts[ref]:  # It has a widest of its own.
+                in_use[ref].pop("map_count", None)
     return in_use
 
 

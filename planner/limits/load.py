@@ -49,6 +49,7 @@ class Load:
     ) -> None:
         self.deployment = deployment
         self.duration = duration
+        self.width: Value = attrgetter("spec.map_count")  # Of a task, for the length of a run.
         self.absent = absent
         if tasks is None:
             tasks = [
@@ -77,7 +78,7 @@ class Load:
         for task in dag.tasks:
             length = 0 if task in self.absent else self.duration(task)
             if length and task.spec.map_count > 1 and not task.frees_slots:
-                length *= ceil(task.spec.map_count / max(self._alone(task), 1))
+                length *= ceil(self.width(task) / max(self._alone(task), 1))
             start: float = 0
             for parent in awaited_parents(task):
                 if ends[parent] > start:

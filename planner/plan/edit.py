@@ -25,6 +25,15 @@ def put(parts: Parts, kind: str, data: Data, *, replacing: str | None = None, da
     return _validate_part(parts | {(kind, key): data}), key
 
 
+def with_one_width(current: Data, data: Data) -> Data:
+    """map_count and map_spread both say how wide a task is, so the one that an edit sets replaces the other."""
+    is_new = {name: bool(data.get(name)) and data[name] != current.get(name) for name in ("map_count", "map_spread")}
+    if is_new["map_count"] == is_new["map_spread"]:
+        return data
+    outdated = "map_spread" if is_new["map_count"] else "map_count"
+    return {name: value for name, value in data.items() if name != outdated}
+
+
 def remove(parts: Parts, ref: Ref) -> Plan:
     return validate(join(without(parts, ref)))
 

@@ -199,9 +199,11 @@ class Task(Part):
     duration: TaskDuration | None = about("Fixed, or a median and a p95.")
     trigger_rule: TriggerRule = about("What must become of the upstream tasks.", "all_success")
     executor: Name | None = about("One of the configured executors.")
-    map_count: Annotated[int, Field(ge=1, le=1_000_000)] = about("Instances in each run, if mapped.", 1)
+    map_count: Annotated[int, Field(ge=1, le=1_000_000)] = about(
+        "Instances in each run, if mapped. With map_spread, in the widest.", 1
+    )
     map_spread: Annotated[list[MapWidth], Field(max_length=150)] | None = about(
-        "How the width varies from run to run. Forecasts use it while map_count is its widest count."
+        "How the width varies from run to run. It holds unless map_count is set to other than its widest."
     )
     max_active_tis_per_dag: Count | None = about("Instances at once, over all runs.")
     max_active_tis_per_dagrun: Count | None = about("Instances at once in one run.")
@@ -231,6 +233,23 @@ class Task(Part):
         | None
     ) = about("The first match wins. Unmatched errors are retried; unmatched results are not.")
     failures: Annotated[list[Failure], Field(max_length=50)] | None = about("How attempts go wrong, and how often.")
+
+    def __post_init__(self) -> None:
+        if self.map_spread and self.map_count == 1:
+            self.map_count = max(width.count for width in self.map_spread)
+
+    @property
+    def widths(self) -> list[MapWidth]:
+        """The narrowest first. A map_count other than the spread's widest was stated since, and holds for every run."""
+        widths = sorted(self.map_spread or (), key=lambda width: width.count)
+        return widths if widths and widths[-1].count == self.map_count else []
+
+    @property
+    def mean_width(self) -> float:
+        """For work over many runs. What one run can ask for is map_count."""
+        if self.map_spread and (widths := self.widths):
+            return sum(width.count * width.share for width in widths) / sum(width.share for width in widths)
+        return self.map_count
 
     @field_validator("map_spread")
     @classmethod

@@ -31,7 +31,7 @@ def check(context: Context) -> Iterator[Finding]:
                 tasks=tasks,
                 message=f"{who(tasks, 'retries', 'retry')} {label}, which is permanent. Each time, {worst.name} wastes "
                 f"{span(times[worst])} of slot time{'' if worst.spec.duration else ' (its duration is assumed)'}: "
-                f"{span(times[worst] * rate * worst.spec.map_count)} a run on average.",
+                f"{span(times[worst] * rate * worst.spec.mean_width)} a run on average.",
                 consequence="Every retry fails the same way, takes capacity, and delays the news of the failure.",
                 fixes=[fix_tasks(f"Add a retry_on condition for {label} with retry: false, or use the preset.", tasks)],
             )

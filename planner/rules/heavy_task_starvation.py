@@ -46,7 +46,7 @@ def _could_starve(light: list[TaskNode], pool: Limit, weight: int, context: Cont
 def _steady_slots(light: list[TaskNode]) -> float:
     """Slots that their schedules keep taken on average."""
     return sum(
-        task.spec.duration.median * task.spec.map_count * task.spec.pool_slots / ticks.mean_gap
+        task.spec.duration.median * task.spec.mean_width * task.spec.pool_slots / ticks.mean_gap
         for task in light
         if task.spec.duration and (ticks := cadence(task.dag.spec.schedule))
     )

@@ -1,5 +1,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 
 from planner.limits.load import Load
 from planner.limits.model import DagNode, Dispatch, Lane, Limit, Route, TaskNode
@@ -30,7 +31,7 @@ def check(context: Context) -> Iterator[Finding]:
                         retries = retry_load(spec, behaviour)
                         elapsed[task] = held * retries.attempts + retries.sleep
                         held += retries.slot_time(spec, held) / spec.pool_slots
-                    busy[task] = held * spec.map_count * rate
+                    busy[task] = held * spec.mean_width * rate
     yield from _shared_limits(busy, context)
     yield from _own_limits(busy, elapsed, context)
 
@@ -72,13 +73,14 @@ def _own_limits(busy: dict[TaskNode, float], elapsed: dict[TaskNode, float], con
     serial: dict[DagNode, float] = defaultdict(float)
     for task, instances in busy.items():
         totals[task.dag] += 0 if task.frees_slots else instances
-        serial[task.dag] += elapsed[task] * task.spec.map_count
+        serial[task.dag] += elapsed[task] * task.spec.mean_width
         for cap in task.caps:
             if task.keeps(cap) and not cap.per_run and instances > cap.capacity * SLACK:
                 yield _finding(
                     cap.title, task.name, instances, cap.capacity, [task], Fix(f"Raise {cap}.", "task", task.name)
                 )
     load = Load(context.deployment, context.load.absent, lambda task: elapsed.get(task, 0), tasks=[])
+    load.width = attrgetter("spec.mean_width")
     for dag, instances in totals.items():
         ticks, limit = cadence(dag.spec.schedule), dag.active_tasks
         assert ticks

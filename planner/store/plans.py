@@ -205,7 +205,7 @@ class Edit:
         def draft(old: Parts) -> Draft:
             nonlocal new_key
             current = {} if key is None else _existing(old, (kind, key))
-            data = change(current)
+            data = edit.with_one_width(current, change(current))
             typed_now = {name: value for name, value in data.items() if name in stating or value != current.get(name)}
             proposal, new_key = edit.put(old, kind, data, replacing=key, dag_id=dag_id)
             stated = typed.as_typed(kind, typed_now, data)
