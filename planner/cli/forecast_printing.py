@@ -109,6 +109,9 @@ def _advice(result: dict[str, Any]) -> None:
     )
     table(f"Change|Gives, in place of {result['now']}|Meets the goal", rows)
     say()
+    for entry in result["suggestions"]:
+        if entry["caveat"]:
+            paragraph(f"{entry['change']}: {entry['caveat']}")
     for entry in result["no_help"]:
         paragraph(f"{entry['change']}. {entry['why']}", 0, "No help: ")
     for entry in result["could_shrink"]:

@@ -70,6 +70,7 @@ def forecast(plan: BinaryIO, history: BinaryIO | None, attempts: BinaryIO | None
 
         to_csv(first_replication(found.totals.model, simulator.seed)).write_csv(attempts)
     _show(found.result | {"runs": runs_json(found.totals)}, form)
+    sys.exit(not found.result["ok"])
 
 
 @click.command("what-if")
@@ -105,6 +106,7 @@ def what_if(plan: BinaryIO, history: BinaryIO | None, apply: BinaryIO | None, fo
         with apply:
             apply.write(to_yaml(to_document(changed(read, options["changes"]))).encode())
     _show(comparison, form)
+    sys.exit(not comparison["ok"])
 
 
 @click.command()
@@ -132,4 +134,6 @@ def advise(plan: BinaryIO, history: BinaryIO | None, form: str, **stated: Any) -
     read, options, simulator = _prepare(plan, history, AdviceOptions, stated)
     from planner.forecast.advice import Adviser
 
-    _show(Adviser(read, options, simulator, progress).advise(), form)
+    advice = Adviser(read, options, simulator, progress).advise()
+    _show(advice, form)
+    sys.exit(not advice["goal_met"])

@@ -17,6 +17,7 @@ class DeadlineWithoutRun:
     dag_id: str
     reason: str
     next_run: str | None = None  # A forecast that covers this moment can judge the deadline.
+    paused: bool = False
 
 
 def deadlines_without_runs(totals: Totals) -> list[DeadlineWithoutRun]:
@@ -30,7 +31,7 @@ def deadlines_without_runs(totals: Totals) -> list[DeadlineWithoutRun]:
 def _explained(dag: DagNode, window: Window) -> DeadlineWithoutRun:
     dag_id = dag.spec.dag_id
     if dag.spec.paused:
-        return DeadlineWithoutRun(dag_id, "It is paused.")
+        return DeadlineWithoutRun(dag_id, "It is paused.", paused=True)
     if not dag.tasks:
         return DeadlineWithoutRun(dag_id, "It has no tasks.")
     if due := _next_run(dag, window.start + window.seconds):

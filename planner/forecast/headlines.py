@@ -28,6 +28,20 @@ def unfinished_runs(dag: Json) -> float:
     return dag["unfinished"] + dag["never_started"] + dag["timed_out"]
 
 
+def lost_runs(dag: Json) -> float:
+    return unfinished_runs(dag) + dag["failed"] + dag["skipped"]
+
+
+def is_fine(result: Json) -> bool:
+    """It decides the exit status. A run that is lost now and then is in the headline, but is no reason to fail."""
+    dags = result["dags"]
+    if result["deadlocks"] or result["blocked_tasks"] or result["expired_tokens"]:
+        return False
+    if not any(dag["runs"] for dag in dags):
+        return False
+    return not any(is_late(dag) or lost_runs(dag) > ACCEPTABLE_MISS_CHANCE * dag["runs"] for dag in dags)
+
+
 def not_judged(dag_ids: list[str]) -> str:
     names, number = listing([shown(dag_id) for dag_id in dag_ids]), len(dag_ids)
     return (
@@ -57,13 +71,13 @@ def troubles(result: Json) -> list[str]:
         clauses.append(f"{count(always, 'deadline')} {verb(always, 'is', 'are')} missed every time")
     if sometimes := sum(is_late(dag) for dag in dags) - always:
         clauses.append(f"{count(sometimes, 'more deadline' if always else 'deadline')} can be missed")
-    if without_runs := result["deadlines_without_runs"]:
-        clauses.append(not_judged([entry["dag_id"] for entry in without_runs]))
     return clauses
 
 
 def forecast_headline(result: Json) -> str:
     clauses = troubles(result)
+    if without_runs := result["deadlines_without_runs"]:
+        clauses.append(not_judged([entry["dag_id"] for entry in without_runs]))
     served = [wait for wait in result["waits"] if not wait["never_started"]]
     if served and not result["deadlocks"]:
         worst = served[0]
@@ -71,7 +85,8 @@ def forecast_headline(result: Json) -> str:
             f"{'otherwise tasks' if result['never_started'] else 'tasks'} wait longest for "
             f"{resource_name(worst['state'], worst['resource'])}, {span(worst['p95_s'])} at p95"
         )
-    if not clauses:
-        has_runs = any(dag["runs"] for dag in result["dags"])
-        clauses.append("no task needs a slot" if has_runs else "no run is due in this time")
+    if not any(dag["runs"] for dag in result["dags"]):
+        clauses.insert(0, "no run is due in this time")
+    elif not clauses:
+        clauses.append("no task needs a slot")
     return sentence(clauses)

@@ -1,15 +1,18 @@
 """The single changes that advice can try, each as a ladder of steps from small to large."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from math import ceil, inf
 from typing import Any
 
+from planner.forecast.goals import held_runs
+from planner.forecast.headlines import unfinished_runs
 from planner.forecast.simulation import Forecast
 from planner.limits.load import grouped, lane_of
 from planner.limits.model import DagNode, Deployment, Group, Limit, TaskNode
 from planner.plan.schedule import cron_of
-from planner.wording import count, shown
+from planner.plan.schema import LARGEST_COUNT
+from planner.wording import count, shown, span
 
 Json = dict[str, Any]
 GROWTH = (1.25, 1.5, 2, 3, 5)
@@ -20,8 +23,11 @@ def setting(kind: str, name: str, field: str, value: Any) -> Json:
     return {"kind": kind, "name": name or None, "field": field, "value": value}
 
 
-def _raising(title: str, kind: str, name: str, field: str, now: float) -> Json:
-    sizes = sorted({int(now) + 1, *(ceil(now * factor) for factor in GROWTH)} - {now})
+def raising(title: str, kind: str, name: str, field: str, now: float, needs: Collection[int] = ()) -> Json:
+    """`needs` are the sizes at which blocked tasks fit. A step below them all would be of no use."""
+    base = max(needs, default=now)
+    grown = {min(ceil(base * factor), LARGEST_COUNT) for factor in GROWTH}
+    sizes = sorted({*(sorted(needs)[:MOST_OF_A_KIND] or [int(now) + 1]), int(base), *grown} - {now})
     steps = [
         {
             "change": f"Raise {title} from {now:,.0f} to {size:,}",
@@ -40,18 +46,21 @@ def levers(forecast: Forecast, focus: list[TaskNode]) -> Iterator[Json]:
     pools = sorted(
         grouped(focus, lambda t: lane_of(t).pool), key=lambda pool: -waited.get(("scheduled", pool.resource), 0)
     )
-    pools = [pool for pool in pools if pool.capacity != inf and pool.status == "known"][:MOST_OF_A_KIND]
+    pools = [pool for pool in pools if 0 < pool.capacity < inf and pool.status == "known"][:MOST_OF_A_KIND]
     for pool in pools:
-        yield _raising(str(pool), "pool", pool.resource, "slots", pool.capacity)
-    if deployment.parallelism.kind == "parallelism" and deployment.parallelism.capacity != inf:
-        yield _raising("parallelism", "settings", "", "parallelism", deployment.plan.airflow.parallelism)
+        yield raising(str(pool), "pool", pool.resource, "slots", pool.capacity)
+    if deployment.parallelism.kind == "parallelism" and 0 < deployment.parallelism.capacity < inf:
+        yield raising("parallelism", "settings", "", "parallelism", deployment.plan.airflow.parallelism)
     routes = sorted(
         grouped(focus, lambda t: lane_of(t).route), key=lambda route: -waited.get(("queued", route.queue), 0)
     )
     for group in list(dict.fromkeys(route.groups[0] for route in routes if route.groups))[:MOST_OF_A_KIND]:
         yield _replicas(group)
     yield from _own_limits(forecast, focus)
+    if forecast.result["expired_tokens"]:
+        yield _token_lifetime(deployment)
     users = grouped(forecast.totals.model.review.load.tasks, lambda task: lane_of(task).pool)
+    pools = [pool for pool in pools if pool in users]  # The others have only tasks that never run.
     for pool in pools[:2]:
         yield from _own_pool_for_heavy(pool, users[pool], deployment)
     if pools:
@@ -60,10 +69,21 @@ def levers(forecast: Forecast, focus: list[TaskNode]) -> Iterator[Json]:
 
 def _replicas(group: Group) -> Json:
     field = "max_replicas" if group.min_replicas < group.max_replicas else "replicas"
-    lever = _raising(f"the {field} of workers {shown(group.name)}", "worker", group.name, field, group.max_replicas)
+    lever = raising(f"the {field} of workers {shown(group.name)}", "worker", group.name, field, group.max_replicas)
     for step in lever["steps"] if field == "replicas" else ():
         step["changes"].insert(0, setting("worker", group.name, "max_replicas", None))
     return lever | {"title": f"Adding workers to {shown(group.name)}"}
+
+
+def _token_lifetime(deployment: Deployment) -> Json:
+    """Past task_queued_timeout a task is queued again with a new token, so that is as long as one needs to last."""
+    now, enough = deployment.queued_limit[0], deployment.plan.airflow.task_queued_timeout
+    step = {
+        "change": f"Raise task_token_lifetime from {span(now)} to {span(enough)}",
+        "size": enough / now - 1,
+        "changes": [setting("settings", "", "task_token_lifetime", enough)],
+    }
+    return {"title": "Raising task_token_lifetime", "steps": [step]}
 
 
 def _own_limits(forecast: Forecast, focus: list[TaskNode]) -> Iterator[Json]:
@@ -74,14 +94,15 @@ def _own_limits(forecast: Forecast, focus: list[TaskNode]) -> Iterator[Json]:
         by_dag[task.dag] += sums["owed_to_dag"][model.task_ids[task]]
         by_task[task] = sums["owed_to_cap"][model.task_ids[task]]
     for dag, _ in (+by_dag).most_common(2):
-        yield _raising(dag.active_tasks.title, "dag", dag.spec.dag_id, "max_active_tasks", dag.active_tasks.capacity)
+        yield raising(dag.active_tasks.title, "dag", dag.spec.dag_id, "max_active_tasks", dag.active_tasks.capacity)
     for task, _ in (+by_task).most_common(2):
-        cap = min(task.caps, key=lambda cap: cap.capacity)
-        yield _raising(cap.title, "task", task.name, cap.kind, cap.capacity)
-    behind = [dag for dag in by_dag if dag.spec.deadline and model.review.load.runs(dag) >= dag.max_active_runs > 0]
-    skipping = {row["dag_id"] for row in forecast.result["dags"] if row["skipped"] or row["never_started"]}
-    for dag in [dag for dag in behind if dag.spec.dag_id in skipping or dag.spec.catchup][:2]:
-        yield _raising(
+        owed = forecast.totals.owed_to_caps(model.task_ids[task])
+        cap = max(owed, key=lambda cap: owed[cap])
+        yield raising(cap.title, "task", task.name, cap.kind, cap.capacity)
+    held = held_runs(forecast)
+    behind = [dag for dag in by_dag if dag.spec.deadline and dag.max_active_runs and dag.spec.dag_id in held]
+    for dag in sorted(behind, key=lambda dag: -held[dag.spec.dag_id])[:2]:
+        yield raising(
             f"max_active_runs of {shown(dag.spec.dag_id)}",
             "dag",
             dag.spec.dag_id,
@@ -138,21 +159,57 @@ def _later(dag: DagNode, minutes: int) -> str:
     return " ".join([str(rest), str(hours), *days])
 
 
-def shrinkable(forecast: Forecast) -> Iterator[Json]:
-    """Limits that no replication came close to filling. Those of DAGs that did not run are left alone."""
+def peaks_of(forecast: Forecast) -> Json:
+    """The most slots in use in each pool and worker group."""
     model, peaks = forecast.totals.model, forecast.totals.peaks
-    ran = {row["dag_id"] for row in forecast.result["dags"] if row["runs"] > row["failed"] and not row["unfinished"]}
-    unseen = [task.lane for task in model.deployment.tasks if task.lane and task.dag.spec.dag_id not in ran]
+    groups = model.deployment.groups
+    return {
+        "pool": {pool.resource: int(peak) for pool, peak in zip(model.pools, peaks["pools"], strict=True)},
+        "worker": {group.name: int(peak) for group, peak in zip(groups, peaks["groups"], strict=True)},
+    }
+
+
+def _not_seen_in_full(forecast: Forecast) -> Iterator[TaskNode]:
+    review, rows = forecast.totals.model.review, {row["dag_id"]: row for row in forecast.result["dags"]}
+    blocked = {task.dag for task, finding in review.deciding.items() if finding.verdict == "blocked"}
+    for dag in review.deployment.dags:
+        row = rows.get(dag.spec.dag_id)
+        if not row or dag in blocked or unfinished_runs(row) or row["failed"] >= row["runs"] / 2:
+            yield from dag.tasks
+            continue
+        draws = row["runs"] * forecast.totals.count
+        if any(task.spec.widths and task.spec.widths[-1].share * draws < 2 for task in dag.tasks):
+            yield from dag.tasks  # Its widest run is too rare to be sure of having been drawn.
+
+
+def shrinkable(forecast: Forecast, keep: list[TaskNode], trials: list[Json]) -> Iterator[Json]:
+    """Limits that were never close to full, in the plan or in the `trials` of the changes that advice suggests.
+
+    Those that the tasks in `keep` use are left alone, as are those of work that the forecast did not see in full.
+    """
+    model = forecast.totals.model
+    peaks = peaks_of(forecast)
+    changed_parts = {(change["kind"], change["name"]) for trial in trials for change in trial["changes"]}
+    unseen = [task.lane for task in (*keep, *_not_seen_in_full(forecast)) if task.lane]
     unseen_pools, unseen_groups = {lane.pool for lane in unseen}, {g for lane in unseen for g in lane.route.groups}
+
+    def highest(kind: str, name: str) -> int:
+        return max(seen[kind].get(name, 0) for seen in (peaks, *(trial["peaks"] for trial in trials)))
+
     heaviest: dict[Limit, int] = defaultdict(int)
     for lane in model.deployment.lanes:
         heaviest[lane.pool] = max(heaviest[lane.pool], lane.weight)
-    for pool, peak in zip(model.pools, peaks["pools"], strict=True):
-        if pool not in unseen_pools and peak > 0 and (size := max(int(peak), heaviest[pool])) < pool.capacity < inf:
+    for pool in model.pools:
+        if pool in unseen_pools or ("pool", pool.resource) in changed_parts:
+            continue
+        peak = highest("pool", pool.resource)
+        if peak > 0 and (size := max(peak, heaviest[pool])) < pool.capacity < inf:
             change = f"Shrink {pool} from {pool.capacity:,} to {size:,}"
             yield {"change": change, "changes": [setting("pool", pool.resource, "slots", size)]}
-    for group, peak in zip(model.deployment.groups, peaks["groups"], strict=True):
-        if group not in unseen_groups and 0 < (size := ceil(peak / group.concurrency)) < group.max_replicas:
+    for group in model.deployment.groups:
+        if group in unseen_groups or ("worker", group.name) in changed_parts:
+            continue
+        if 0 < (size := ceil(highest("worker", group.name) / group.concurrency)) < group.max_replicas:
             changes = [setting("worker", group.name, "replicas", min(size, group.min_replicas))]
             changes.append(setting("worker", group.name, "max_replicas", size if size > group.min_replicas else None))
             yield {

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from planner.forecast.changes import changed
+from planner.forecast.headlines import is_late, lost_runs, not_judged, percent, sentence, troubles
 from planner.forecast.replications import Progress
 from planner.forecast.simulation import Simulator, part_of
 from planner.plan import schema
@@ -23,16 +24,20 @@ def compare(plan: schema.Plan, changes: list[Data], simulator: Simulator, progre
     old, new = ({f.identity: f for f in side.totals.model.review.findings} for side in (before, after))
     waits = _paired(before.result["waits"], after.result["waits"], ("state", "resource"), "p95_s")
     unknown = [side.totals.model.review.tally()["unknown"] for side in (before, after)]
+    dags = _paired(before.result["dags"], after.result["dags"], ("dag_id",), "mean_s")
+    dags.sort(key=lambda row: -abs(_change_in_misses(row)) - abs(_change_in_lost_runs(row)))
     differences = diff(split(plan), split(other))
     return {
-        "summary": _headline(waits, unknown[1] - unknown[0]),
+        "summary": _headline(waits, dags, unknown[1] - unknown[0], after.result),
+        "ok": after.result["ok"],
+        "deadlines_without_runs": after.result["deadlines_without_runs"],
         **{key: after.result[key] for key in ("start", "days", "replications", "seed", "deadlocks", "assumptions")},
         "plan": before.result["summary"],
         "scenario": after.result["summary"],
         "change_count": len(differences),
         "changes": [change_json(change) for change in differences[:MOST_ROWS]],
         "waits": waits[:MOST_ROWS],
-        "dags": _paired(before.result["dags"], after.result["dags"], ("dag_id",), "mean_s")[:MOST_ROWS],
+        "dags": dags[:MOST_ROWS],
         "findings_added": _brief(finding for key, finding in new.items() if key not in old),
         "findings_cleared": _brief(finding for key, finding in old.items() if key not in new),
     }
@@ -64,7 +69,38 @@ def _paired(before: list[Json], after: list[Json], keys: tuple[str, ...], measur
     )
 
 
-def _headline(waits: list[Json], newly_unknown: int) -> str:
+def _change_in_misses(row: Json) -> float:
+    """Nothing, unless the deadline is at risk on one side and the chance moves by enough to show."""
+    old, new = row["plan"], row["scenario"]
+    if not old or not new or old["miss_chance"] is None or new["miss_chance"] is None:
+        return 0
+    change = new["miss_chance"] - old["miss_chance"]
+    return change if (is_late(old) or is_late(new)) and abs(change) >= 0.01 else 0
+
+
+def _change_in_lost_runs(row: Json) -> float:
+    old, new = (lost_runs(dag) / dag["runs"] if dag and dag["runs"] else 0 for dag in (row["plan"], row["scenario"]))
+    return new - old if abs(new - old) >= 0.01 else 0
+
+
+def _headline(waits: list[Json], dags: list[Json], newly_unknown: int, after: Json) -> str:
+    sentences = [_change_in_waits(waits, newly_unknown)]
+    if moved := [row for row in dags if _change_in_misses(row)]:
+        top = max(moved, key=lambda row: (_change_in_misses(row) > 0, abs(_change_in_misses(row))))
+        sentences.append(
+            f"The chance that {shown(top['dag_id'])} misses its deadline goes from "
+            f"{percent(top['plan']['miss_chance'])} to {percent(top['scenario']['miss_chance'])}"
+        )
+    if left := troubles(after):
+        sentences.append(f"Afterwards, {'; '.join(left)}")
+    if not any(dag["runs"] for dag in after["dags"]):
+        sentences.append("No run is due in this time")
+    if without_runs := after["deadlines_without_runs"]:
+        sentences.append(sentence([not_judged([entry["dag_id"] for entry in without_runs])]))
+    return ". ".join(sentences)
+
+
+def _change_in_waits(waits: list[Json], newly_unknown: int) -> str:
     compared = [row for row in waits if row["difference_s"] is not None]
     stranded = sum(
         (row["scenario"] or {}).get("never_started", 0) > (row["plan"] or {}).get("never_started", 0) for row in waits

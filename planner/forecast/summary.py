@@ -9,7 +9,7 @@ import numpy as np
 
 from planner.forecast.assumptions import assumptions
 from planner.forecast.deadlines import deadlines_without_runs
-from planner.forecast.headlines import forecast_headline, is_late, unfinished_runs
+from planner.forecast.headlines import forecast_headline, is_fine, is_late, lost_runs
 from planner.forecast.kernel import world as k
 from planner.forecast.model import Model
 from planner.forecast.totals import RANGE, Totals, quantiles
@@ -18,6 +18,7 @@ from planner.wording import shown
 Json = dict[str, Any]
 RUN_KINDS = ("scheduled", "manual", "backfill", "triggered")
 MOST_RUNS_LISTED = 2000
+LOOP, START_UP = "the scheduler's loop", "task start-up"
 
 
 def at(model: Model, seconds: float) -> str | None:
@@ -53,7 +54,7 @@ def summarise(totals: Totals, seed: int) -> Json:
         "deadlocks": [{"cause": cause, "chance": n / totals.count} for cause, n in sorted(totals.deadlocks.items())],
         "assumptions": assumptions(model),
     }
-    return {"summary": forecast_headline(result)} | result
+    return {"summary": forecast_headline(result), "ok": is_fine(result)} | result
 
 
 def _range(values: Any) -> list[float]:
@@ -96,7 +97,7 @@ def _owed(totals: Totals) -> dict[int, dict[str, float]]:
     for index, pool in enumerate(pool_of):
         owed[pool][str(model.pools[pool])] += sums["owed_to_pool"][index]
         owed[pool][str(model.deployment.parallelism)] += sums["owed_to_parallelism"][index]
-        owed[pool]["the scheduler's loop"] += max(round(sums["owed_to_scheduler"][index], 3), 0)
+        owed[pool][LOOP] += max(round(sums["owed_to_scheduler"][index], 3), 0)
     for index in np.flatnonzero(sums["owed_to_dag"] + sums["owed_to_cap"]).tolist():
         task, own = model.deployment.tasks[index], owed[pool_of[model.tables["tasks"]["klass"][index]]]
         own[task.dag.active_tasks.title] += sums["owed_to_dag"][index]
@@ -108,7 +109,7 @@ def _owed(totals: Totals) -> dict[int, dict[str, float]]:
 def _owed_in_queue(totals: Totals, index: int) -> dict[str, float]:
     routes, total = totals.model.tables["routes"], totals.sums["total"][index]
     starting = min(routes["start_delay"][routes["resource"] == index].max() * totals.sums["count"][index], total)
-    return {f"workers on queue {shown(totals.model.resources[index][1])}": total - starting, "task start-up": starting}
+    return {f"workers on queue {shown(totals.model.resources[index][1])}": total - starting, START_UP: starting}
 
 
 def _shares(owed: dict[str, float]) -> list[Json]:
@@ -155,7 +156,7 @@ def _rounded(value: float, digits: int) -> float:
 def _worst_first(dag: Json) -> tuple[float, ...]:
     """Pages show only the first rows, and those must hold what the headline speaks of."""
     is_not_judged = bool(dag["deadline_s"]) and dag["miss_chance"] is None
-    has_trouble = is_late(dag) or is_not_judged or unfinished_runs(dag) + dag["failed"] + dag["skipped"] > 0
+    has_trouble = is_late(dag) or is_not_judged or lost_runs(dag) > 0
     return not has_trouble, not dag["deadline_s"], -(dag["miss_chance"] or 0), -dag["unfinished"], -(dag["mean_s"] or 0)
 
 

@@ -12,6 +12,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from planner import wording
+from planner.forecast import headlines
 from planner.plan.parts import KINDS
 from planner.rules.finding import VERDICTS
 from planner.store import jobs, models, syncing
@@ -102,7 +103,7 @@ def span(seconds: Any) -> str:
 
 @register.filter
 def percent(share: Any) -> str:
-    return "—" if share in (None, "") else f"{share:.1%}" if 0 < share < 0.01 else f"{share:.0%}"
+    return "—" if share in (None, "") else headlines.percent(share)
 
 
 @register.filter
