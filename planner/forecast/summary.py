@@ -1,20 +1,24 @@
 """A forecast's totals as the JSON that every entrance gives."""
 
 from collections import defaultdict
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
 from planner.forecast.assumptions import assumptions
+from planner.forecast.deadlines import deadlines_without_runs
+from planner.forecast.headlines import forecast_headline, is_fine, is_late, lost_runs
 from planner.forecast.kernel import world as k
 from planner.forecast.model import Model
 from planner.forecast.totals import RANGE, Totals, quantiles
-from planner.wording import count, resource_name, shown, span
+from planner.wording import shown
 
 Json = dict[str, Any]
 RUN_KINDS = ("scheduled", "manual", "backfill", "triggered")
 MOST_RUNS_LISTED = 2000
+LOOP, START_UP = "the scheduler's loop", "task start-up"
 
 
 def at(model: Model, seconds: float) -> str | None:
@@ -37,8 +41,11 @@ def summarise(totals: Totals, seed: int) -> Json:
         "attempts": totals.attempts,
         "never_started": int(totals.sums["unserved"].sum()),
         "requeues": totals.requeues,
+        "expired_tokens": int(totals.sums["expired"].sum()),
+        "blocked_tasks": model.review.tally()["blocked"],
         "waits": _waits(totals),
         "dags": _dags(totals),
+        "deadlines_without_runs": [asdict(entry) for entry in deadlines_without_runs(totals)],
         "backfills": _backfills(totals),
         "dependencies": [
             {"name": spec.name, "peak_connections": int(peak), "budget": spec.max_concurrency}
@@ -47,7 +54,7 @@ def summarise(totals: Totals, seed: int) -> Json:
         "deadlocks": [{"cause": cause, "chance": n / totals.count} for cause, n in sorted(totals.deadlocks.items())],
         "assumptions": assumptions(model),
     }
-    return {"summary": _headline(result)} | result
+    return {"summary": forecast_headline(result), "ok": is_fine(result)} | result
 
 
 def _range(values: Any) -> list[float]:
@@ -69,6 +76,7 @@ def _waits(totals: Totals) -> list[Json]:
                     "resource": resource,
                     "attempts": int(attempts),
                     "never_started": int(sums["unserved"][index]),
+                    "expired_tokens": int(sums["expired"][index]),
                     "mean_s": round(sums["total"][index] / attempts, 3),
                     "p50_s": round(medians[index], 3),
                     "p95_s": round(p95s[index], 3),
@@ -89,19 +97,19 @@ def _owed(totals: Totals) -> dict[int, dict[str, float]]:
     for index, pool in enumerate(pool_of):
         owed[pool][str(model.pools[pool])] += sums["owed_to_pool"][index]
         owed[pool][str(model.deployment.parallelism)] += sums["owed_to_parallelism"][index]
-        owed[pool]["the scheduler's loop"] += sums["owed_to_scheduler"][index]
+        owed[pool][LOOP] += max(round(sums["owed_to_scheduler"][index], 3), 0)
     for index in np.flatnonzero(sums["owed_to_dag"] + sums["owed_to_cap"]).tolist():
         task, own = model.deployment.tasks[index], owed[pool_of[model.tables["tasks"]["klass"][index]]]
         own[task.dag.active_tasks.title] += sums["owed_to_dag"][index]
-        if task.caps:
-            own[min(task.caps, key=lambda cap: cap.capacity).title] += sums["owed_to_cap"][index]
+        for cap, seconds in totals.owed_to_caps(index).items():
+            own[cap.title] += seconds
     return owed
 
 
 def _owed_in_queue(totals: Totals, index: int) -> dict[str, float]:
     routes, total = totals.model.tables["routes"], totals.sums["total"][index]
     starting = min(routes["start_delay"][routes["resource"] == index].max() * totals.sums["count"][index], total)
-    return {f"workers on queue {shown(totals.model.resources[index][1])}": total - starting, "task start-up": starting}
+    return {f"workers on queue {shown(totals.model.resources[index][1])}": total - starting, START_UP: starting}
 
 
 def _shares(owed: dict[str, float]) -> list[Json]:
@@ -126,20 +134,30 @@ def _dags(totals: Totals) -> list[Json]:
         {
             "dag_id": dag.spec.dag_id,
             **{
-                "runs" if name == "happened" else name: round(own[n] / totals.count, 2)
+                "runs" if name == "happened" else name: _rounded(own[n] / totals.count, 2)
                 for name, own in outcomes.items()
             },
             "mean_s": round(sums["length"][n] / sums["ended"][n], 2) if sums["ended"][n] else None,
             "max_s": round(longest[n], 2) if sums["ended"][n] else None,
             "deadline_s": dag.spec.deadline,
-            "miss_chance": round(sums["missed"][n] / sums["judged"][n], 4) if sums["judged"][n] else None,
+            "miss_chance": _rounded(sums["missed"][n] / sums["judged"][n], 4) if sums["judged"][n] else None,
         }
         for n, dag in enumerate(dags)
-        if outcomes["happened"][n]
+        if outcomes["happened"][n] or dag.spec.deadline
     ]
-    return sorted(
-        rows, key=lambda r: (r["miss_chance"] is None, -(r["miss_chance"] or 0), -r["unfinished"], -(r["mean_s"] or 0))
-    )
+    return sorted(rows, key=_worst_first)
+
+
+def _rounded(value: float, digits: int) -> float:
+    """What happened at all is never rounded to nothing."""
+    return max(round(value, digits), 10**-digits) if value else 0.0
+
+
+def _worst_first(dag: Json) -> tuple[float, ...]:
+    """Pages show only the first rows, and those must hold what the headline speaks of."""
+    is_not_judged = bool(dag["deadline_s"]) and dag["miss_chance"] is None
+    has_trouble = is_late(dag) or is_not_judged or lost_runs(dag) > 0
+    return not has_trouble, not dag["deadline_s"], -(dag["miss_chance"] or 0), -dag["unfinished"], -(dag["mean_s"] or 0)
 
 
 def _backfills(totals: Totals) -> list[Json]:
@@ -169,19 +187,3 @@ def runs_json(totals: Totals) -> list[Json]:
             }
         )
     return listed
-
-
-def _headline(result: Json) -> str:
-    if result["deadlocks"]:
-        return "The deployment can deadlock"
-    stuck = [dag for dag in result["dags"] if dag["unfinished"] or dag["never_started"] or dag["timed_out"]]
-    late = [dag for dag in result["dags"] if (dag["miss_chance"] or 0) > 0.05]
-    said = [f"{count(len(stuck), 'DAG')} cannot finish all runs"] if stuck else []
-    said += [f"{count(len(late), 'deadline')} can be missed"] if late else []
-    if worst := next((wait for wait in result["waits"] if not wait["never_started"]), None):
-        said.append(
-            f"{'otherwise tasks' if result['never_started'] else 'tasks'} wait longest for "
-            f"{resource_name(worst['state'], worst['resource'])}, {span(worst['p95_s'])} at p95"
-        )
-    text = "; ".join(said) or ("no task starts" if result["attempts"] else "no run is due in this time")
-    return text[0].upper() + text[1:]

@@ -7,9 +7,10 @@ import numpy as np
 
 from planner.forecast.kernel import world as k
 from planner.forecast.model import Model
+from planner.limits.model import Limit
 from planner.wording import listing
 
-UNENDED_LATENESS = 10  # In deadlines.
+UNENDED_LATENESS = 10  # In deadlines. A run that does not succeed counts as this late.
 RANGE = (0.05, 0.95)
 
 
@@ -26,6 +27,8 @@ class Totals:
         self.model = model
         runs, dags = model.arrivals.runs, model.deployment.dags
         self.deadlines = np.array([dag.spec.deadline or np.inf for dag in dags] or [np.inf])[runs["dag"]]
+        self.is_continuous = np.array([dag.spec.schedule == "@continuous" for dag in dags], bool)[runs["dag"]]
+        self.is_continuous &= runs["kind"] == k.SCHEDULED
         self.count = self.attempts = self.requeues = 0
         self.sums: dict[str, Any] = {}
         self.peaks: dict[str, Any] = {}
@@ -37,26 +40,33 @@ class Totals:
 
     def add(self, w: k.World) -> None:
         clock, runs = w.clock[0], w.runs
-        ended, happened = runs["state"] == k.ENDED, runs["state"] != k.NOT_DUE
-        lengths = np.where(ended, runs["ended_at"] - runs["due"], 0)
-        late = ~ended | (lengths > self.deadlines)
+        ended, skipped = runs["state"] == k.ENDED, runs["state"] == k.SKIPPED_RUN
+        # The ticks of a continuous DAG only keep a run ready. It is due when it starts, and none is ever skipped.
+        happened = (runs["state"] != k.NOT_DUE) & ~(skipped & self.is_continuous)
+        due = np.where(self.is_continuous & (runs["started_at"] != k.NEVER), runs["started_at"], runs["due"])
+        lengths = np.where(ended, runs["ended_at"] - due, 0)
+        succeeded = ended & (runs["failed"] == 0)
+        late = ~succeeded | (lengths > self.deadlines)
+        lateness = np.where(succeeded, np.maximum(lengths / self.deadlines - 1, 0), UNENDED_LATENESS)
         is_judged = happened & (runs["kind"] != k.BACKFILL) & (self.deadlines < np.inf)
         sums = {
-            **{name: w.tallies[name] for name in ("count", "total", "unserved")},
+            **{name: w.tallies[name] for name in ("count", "total", "unserved", "expired")},
             **{name: w.classes[name] for name in ("owed_to_pool", "owed_to_parallelism", "owed_to_scheduler")},
-            **{name: w.tasks[name] for name in ("owed_to_dag", "owed_to_cap")},
+            **{name: w.tasks[name] for name in ("owed_to_dag", "owed_to_cap", "owed_to_run_cap")},
             "bins": w.bins,
             "hours": w.hours,
             "happened": happened,
             "ended": ended,
             "length": lengths,
-            "failed": ended & (runs["failed"] > 0),
-            "skipped": runs["state"] == k.SKIPPED_RUN,
+            "succeeded": succeeded,
+            "failed": ended & ~succeeded,
+            "skipped": skipped & happened,
+            "wait_to_start": np.where(runs["started_at"] != k.NEVER, runs["started_at"] - due, 0),
             "timed_out": runs["state"] == k.TIMED_OUT,
             "never_started": runs["state"] == k.PENDING,
             "unfinished": runs["state"] == k.OPEN,
             "judged": is_judged,
-            "lateness": is_judged * np.where(ended, np.maximum(lengths / self.deadlines - 1, 0), UNENDED_LATENESS),
+            "lateness": is_judged * lateness,
             "missed": is_judged & late,
         }
         peaks = {
@@ -81,6 +91,11 @@ class Totals:
     def _backfill_ends(self, runs: Any) -> dict[int, float]:
         own = runs[runs["kind"] == k.BACKFILL]
         return {int(dag): float(own["ended_at"][own["dag"] == dag].max()) for dag in np.unique(own["dag"])}
+
+    def owed_to_caps(self, task_id: int) -> dict[Limit, float]:
+        """The seconds that a task's instances waited for each of its own caps."""
+        both, per_run = self.sums["owed_to_cap"][task_id], self.sums["owed_to_run_cap"][task_id]
+        return {cap: per_run if cap.per_run else both - per_run for cap in self.model.deployment.tasks[task_id].caps}
 
     def by_dag(self, name: str, among: Any = True) -> Any:
         runs = self.model.arrivals.runs

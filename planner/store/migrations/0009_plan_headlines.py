@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("store", "0007_long_names"),
+        ("store", "0008_stale_results_and_seen_starts"),
     ]
 
     operations = [
