@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from math import inf
 
 from planner.alerts.model import LEAST_PAGE, LEAST_WARN, Alert, State, Unwatched
+from planner.limits.limit import Status
 from planner.limits.load import Load
-from planner.limits.model import ASSUMED_DURATION, Dispatch, TaskNode
+from planner.limits.longest_waits import Wait, queued_waits, scheduled_waits
+from planner.limits.model import ASSUMED_DURATION, TaskNode
 from planner.limits.usage import PoolUsage, QueueUsage, Usage
-from planner.limits.waits import Wait, queued_waits, scheduled_waits
 from planner.wording import count, exact_span, span, verb
 
 WARN_FACTOR, PAGE_FACTOR = 1.25, 2
@@ -23,19 +24,19 @@ def _for_pools(load: Load, pools: list[PoolUsage]) -> Iterator[Alert | Unwatched
     for use in pools:
         pool = use.pool
         if pool.capacity == 0:
-            rule = "missing-pool" if pool.status == "missing" else "closed-limit"
+            rule = "missing-pool" if pool.is_missing else "closed-limit"
             yield Unwatched(
                 "scheduled",
                 pool.resource,
                 f"Nothing can start in it, so no wait is normal ({rule}).",
-                pool.status == "known",
+                pool.status is Status.KNOWN,
             )
             continue
         calm = "No limit holds its tasks back" if use.users else "No task that can run uses it"
-        if pool.status == "unknown":
+        if pool.status is Status.UNKNOWN:
             calm = "No known limit holds its tasks back"
         alert = _alert("scheduled", pool.resource, waits.get(pool), calm, use.users)
-        if pool.status == "unknown":
+        if pool.status is Status.UNKNOWN:
             alert.reason += " The pool's size is not known, so real waits may be longer."
         yield alert
 
@@ -45,7 +46,7 @@ def _for_queues(load: Load, queues: list[QueueUsage]) -> Iterator[Alert | Unwatc
     waits = queued_waits(load, queues)
     for queue in queues:
         route = queue.route
-        if not route.is_unserved and route.dispatch is not Dispatch.NOT_CONFIGURED:
+        if not route.is_unserved and route.is_configured:
             alert = _alert("queued", route.queue, waits[route], _why_calm(queue), queue.users)
             if not route.complete:
                 alert.reason += " Its workers are not all known, so real waits may differ."

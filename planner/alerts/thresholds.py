@@ -10,11 +10,12 @@ from zoneinfo import ZoneInfo
 from planner.alerts.configured import from_configuration
 from planner.alerts.model import DAY_MINUTES, PAGE_CEILING, WARN_CEILING, Alert, Levels, Suggestions, Window
 from planner.alerts.overrides import overridden
+from planner.limits.busy_times import BusyTimes
 from planner.limits.load import Load, lane_of
 from planner.limits.model import DagNode, TaskNode
 from planner.limits.order import awaited_parents
-from planner.limits.timetable import Timetable
 from planner.limits.usage import Usage
+from planner.rules.review import Review
 from planner.wording import exact_span, shown, span
 
 Key = tuple[str, str]
@@ -31,23 +32,24 @@ class Ceiling(NamedTuple):
     remedy: str
 
 
-def suggest(load: Load, usage: Usage, fits: Iterable[Alert] = ()) -> Suggestions:
+def suggest(review: Review, usage: Usage, fits: Iterable[Alert] = ()) -> Suggestions:
     """`fits` are thresholds learnt from a forecast or from history. A later one takes the place of an earlier."""
-    plan = load.deployment.plan
+    plan, load = review.plan, review.load
+    queued_timeout = review.deployment.scheduler.queued_timeout.requeue_after
     configured, unwatched = from_configuration(load, usage)
     alerts = {alert.key: alert for alert in configured}
     alerts |= {fit.key: _no_lower_on_little(fit, alerts.get(fit.key)) for fit in fits}
     for item in unwatched:
         alerts.pop((item.state, item.resource), None)
-    deadlines, timetable = _deadlines(load), Timetable(load)
+    deadlines, busy_times = _deadlines(load), BusyTimes(load)
     for alert in alerts.values():
         if alert.state == "queued":
-            _hold_under(_timeout_ceiling(plan.airflow.task_queued_timeout), alert, [alert, *alert.windows])
-        _hold_to_deadlines(alert, deadlines.get(alert.key, set()), timetable)
+            _hold_under(_timeout_ceiling(queued_timeout), alert, [alert, *alert.windows])
+        _hold_to_deadlines(alert, deadlines.get(alert.key, set()), busy_times)
     for override in plan.alert_overrides:
         key = override.state, override.resource
         if key not in alerts:
-            any_other = Suggestions(queued_timeout=plan.airflow.task_queued_timeout).for_any_other(override.state)
+            any_other = Suggestions(queued_timeout=queued_timeout).for_any_other(override.state)
             reason = "The rest is as for any pool or queue that the plan does not use."
             alerts[key] = replace(any_other, resource=override.resource, reason=reason)
         alerts[key] = overridden(alerts[key], override)
@@ -57,7 +59,7 @@ def suggest(load: Load, usage: Usage, fits: Iterable[Alert] = ()) -> Suggestions
             (u for u in unwatched if (u.state, u.resource) not in alerts),
             key=lambda u: (u.state == "queued", u.resource),
         ),
-        plan.airflow.task_queued_timeout,
+        queued_timeout,
     )
 
 
@@ -67,12 +69,13 @@ def _keys(task: TaskNode) -> tuple[Key, Key]:
 
 def time_zones(load: Load) -> dict[Key, str]:
     """Bursts follow the clock of the DAGs that make them, so each resource takes the zone of most of its work."""
-    if all(dag.spec.timezone == "UTC" for dag in load.deployment.dags):
+    if all(dag.arrivals.timezone == "UTC" for dag in load.deployment.dags):
         return {}
     work: dict[Key, Counter[str]] = defaultdict(Counter)
     for task in load.tasks:
-        for key in _keys(task) if task.dag.spec.schedule else ():
-            work[key][task.dag.spec.timezone] += task.spec.map_count
+        if task.dag.arrivals.is_by_the_clock:
+            for key in _keys(task):
+                work[key][task.dag.arrivals.timezone] += task.width
     return {key: zones.most_common(1)[0][0] for key, zones in work.items()}
 
 
@@ -99,21 +102,21 @@ def _timeout_ceiling(timeout: float) -> Ceiling:
 def _deadlines(load: Load) -> dict[Key, set[DagNode]]:
     found = defaultdict(set)
     for task in load.tasks:
-        for key in _keys(task) if task.dag.spec.deadline else ():
+        for key in _keys(task) if task.dag.deadline else ():
             found[key].add(task.dag)
     return found
 
 
-def _hold_to_deadlines(alert: Alert, dags: set[DagNode], timetable: Timetable) -> None:
+def _hold_to_deadlines(alert: Alert, dags: set[DagNode], busy_times: BusyTimes) -> None:
     """A DAG's deadline binds in the busy window in which it runs, or else at all other times."""
-    slack = {dag: (dag.spec.deadline or 0) - timetable.load.run_length(dag) for dag in dags}
+    slack = {dag: (dag.deadline or 0) - busy_times.load.run_length(dag) for dag in dags}
     unbound: list[Levels] = [alert, *alert.windows]
-    for dag in sorted(dags, key=lambda dag: (slack[dag], dag.spec.dag_id)):
-        starts = _local_starts(dag, alert.timezone, timetable) if alert.windows else []
+    for dag in sorted(dags, key=lambda dag: (slack[dag], dag.dag_id)):
+        starts = _local_starts(dag, alert.timezone, busy_times) if alert.windows else []
         own = [next((w for w in alert.windows if _covers(w, start)), alert) for start in starts] or [alert]
         levels = [level for level in unbound if any(level is other for other in own)]
         if levels:
-            bound = _hold_to_deadline(alert, levels, dag, slack[dag], timetable.load)
+            bound = _hold_to_deadline(alert, levels, dag, slack[dag], busy_times.load)
             unbound = [level for level in unbound if all(level is not other for other in bound)]
 
 
@@ -129,7 +132,7 @@ def _hold_to_deadline(alert: Alert, levels: list[Levels], dag: DagNode, slack: f
     rest = [level for level in levels if all(level is not other for other in fitting)]
     if not rest:
         return fitting
-    slack_with_no_wait = (dag.spec.deadline or 0) - _length_with_no_wait(dag, load)
+    slack_with_no_wait = (dag.deadline or 0) - _length_with_no_wait(dag, load)
     loose = _deadline_ceiling(dag, slack_with_no_wait)
     if slack_with_no_wait <= 0:  # No capacity would help, and no page would come in time.
         return fitting
@@ -141,7 +144,7 @@ def _hold_to_deadline(alert: Alert, levels: list[Levels], dag: DagNode, slack: f
 
 def _deadline_ceiling(dag: DagNode, slack: float) -> Ceiling:
     page = max(slack - TIME_TO_ACT, slack / 2, 0)
-    why = f"The deadline of {shown(dag.spec.dag_id)} leaves {span(max(slack, 0))} for waiting and for acting on a page"
+    why = f"The deadline of {shown(dag.dag_id)} leaves {span(max(slack, 0))} for waiting and for acting on a page"
     return Ceiling(WARN_CEILING * page, page, why, "Add capacity, or move the work or the deadline.")
 
 
@@ -153,10 +156,10 @@ def _length_with_no_wait(dag: DagNode, load: Load) -> float:
     return max(ends.values(), default=0)
 
 
-def _local_starts(dag: DagNode, timezone: str, timetable: Timetable) -> list[int]:
+def _local_starts(dag: DagNode, timezone: str, busy_times: BusyTimes) -> list[int]:
     offset = datetime.now(UTC).astimezone(ZoneInfo(timezone)).utcoffset()
     shift = int(offset.total_seconds() // 60) if offset else 0
-    return [minute + shift for start, end in timetable.spans(dag) for minute in range(start, end, 30)]
+    return [minute + shift for start, end in busy_times.spans(dag) for minute in range(start, end, 30)]
 
 
 def _covers(window: Window, minute: int) -> bool:

@@ -33,7 +33,7 @@ class Importing(Endpoint):
     def imported(self, outcome: plans.Outcome) -> Response:
         plan = {
             "id": outcome.plan.pk,
-            "name": outcome.review.deployment.plan.name,
+            "name": outcome.review.plan.name,
             "created": outcome.created,
         }
         answer = plan | summary_json(outcome.review, headlines.gap_after(outcome)) | self.outcome_json(outcome)
@@ -77,7 +77,7 @@ class Check(Endpoint):
     def post(self, request: Request) -> Response:
         """Findings, verdicts and thresholds for a plan. Nothing is stored."""
         result = review(read_plan(body_text(request)))
-        return Response(report_json(result) | suggest(result.load, usage(result.load)).as_json())
+        return Response(report_json(result) | suggest(result, usage(result.load)).as_json())
 
 
 class OnePlan(Endpoint):

@@ -77,7 +77,7 @@ class OneVerdict(Endpoint):
         stored_part(self.plan, "task", key)
         chain, retries = limits_of(task := models.Task.objects.get(plan=self.plan, key=key))
         links = [asdict(link) | {"allows": None if link.allows == inf else link.allows} for link in chain]
-        return Response(verdict_json(task) | {"chain": links, "retries": retries})
+        return Response(verdict_json(task) | {"chain": links, "retries": asdict(retries)})
 
 
 class DependencyPeaks(Endpoint):

@@ -1,10 +1,13 @@
 """`slotwise alerts`."""
 
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from planner.cli.common import output_format, plan_from, plan_with_tasks, print_json
+
+if TYPE_CHECKING:
+    from planner.rules.review import Review
 
 
 @click.command()
@@ -45,8 +48,9 @@ def alerts(
         if training is not None:
             training = training if later is None else replaying.before(training, later)
             document = learnt_from(training, document)
-    load = review(document).load
-    suggestions = suggest(load, usage(load), _fits(load, training, forecast))
+    reviewed = review(document)
+    load = reviewed.load
+    suggestions = suggest(reviewed, usage(load), _fits(reviewed, training, forecast))
     replayed = {} if later is None else replaying.replay(suggestions, document, training, later)
     if form == "json":
         print_json(suggestions.as_json() | {"notes": load.deployment.notes} | replayed)
@@ -57,13 +61,11 @@ def alerts(
 
         for note in load.deployment.notes:
             click.echo(f"Note: {note}", err=True)
-        click.echo(
-            export(suggestions, form, document.name, str(load.deployment.behaviour), waiting_url).encode(), nl=False
-        )
+        click.echo(export(suggestions, form, document.name, load.deployment.version, waiting_url).encode(), nl=False)
 
 
-def _fits(load: Any, training: Any, forecast: bool) -> list[Any]:
-    fits, plan = [], load.deployment.plan
+def _fits(reviewed: "Review", training: Any, forecast: bool) -> list[Any]:
+    fits, plan = [], reviewed.plan
     if forecast:
         from planner.alerts.from_forecast import fit_to_forecast
         from planner.forecast.observed import observe
@@ -74,5 +76,5 @@ def _fits(load: Any, training: Any, forecast: bool) -> list[Any]:
         from planner.alerts.fitting import fit
         from planner.alerts.thresholds import time_zones
 
-        fits += fit(training, plan, time_zones(load))
+        fits += fit(training, plan, time_zones(reviewed.load))
     return [own.alert for own in fits]

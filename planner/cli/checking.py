@@ -116,7 +116,7 @@ def apply_baseline(checked: list[Checked], baseline: BinaryIO) -> None:
     earlier = _baseline_findings(baseline)
     for one in checked:
         for finding in one.review.findings:
-            plan = one.review.deployment.plan.name
+            plan = one.review.plan.name
             old = earlier.get((plan, finding.identity)) or earlier.get((None, finding.identity))
             if old and SEVERITIES.index(old["severity"]) <= SEVERITIES.index(finding.severity):
                 if set(old["tasks"]).issuperset(task.name for task in finding.tasks):
@@ -151,7 +151,7 @@ def places(checked: Checked) -> dict[Finding, tuple[str, int]]:
     found = dict.fromkeys(checked.review.findings, (checked.fallback_file, 1))
     for file in checked.files:
         index = dict(_locations(file.plan))
-        located = {f: at for f in checked.review.findings if (at := _location(f, index))}
+        located = {f: at for f in checked.review.findings if (at := _location(f, index, file.plan))}
         lines = text.find_lines(file.text, list(located.values()))
         found |= {finding: (file.name, line or 1) for finding, line in zip(located, lines, strict=True)}
     return found
@@ -166,9 +166,13 @@ def _locations(plan: Plan) -> Iterator[tuple[tuple[str, str], Location]]:
             yield ("task", f"{dag.dag_id}/{task.task_id}"), ("dags", position, "tasks", place)
 
 
-def _location(finding: Finding, index: dict[tuple[str, str], Location]) -> Location | None:
+def _location(finding: Finding, index: dict[tuple[str, str], Location], plan: Plan) -> Location | None:
     about = FIELDS.get(finding.rule, "task_id")
-    stating = (task for task in finding.tasks if getattr(task.spec, about) is not None)
-    if task := next(stating, None) or next(iter(finding.tasks), None):
-        return (*index["task", task.name], about) if ("task", task.name) in index else None
+    places = [index["task", task.name] for task in finding.tasks if ("task", task.name) in index]
+    for place in places:
+        _, dag, _, task = place
+        if getattr(plan.dags[int(dag)].tasks[int(task)], about) is not None:
+            return (*place, about)
+    if finding.tasks:
+        return (*places[0], about) if places else None
     return next((index[fix.kind, fix.key] for fix in finding.fixes if (fix.kind, fix.key) in index), None)

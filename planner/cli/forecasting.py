@@ -31,6 +31,7 @@ def simulating(command: Callable[..., None]) -> Any:
 
 
 days = click.option("--days", help="Default 7.")
+exit_code = click.option("--exit-code", is_flag=True, help="Exit with 1 if it finds trouble, as in a pipeline.")
 
 
 def _prepare(
@@ -58,7 +59,10 @@ def _show(result: dict[str, Any], form: str) -> None:
 @simulating
 @days
 @click.option("--attempts", type=click.File("wb"), help="Write the first replication as a history file.")
-def forecast(plan: BinaryIO, history: BinaryIO | None, attempts: BinaryIO | None, form: str, **stated: Any) -> None:
+@exit_code
+def forecast(
+    plan: BinaryIO, exit_code: bool, history: BinaryIO | None, attempts: BinaryIO | None, form: str, **stated: Any
+) -> None:
     """Simulate PLAN, and report how long tasks will wait."""
     read, _, simulator = _prepare(plan, history, ForecastOptions, stated)
     from planner.forecast.summary import runs_json
@@ -68,9 +72,9 @@ def forecast(plan: BinaryIO, history: BinaryIO | None, attempts: BinaryIO | None
         from planner.forecast.traces import first_replication
         from planner.history.attempts import to_csv
 
-        to_csv(first_replication(found.totals.model, simulator.seed)).write_csv(attempts)
+        to_csv(first_replication(found.totals.tables, simulator.seed)).write_csv(attempts)
     _show(found.result | {"runs": runs_json(found.totals)}, form)
-    sys.exit(not found.result["ok"])
+    sys.exit(exit_code and not found.result["ok"])
 
 
 @click.command("what-if")
@@ -82,7 +86,10 @@ def forecast(plan: BinaryIO, history: BinaryIO | None, attempts: BinaryIO | None
 @click.option("--remove", multiple=True, metavar="KIND:NAME", help="Such as: worker:general")
 @click.option("--load", metavar="FACTOR", help="Multiply the work of every task.")
 @click.option("--apply", type=click.File("wb", atomic=True), help="Write the changed plan to this file.")
-def what_if(plan: BinaryIO, history: BinaryIO | None, apply: BinaryIO | None, form: str, **stated: Any) -> None:
+@exit_code
+def what_if(
+    plan: BinaryIO, exit_code: bool, history: BinaryIO | None, apply: BinaryIO | None, form: str, **stated: Any
+) -> None:
     """Compare PLAN with a few changes laid over it."""
 
     def part(name: str) -> dict[str, Any]:
@@ -106,7 +113,7 @@ def what_if(plan: BinaryIO, history: BinaryIO | None, apply: BinaryIO | None, fo
         with apply:
             apply.write(to_yaml(to_document(changed(read, options["changes"]))).encode())
     _show(comparison, form)
-    sys.exit(not comparison["ok"])
+    sys.exit(exit_code and not comparison["ok"])
 
 
 @click.command()
@@ -130,11 +137,12 @@ def backfill(plan: BinaryIO, history: BinaryIO | None, form: str, **stated: Any)
 @click.option("--wait-goal", help="The p95 wait to stay under, such as 5m. Unstated, the goal is the deadlines.")
 @click.option("--resource", help="Hold only this pool or queue to the wait goal.")
 @click.option("--dag-id", help="Count only this DAG's deadline.")
-def advise(plan: BinaryIO, history: BinaryIO | None, form: str, **stated: Any) -> None:
+@exit_code
+def advise(plan: BinaryIO, exit_code: bool, history: BinaryIO | None, form: str, **stated: Any) -> None:
     """Find the one change that helps most with a wait or a deadline."""
     read, options, simulator = _prepare(plan, history, AdviceOptions, stated)
     from planner.forecast.advice import Adviser
 
     advice = Adviser(read, options, simulator, progress).advise()
     _show(advice, form)
-    sys.exit(not advice["goal_met"])
+    sys.exit(exit_code and not advice["goal_met"])

@@ -54,7 +54,7 @@ def table(headings: str, rows: Iterable[Iterable[Any]]) -> None:
 
 def print_review(review: Review, known: set[Finding], headline: Headline, titled: bool) -> None:
     if titled:
-        say(click.style(f"\nPlan {review.deployment.plan.name}", bold=True, underline=True))
+        say(click.style(f"\nPlan {review.plan.name}", bold=True, underline=True))
     for finding in review.findings:
         if finding not in known:
             _print_finding(finding)

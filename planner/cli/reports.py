@@ -21,7 +21,7 @@ def as_json(checked: list[Checked], with_baseline: bool) -> dict[str, Any]:
         for finding, entry in zip(one.review.findings, report["findings"], strict=True):
             entry.update({"new": finding not in one.known} if with_baseline else {})
         for entry in report["findings"] + report["tasks"] if len(checked) > 1 else ():
-            entry["plan"] = one.review.deployment.plan.name
+            entry["plan"] = one.review.plan.name
     tally: Counter[str] = Counter()
     for report in reports:
         tally.update(report["verdicts"])
@@ -86,7 +86,7 @@ def as_sarif(checked: list[Checked], with_baseline: bool) -> dict[str, Any]:
                 "level": SARIF_LEVELS[finding.severity],
                 "message": _sarif_message(_full_text(finding)),
                 "locations": [{"physicalLocation": place}],
-                "partialFingerprints": {"slotwise/v1": f"{one.review.deployment.plan.name}: {finding.identity}"},
+                "partialFingerprints": {"slotwise/v1": f"{one.review.plan.name}: {finding.identity}"},
             }
             if with_baseline:
                 result["baselineState"] = "unchanged" if finding in one.known else "new"

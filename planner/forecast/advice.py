@@ -100,7 +100,7 @@ class Adviser:
         without_runs = self._deadlines_without_runs(forecast)
         before = measure(forecast, self.options)
         focus = self._focus(forecast, before)
-        untried = unblocking_levers(forecast.totals.model.review, focus)
+        untried = unblocking_levers(forecast.totals.tables.review, focus)
         if not before["met"]:
             titles = {lever["title"] for lever in untried}
             untried += [lever for lever in levers(forecast, focus) if lever["title"] not in titles]
@@ -145,11 +145,11 @@ class Adviser:
 
     def _focus(self, forecast: Forecast, before: Json) -> list[TaskNode]:
         """The tasks that keep the goal from being met."""
-        model, resource = forecast.totals.model, self.options["resource"]
+        tables, resource = forecast.totals.tables, self.options["resource"]
         if not self.options["wait_goal"]:
             late = set(before["late"])
-            return [task for task in model.deployment.tasks if task.lane and task.dag.spec.dag_id in late]
-        tasks = model.review.load.tasks
+            return [task for task in tables.deployment.tasks if task.lane and task.dag.dag_id in late]
+        tasks = tables.review.load.tasks
         is_in_use = before["blocked"] or any(wait["resource"] == resource for wait in forecast.result["waits"])
         if resource and not is_in_use:
             raise BadInput.because(f"No task waits for a pool or queue called {shown(resource)}.", ("resource",))

@@ -137,9 +137,11 @@ class Search:
     ) -> None:
         self.plan = replace(plan, backfills=[other for other in plan.backfills if other.dag_id != dag_id])
         self.review = review(self.plan)
-        self.dag = next(dag for dag in self.review.deployment.dags if dag.spec.dag_id == dag_id)
-        self.has_own_cap = self.review.deployment.behaviour.backfills_have_own_cap
-        self.dates = dates_to_run(self.dag.spec, options, start, self.has_own_cap)
+        self.dag = next(dag for dag in self.review.deployment.dags if dag.dag_id == dag_id)
+        self.has_own_cap = self.review.deployment.backfills_have_own_cap
+        self.dates = dates_to_run(
+            next(dag for dag in plan.dags if dag.dag_id == dag_id), options, start, self.has_own_cap
+        )
         self.backfill = schema.Backfill(dag_id=dag_id, runs=self.dates.runs, start=start)
         self.simulator = simulator
         self.progress = progress
@@ -191,9 +193,9 @@ class Search:
 
     def _simulate(self, plan: schema.Plan, days: float, progress: Progress) -> Simulated:
         simulator = replace(self.simulator, days=days)
-        model = simulator.model(plan)
-        totals, outcomes = Totals(model), Outcomes(model)
-        for world in replications(model, simulator.seed, simulator.replications, progress):
+        tables = simulator.tables(plan)
+        totals, outcomes = Totals(tables), Outcomes(tables)
+        for world in replications(tables, simulator.seed, simulator.replications, progress):
             totals.add(world)
             outcomes.add(world)
         return Simulated(outcomes, summarise(totals, simulator.seed))

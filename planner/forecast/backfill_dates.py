@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from planner.forecast.arrivals import MOST_RUNS
+from planner.forecast.run_table import MOST_RUNS
 from planner.forecast.ticks import ticks_between
 from planner.plan import schema
 from planner.plan.problems import BadInput

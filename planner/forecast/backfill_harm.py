@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from planner.forecast.kernel import world as k
-from planner.forecast.model import Model
+from planner.forecast.kernel.states import RunKind, RunState
+from planner.forecast.kernel.world import World
+from planner.forecast.tables import Tables
 
 # A backfill may add this much to the chance that any one run misses its deadline or is lost.
 TOLERANCE = 0.05
@@ -18,7 +19,7 @@ MOST_DELAYS = 50
 
 @dataclass
 class RunCounts:
-    """For each run of a model, in how many replications each thing happened."""
+    """For each run of a forecast, in how many replications each thing happened."""
 
     ended: Any
     failed: Any  # It ended, and a task's failure made it fail.
@@ -33,25 +34,25 @@ class RunCounts:
 class Outcomes:
     """What became of each run, over the replications of one forecast."""
 
-    def __init__(self, model: Model) -> None:
-        self.dags = [dag.spec for dag in model.deployment.dags]
-        self.runs = model.arrivals.runs
+    def __init__(self, tables: Tables) -> None:
+        self.dags = tables.deployment.dags
+        self.runs = tables.runs
         self.deadlines = np.array([dag.deadline or np.inf for dag in self.dags])[self.runs["dag"]]
         self.counts = RunCounts(*np.zeros((len(fields(RunCounts)), len(self.runs))))
         self.replications = 0
 
-    def add(self, world: k.World) -> None:
+    def add(self, world: World) -> None:
         runs, counts = world.runs, self.counts
         state = runs["state"]
-        ended = state == k.ENDED
+        ended = state == RunState.ENDED
         failed = ended & (runs["failed"] > 0)
         length = np.where(ended, runs["ended_at"] - runs["due"], 0)
-        has_deadline = (state != k.NOT_DUE) & (runs["kind"] != k.BACKFILL) & (self.deadlines < np.inf)
+        has_deadline = (state != RunState.NOT_DUE) & (runs["kind"] != RunKind.BACKFILL) & (self.deadlines < np.inf)
         counts.ended += ended
         counts.failed += failed
-        counts.timed_out += state == k.TIMED_OUT
-        counts.skipped += state == k.SKIPPED_RUN
-        counts.stuck += (state == k.PENDING) | (state == k.OPEN)
+        counts.timed_out += state == RunState.TIMED_OUT
+        counts.skipped += state == RunState.SKIPPED
+        counts.stuck += (state == RunState.PENDING) | (state == RunState.OPEN)
         counts.missed += has_deadline & (~ended | failed | (length > self.deadlines))
         counts.length += length
         counts.lateness += has_deadline * np.maximum(length - self.deadlines, 0)
@@ -80,7 +81,7 @@ class Losses:
 
 def own_losses(outcomes: Outcomes, dag_id: str) -> Losses:
     index = [dag.dag_id for dag in outcomes.dags].index(dag_id)
-    own = (outcomes.runs["dag"] == index) & (outcomes.runs["kind"] == k.BACKFILL)
+    own = (outcomes.runs["dag"] == index) & (outcomes.runs["kind"] == RunKind.BACKFILL)
     ended, failed, timed_out = (
         float(outcomes.chance(counts[own].sum()))
         for counts in (outcomes.counts.ended, outcomes.counts.failed, outcomes.counts.timed_out)

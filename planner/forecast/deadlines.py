@@ -6,10 +6,9 @@ from zoneinfo import ZoneInfo
 
 from croniter import croniter
 
-from planner.forecast.arrivals import Window
 from planner.forecast.totals import Totals
+from planner.forecast.window import Window
 from planner.limits.model import DagNode
-from planner.plan.schedule import cron_of
 
 
 @dataclass(frozen=True)
@@ -21,28 +20,29 @@ class DeadlineWithoutRun:
 
 
 def deadlines_without_runs(totals: Totals) -> list[DeadlineWithoutRun]:
-    model, found = totals.model, []
-    for dag, judged in zip(model.deployment.dags, totals.by_dag("judged").tolist(), strict=True):
-        if dag.spec.deadline and not judged:
-            found.append(_explained(dag, model.window))
+    tables, found = totals.tables, []
+    for dag, judged in zip(tables.deployment.dags, totals.by_dag("judged").tolist(), strict=True):
+        if dag.deadline and not judged:
+            found.append(_explained(dag, tables.window))
     return found
 
 
 def _explained(dag: DagNode, window: Window) -> DeadlineWithoutRun:
-    dag_id = dag.spec.dag_id
-    if dag.spec.paused:
+    dag_id = dag.dag_id
+    if dag.paused:
         return DeadlineWithoutRun(dag_id, "It is paused.", paused=True)
     if not dag.tasks:
         return DeadlineWithoutRun(dag_id, "It has no tasks.")
     if due := _next_run(dag, window.start + window.seconds):
         reason = f"Its next run is due on {due:%Y-%m-%d at %H:%M} UTC. Start the forecast on that day."
         return DeadlineWithoutRun(dag_id, reason, due.isoformat())
-    return DeadlineWithoutRun(dag_id, "Nothing starts it. Give it a schedule or triggered_at, or import its history.")
+    remedy = "Give it a schedule or triggered_at, or import its history."
+    return DeadlineWithoutRun(dag_id, f"Its runs come from {dag.arrivals.origin.value}. {remedy}")
 
 
 def _next_run(dag: DagNode, after: float) -> datetime | None:
-    coming = [moment for moment in dag.spec.triggered_at or () if moment.timestamp() >= after]
-    if cron := cron_of(dag.spec.schedule or ""):
-        local = datetime.fromtimestamp(after - 1, ZoneInfo(dag.spec.timezone))
+    coming = [moment for moment in dag.arrivals.extra_runs if moment.timestamp() >= after]
+    if cron := dag.arrivals.cron:
+        local = datetime.fromtimestamp(after - 1, ZoneInfo(dag.arrivals.timezone))
         coming.append(croniter(cron, local).get_next(datetime).astimezone(UTC))
     return min(coming, default=None)

@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from planner.forecast.headlines import ACCEPTABLE_MISS_CHANCE, is_late, percent
-from planner.forecast.model import DRAIN
 from planner.forecast.simulation import Forecast
 from planner.forecast.summary import LOOP, START_UP
+from planner.forecast.tables import DRAIN
+from planner.limits.arrivals import Origin
 from planner.wording import shown, span
 
 Json = dict[str, Any]
@@ -60,9 +61,9 @@ def _blocked(forecast: Forecast, options: Mapping[str, Any]) -> int:
     """Tasks that a wait goal is about and that can never run. Many are never scheduled, so no wait shows them."""
     if not options["wait_goal"]:
         return 0
-    review, number = forecast.totals.model.review, 0
+    review, number = forecast.totals.tables.review, 0
     for task in review.deciding:
-        if task.lane and not task.dag.spec.paused and review.counted_as(task) == "blocked":
+        if task.lane and not task.dag.paused and review.counted_as(task) == "blocked":
             number += options["resource"] in (None, task.lane.pool.resource, task.lane.route.queue)
     return number
 
@@ -92,9 +93,9 @@ def _against_wait_goal(
 
 
 def _against_deadlines(forecast: Forecast, options: Mapping[str, Any]) -> Standing:
-    totals, dags = forecast.totals, forecast.totals.model.deployment.dags
+    totals, dags = forecast.totals, forecast.totals.tables.deployment.dags
     judged, missed, lateness = (totals.by_dag(name) for name in ("judged", "missed", "lateness"))
-    rows = [n for n, dag in enumerate(dags) if judged[n] and options["dag_id"] in (None, dag.spec.dag_id)]
+    rows = [n for n, dag in enumerate(dags) if judged[n] and options["dag_id"] in (None, dag.dag_id)]
     worst = float(max((missed[n] / judged[n] for n in rows), default=0))
     late = [dags[n] for n in rows if missed[n] / judged[n] > ACCEPTABLE_MISS_CHANCE]
     lanes = {task.lane for dag in late for task in dag.tasks if task.lane}
@@ -104,19 +105,19 @@ def _against_deadlines(forecast: Forecast, options: Mapping[str, Any]) -> Standi
         met=not late,
         result=f"a {percent(worst)} chance of missing a deadline",
         at_fault=sorted(at_fault),
-        late=[dag.spec.dag_id for dag in late],
+        late=[dag.dag_id for dag in late],
     )
 
 
 def held_runs(forecast: Forecast) -> dict[str, float]:
     """The seconds for which max_active_runs kept each DAG's runs back. A run that it skips counts as a deadline."""
-    totals, model = forecast.totals, forecast.totals.model
+    totals, tables = forecast.totals, forecast.totals.tables
     waited, runs, skipped = (totals.by_dag(name) for name in ("wait_to_start", "happened", "skipped"))
     held = {}
-    for n, dag in enumerate(model.deployment.dags):
-        seconds = max(waited[n] - 2 * model.loop * runs[n], 0) + skipped[n] * (dag.spec.deadline or 0)
-        if seconds and dag.spec.schedule != "@continuous":
-            held[dag.spec.dag_id] = float(seconds)
+    for n, dag in enumerate(tables.deployment.dags):
+        seconds = max(waited[n] - 2 * tables.loop * runs[n], 0) + skipped[n] * (dag.deadline or 0)
+        if seconds and dag.arrivals.origin is not Origin.CONTINUOUS:
+            held[dag.dag_id] = float(seconds)
     return held
 
 

@@ -21,9 +21,9 @@ def compare(plan: schema.Plan, changes: list[Data], simulator: Simulator, progre
     other = changed(plan, changes)
     before = simulator.forecast(plan, part_of(progress, 0, 0.5, "Forecasting the plan"))
     after = simulator.forecast(other, part_of(progress, 0.5, 0.5, "Forecasting the scenario"))
-    old, new = ({f.identity: f for f in side.totals.model.review.findings} for side in (before, after))
+    old, new = ({f.identity: f for f in side.totals.tables.review.findings} for side in (before, after))
     waits = _paired(before.result["waits"], after.result["waits"], ("state", "resource"), "p95_s")
-    unknown = [side.totals.model.review.tally()["unknown"] for side in (before, after)]
+    unknown = [side.totals.tables.review.tally()["unknown"] for side in (before, after)]
     dags = _paired(before.result["dags"], after.result["dags"], ("dag_id",), "mean_s")
     dags.sort(key=lambda row: -abs(_change_in_misses(row)) - abs(_change_in_lost_runs(row)))
     differences = diff(split(plan), split(other))
@@ -120,15 +120,15 @@ def _change_in_waits(waits: list[Json], newly_unknown: int) -> str:
 def broken_budget(before: Review, after: Review) -> str:
     """Why the second review takes a dependency past its budget, or further past it than the first did."""
     for old, new in zip(before.dependencies, after.dependencies, strict=True):
-        name = shown(new.spec.name)
+        name = shown(new.budget.resource)
         if new.is_overloaded and new.connections > old.connections:
             return (
                 f"{name} could get {count(new.connections, 'connection')}, against a budget of "
-                f"{new.spec.max_concurrency}"
+                f"{new.budget.max_connections}"
             )
-        if new.spec.rate_limit and new.outruns_bucket and new.rate > old.rate:
+        if new.budget.rate_limit and new.outruns_bucket and new.rate > old.rate:
             return (
                 f"{name} could be asked for {new.rate:,.4g} tokens a second, against a refill of "
-                f"{new.spec.rate_limit.per_second:g}"
+                f"{new.budget.rate_limit.per_second:g}"
             )
     return ""

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from planner.forecast.arrivals import Window
-from planner.forecast.model import Model
 from planner.forecast.observed import Observed
 from planner.forecast.options import coming_midnight
-from planner.forecast.replications import Progress, replications, silent
+from planner.forecast.replications import COMPILING, Progress, replications, silent
 from planner.forecast.summary import summarise
+from planner.forecast.tables import Tables
 from planner.forecast.totals import Totals
+from planner.forecast.window import Window
 from planner.plan.problems import BadInput
 from planner.plan.schema import Plan
 from planner.rules.review import review
@@ -38,13 +38,13 @@ class Simulator:
         start = datetime.fromisoformat(options["start"] or coming_midnight()).timestamp()
         return cls(start, options.get("days", 1), options["replications"], options["seed"], observed)
 
-    def model(self, plan: Plan) -> Model:
-        return Model(review(plan), Window(self.start, self.days * 86400, self.observed))
+    def tables(self, plan: Plan) -> Tables:
+        return Tables(review(plan), Window(self.start, self.days * 86400, self.observed))
 
     def forecast(self, plan: Plan, progress: Progress = silent) -> Forecast:
         try:
-            totals = Totals(self.model(plan))
-            for world in replications(totals.model, self.seed, self.replications, progress):
+            totals = Totals(self.tables(plan))
+            for world in replications(totals.tables, self.seed, self.replications, progress):
                 totals.add(world)
             return Forecast(totals, summarise(totals, self.seed))
         except MemoryError:  # The limits on a forecast's size cannot know how much this process may have.
@@ -55,4 +55,4 @@ class Simulator:
 
 def part_of(progress: Progress, done: float, size: float, title: str) -> Progress:
     """Progress for one step of a longer job."""
-    return lambda share, message: progress(done + size * share, message if message.startswith("Compiling") else title)
+    return lambda share, message: progress(done + size * share, message if message == COMPILING else title)

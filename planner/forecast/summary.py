@@ -10,8 +10,8 @@ import numpy as np
 from planner.forecast.assumptions import assumptions
 from planner.forecast.deadlines import deadlines_without_runs
 from planner.forecast.headlines import forecast_headline, is_fine, is_late, lost_runs
-from planner.forecast.kernel import world as k
-from planner.forecast.model import Model
+from planner.forecast.kernel.states import RunKind
+from planner.forecast.tables import Tables
 from planner.forecast.totals import RANGE, Totals, quantiles
 from planner.wording import shown
 
@@ -21,38 +21,41 @@ MOST_RUNS_LISTED = 2000
 LOOP, START_UP = "the scheduler's loop", "task start-up"
 
 
-def at(model: Model, seconds: float) -> str | None:
-    return None if seconds == np.inf else datetime.fromtimestamp(model.window.start + seconds, UTC).isoformat()
+def at(tables: Tables, seconds: float) -> str | None:
+    return None if seconds == np.inf else datetime.fromtimestamp(tables.window.start + seconds, UTC).isoformat()
 
 
-def run_id(model: Model, index: int) -> str:
-    run = model.arrivals.runs[index]
-    moment = at(model, run.logical if run.kind == k.BACKFILL and run.logical > -model.window.start else run.due)
+def run_id(tables: Tables, index: int) -> str:
+    run = tables.runs[index]
+    moment = at(
+        tables,
+        run.logical_date if run.kind == RunKind.BACKFILL and run.logical_date > -tables.window.start else run.due,
+    )
     return f"{RUN_KINDS[run.kind]}__{moment}__{index}"
 
 
 def summarise(totals: Totals, seed: int) -> Json:
-    model = totals.model
+    tables = totals.tables
     result: Json = {
-        "start": at(model, 0),
-        "days": model.window.seconds / 86400,
+        "start": at(tables, 0),
+        "days": tables.window.seconds / 86400,
         "replications": totals.count,
         "seed": seed,
         "attempts": totals.attempts,
         "never_started": int(totals.sums["unserved"].sum()),
         "requeues": totals.requeues,
         "expired_tokens": int(totals.sums["expired"].sum()),
-        "blocked_tasks": model.review.tally()["blocked"],
+        "blocked_tasks": tables.review.tally()["blocked"],
         "waits": _waits(totals),
         "dags": _dags(totals),
         "deadlines_without_runs": [asdict(entry) for entry in deadlines_without_runs(totals)],
         "backfills": _backfills(totals),
         "dependencies": [
-            {"name": spec.name, "peak_connections": int(peak), "budget": spec.max_concurrency}
-            for spec, peak in zip(model.deployment.plan.dependencies, totals.peaks["dependencies"], strict=True)
+            {"name": budget.resource, "peak_connections": int(peak), "budget": budget.max_connections}
+            for budget, peak in zip(tables.deployment.budgets, totals.peaks["dependencies"], strict=True)
         ],
         "deadlocks": [{"cause": cause, "chance": n / totals.count} for cause, n in sorted(totals.deadlocks.items())],
-        "assumptions": assumptions(model),
+        "assumptions": assumptions(tables),
     }
     return {"summary": forecast_headline(result), "ok": is_fine(result)} | result
 
@@ -62,12 +65,12 @@ def _range(values: Any) -> list[float]:
 
 
 def _waits(totals: Totals) -> list[Json]:
-    model, sums = totals.model, totals.sums
+    tables, sums = totals.tables, totals.sums
     medians, p95s, owed = quantiles(sums["bins"], 0.5), quantiles(sums["bins"], 0.95), _owed(totals)
-    observed = {(wait["state"], wait["resource"]): wait for wait in model.window.observed.waits}
+    observed = {(wait["state"], wait["resource"]): wait for wait in tables.window.observed.waits}
     means_by_replication, p95s_by_replication = np.array(totals.means).T, np.array(totals.p95s).T
     waits = []
-    for index, (state, resource) in enumerate(model.resources):
+    for index, (state, resource) in enumerate(tables.resources):
         if attempts := sums["count"][index]:
             seen = observed.get((state, resource))
             waits.append(
@@ -91,25 +94,21 @@ def _waits(totals: Totals) -> list[Json]:
 
 
 def _owed(totals: Totals) -> dict[int, dict[str, float]]:
-    model, sums = totals.model, totals.sums
+    tables, sums = totals.tables, totals.sums
     owed: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    pool_of = model.tables["classes"]["pool"].tolist()
-    for index, pool in enumerate(pool_of):
-        owed[pool][str(model.pools[pool])] += sums["owed_to_pool"][index]
-        owed[pool][str(model.deployment.parallelism)] += sums["owed_to_parallelism"][index]
-        owed[pool][LOOP] += max(round(sums["owed_to_scheduler"][index], 3), 0)
-    for index in np.flatnonzero(sums["owed_to_dag"] + sums["owed_to_cap"]).tolist():
-        task, own = model.deployment.tasks[index], owed[pool_of[model.tables["tasks"]["klass"][index]]]
-        own[task.dag.active_tasks.title] += sums["owed_to_dag"][index]
-        for cap, seconds in totals.owed_to_caps(index).items():
-            own[cap.title] += seconds
+    tallies = {pool: index for index, pool in enumerate(tables.pools)}
+    for (claim, pool), seconds in zip(tables.claims.claimed, sums["waited_for_claims"].tolist(), strict=True):
+        if seconds:
+            owed[tallies[pool]][claim.limit.title] += seconds
+    for cohort, seconds in zip(tables.initial.cohorts, sums["waited_for_loop"], strict=True):
+        owed[cohort.tally][LOOP] += max(round(seconds, 3), 0)
     return owed
 
 
 def _owed_in_queue(totals: Totals, index: int) -> dict[str, float]:
-    routes, total = totals.model.tables["routes"], totals.sums["total"][index]
-    starting = min(routes["start_delay"][routes["resource"] == index].max() * totals.sums["count"][index], total)
-    return {f"workers on queue {shown(totals.model.resources[index][1])}": total - starting, START_UP: starting}
+    routes, total = totals.tables.initial.routes, totals.sums["total"][index]
+    starting = min(routes["start_delay"][routes["tally"] == index].max() * totals.sums["count"][index], total)
+    return {f"workers on queue {shown(totals.tables.resources[index][1])}": total - starting, START_UP: starting}
 
 
 def _shares(owed: dict[str, float]) -> list[Json]:
@@ -121,8 +120,8 @@ def _shares(owed: dict[str, float]) -> list[Json]:
 
 
 def _dags(totals: Totals) -> list[Json]:
-    runs, dags = totals.model.arrivals.runs, totals.model.deployment.dags
-    ordinary = runs["kind"] != k.BACKFILL
+    runs, dags = totals.tables.runs, totals.tables.deployment.dags
+    ordinary = runs["kind"] != RunKind.BACKFILL
     sums = {name: totals.by_dag(name, ordinary).tolist() for name in ("ended", "length", "judged", "missed")}
     outcomes = {
         name: totals.by_dag(name).tolist()
@@ -132,18 +131,18 @@ def _dags(totals: Totals) -> list[Json]:
     np.maximum.at(longest, runs["dag"], totals.peaks["length"] * ordinary)
     rows = [
         {
-            "dag_id": dag.spec.dag_id,
+            "dag_id": dag.dag_id,
             **{
                 "runs" if name == "happened" else name: _rounded(own[n] / totals.count, 2)
                 for name, own in outcomes.items()
             },
             "mean_s": round(sums["length"][n] / sums["ended"][n], 2) if sums["ended"][n] else None,
             "max_s": round(longest[n], 2) if sums["ended"][n] else None,
-            "deadline_s": dag.spec.deadline,
+            "deadline_s": dag.deadline,
             "miss_chance": _rounded(sums["missed"][n] / sums["judged"][n], 4) if sums["judged"][n] else None,
         }
         for n, dag in enumerate(dags)
-        if outcomes["happened"][n] or dag.spec.deadline
+        if outcomes["happened"][n] or dag.deadline
     ]
     return sorted(rows, key=_worst_first)
 
@@ -164,25 +163,25 @@ def _backfills(totals: Totals) -> list[Json]:
     found = []
     for dag in totals.backfill_ends[0]:
         ends = np.quantile([ends[dag] for ends in totals.backfill_ends], (RANGE[0], 0.5, RANGE[1]), method="higher")
-        earliest, middle, latest = (at(totals.model, end) for end in ends)
+        earliest, middle, latest = (at(totals.tables, end) for end in ends)
         found.append(
-            {"dag_id": totals.model.deployment.dags[dag].spec.dag_id, "ends": middle, "ends_range": [earliest, latest]}
+            {"dag_id": totals.tables.deployment.dags[dag].dag_id, "ends": middle, "ends_range": [earliest, latest]}
         )
     return found
 
 
 def runs_json(totals: Totals) -> list[Json]:
     """The first runs. A run's length counts from when it is due, over the replications in which it ends."""
-    model, sums, listed = totals.model, totals.sums, []
+    tables, sums, listed = totals.tables, totals.sums, []
     for index in np.flatnonzero(sums["happened"])[:MOST_RUNS_LISTED]:
-        run, ended = model.arrivals.runs[index], sums["ended"][index]
+        run, ended = tables.runs[index], sums["ended"][index]
         lengths = [-totals.peaks["shortest"][index], totals.peaks["length"][index]]
         listed.append(
             {
-                "dag_id": model.deployment.dags[run.dag].spec.dag_id,
-                "run_id": run_id(model, index),
-                "due": at(model, run.due),
-                "ends": at(model, run.due + sums["length"][index] / ended) if ended else None,
+                "dag_id": tables.deployment.dags[run.dag].dag_id,
+                "run_id": run_id(tables, index),
+                "due": at(tables, run.due),
+                "ends": at(tables, run.due + sums["length"][index] / ended) if ended else None,
                 "length_range_s": np.round(lengths, 2).tolist() if ended else None,
             }
         )

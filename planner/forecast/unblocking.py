@@ -1,11 +1,14 @@
 """The smallest changes to a deployment that let its blocked tasks run."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from planner.forecast.levers import Json, raising, setting
+from planner.limits.limit import Limit, Status
 from planner.limits.load import grouped, lane_of
-from planner.limits.model import Deployment, Route, TaskNode
+from planner.limits.model import Deployment, TaskNode
+from planner.limits.workers import Route
 from planner.rules.finding import who
 from planner.rules.review import Review
 from planner.wording import count, near_match, shown
@@ -23,7 +26,7 @@ class Blocker:
 def unblocking_levers(review: Review, focus: list[TaskNode]) -> list[Json]:
     """Those that block the tasks in `focus` come first. A task may be blocked twice, so the last lever is them all."""
     waived = {task for task, finding in review.deciding.items() if finding.waiver}.difference(focus)
-    tasks = [task for task in review.deployment.tasks if not task.dag.spec.paused and task not in waived]
+    tasks = [task for task in review.deployment.tasks if not task.dag.paused and task not in waived]
     blockers = [blocker for find in (_settings, _pools, _workers, _caps) for blocker in find(review.deployment, tasks)]
     wanted = set(focus)
     blockers.sort(key=lambda blocker: (wanted.isdisjoint(blocker.tasks), -len(blocker.tasks)))
@@ -58,12 +61,11 @@ def _added(tasks: list[TaskNode], title: str, change: str, changes: list[Json]) 
 
 
 def _settings(deployment: Deployment, tasks: list[TaskNode]) -> Iterator[Blocker]:
-    airflow = deployment.plan.airflow
     if tasks and deployment.parallelism.capacity == 0:
-        field = "schedulers" if airflow.schedulers == 0 else "parallelism"
+        field = deployment.parallelism.setting.field
         yield _raised(tasks, field, ("settings", "", field), 0, {1})
-    deferring = [task for task in tasks if task.lane and task.spec.sensor == "deferred"]
-    if deferring and not airflow.triggerers:
+    deferring = [task for task in tasks if task.lane and task.defers]
+    if deferring and not deployment.triggerers.capacity:
         yield _added(deferring, "Running a triggerer", "Run a triggerer", [setting("settings", "", "triggerers", 1)])
 
 
@@ -72,9 +74,9 @@ def _pools(deployment: Deployment, tasks: list[TaskNode]) -> Iterator[Blocker]:
     for pool, own in grouped(oversized, lambda task: lane_of(task).pool).items():
         needs = {lane_of(task).weight for task in own}
         blocker = _raised(own, str(pool), ("pool", pool.resource, "slots"), pool.capacity, needs)
-        if pool.status == "missing":
+        if pool.is_missing:
             blocker.lever["title"] = f"Creating {pool}"
-            known = [name for name, other in deployment.pools.items() if other.status == "known"]
+            known = [name for name, other in deployment.pools.items() if other.status is Status.KNOWN]
             if near := near_match(pool.resource, known):
                 blocker.lever["unblocks"] += f" Or was pool {shown(near)} meant?"
             for step in blocker.lever["steps"]:
@@ -83,12 +85,12 @@ def _pools(deployment: Deployment, tasks: list[TaskNode]) -> Iterator[Blocker]:
 
 
 def _workers(deployment: Deployment, tasks: list[TaskNode]) -> Iterator[Blocker]:
-    no_room = [task for task in tasks if task.lane and not task.lane.route.room(task.lane.weight)]
+    no_room = [task for task in tasks if task.lane and not task.lane.worker_claim.fits]
     names = {group.name for group in deployment.groups}
     for route, own in grouped(no_room, lambda task: lane_of(task).route).items():
         if route.groups:
             group = max(route.groups, key=lambda group: group.concurrency)
-            title, needs = f"the concurrency of workers {shown(group.name)}", {task.spec.pool_slots for task in own}
+            title, needs = f"the concurrency of workers {shown(group.name)}", {task.pool_slots for task in own}
             yield _raised(own, title, ("worker", group.name, "concurrency"), group.concurrency, needs)
         elif route.stopped_groups:
             name = route.stopped_groups[0].name
@@ -113,14 +115,13 @@ def _new_worker(route: Route, tasks: list[TaskNode], names: set[str]) -> Blocker
 
 
 def _caps(deployment: Deployment, tasks: list[TaskNode]) -> Iterator[Blocker]:
-    for dag, own in grouped(tasks, lambda task: task.dag).items():
-        dag_id = dag.spec.dag_id
-        if dag.max_active_runs == 0:
-            yield _raised(own, f"max_active_runs of {shown(dag_id)}", ("dag", dag_id, "max_active_runs"), 0, {1})
-        working = [task for task in own if task.lane]
-        if working and dag.active_tasks.capacity == 0:
-            yield _raised(working, dag.active_tasks.title, ("dag", dag_id, "max_active_tasks"), 0, {1})
-        for task in working:
-            for cap in task.caps:
-                if cap.capacity == 0:
-                    yield _raised([task], cap.title, ("task", task.name, cap.kind), 0, {1})
+    shut_out: dict[Limit, list[TaskNode]] = defaultdict(list)
+    for task in tasks:
+        limits = [task.dag.runs]
+        if task.lane:
+            limits += [claim.limit for claim in task.dag.claims + task.own_claims]
+        for limit in limits:
+            if limit.capacity == 0:
+                shut_out[limit].append(task)
+    for limit, own in shut_out.items():
+        yield _raised(own, limit.title, limit.own_setting, 0, {1})

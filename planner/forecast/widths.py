@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from math import floor
-from typing import Any
 
 import numpy as np
 
+from planner.forecast.kernel.records import Column, Table
+from planner.forecast.kernel.world import Run
 from planner.plan.parts import Data
 
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-def width_draws(runs: Any, seed: int, replication: int) -> Any:
+def width_draws(runs: Table[Run], seed: int, replication: int) -> Column:
     """For each run, a number from 0 to 1 that picks the widths of its mapped tasks.
 
     Independent draws would often hold no wide run at all, or three times too many. So each DAG's draws go on along

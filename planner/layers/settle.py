@@ -7,8 +7,8 @@ from typing import Any
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import ALL_OF, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Layer, Stack, Statements, dag_of
 from planner.layers.overlay import Basis, Resolved, Voice, existing, resolve, voices
-from planner.limits.model import Dispatch
 from planner.limits.routing import DISPATCH, class_name
+from planner.limits.workers import Dispatch
 from planner.plan import schema
 from planner.plan.parts import KINDS, SETTINGS, Data, Parts, Ref, describe, join
 from planner.plan.problems import BadInput, Problem

@@ -1,16 +1,20 @@
 """The chain of limits on one task, and the most instances of it that they let run at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import inf
-from typing import Any
 
-from planner.limits.model import Deployment, Dispatch, Lane, Limit, Route, TaskNode
+from planner.limits.kinds import GlobalLimit
+from planner.limits.limit import Claim, Limit
+from planner.limits.model import Deployment, TaskNode
+from planner.limits.workers import Route
 from planner.wording import count, listing, shown
 
 
 @dataclass(slots=True)
-class Link:
+class Ceiling:
+    """How many instances of a task one limit lets run at once."""
+
     level: str
     limit: str
     allows: float
@@ -19,87 +23,85 @@ class Link:
     blocks: bool = False
 
 
-def chain(task: TaskNode, deployment: Deployment) -> list[Link]:
+def chain(task: TaskNode) -> dict[Limit, Ceiling]:
+    """From its pool outwards. Of limits that allow the same number, the first is said to bind."""
+    runs = {task.dag.runs: _of_runs(task)}
     if task.lane is None:
-        return list(_run_links(task, deployment))
-    return [
-        _pool_link(task.lane),
-        *(_counted_link(limit, task) for limit in (task.dag.active_tasks, *task.caps)),
-        *_run_links(task, deployment),
-        _parallelism_link(deployment),
-        _worker_link(task.lane),
-    ]
+        return runs
+    own: dict[Limit, Ceiling] = {}
+    shared: dict[Limit, Ceiling] = {}
+    for claim in task.admission_claims:
+        if isinstance(claim.limit, GlobalLimit):
+            shared[claim.limit] = _of_global_limit(claim, claim.limit)
+        else:
+            own[claim.limit] = _of_claim(claim, task)
+    shared[task.lane.route] = _of_workers(task.lane.route, task.lane.worker_claim.weight)
+    return own | runs | shared
 
 
-def binding(links: list[Link]) -> Link:
-    return min(links, key=lambda link: (not link.blocks, link.allows))
+def binding(ceilings: Iterable[Ceiling]) -> Ceiling:
+    return min(ceilings, key=lambda ceiling: (not ceiling.blocks, ceiling.allows))
 
 
-def link_name(limit: Limit | Route) -> str:
-    """What a chain calls the link for this limit."""
-    return f"workers on {limit}" if isinstance(limit, Route) else str(limit)
-
-
-def ceilings(deployment: Deployment) -> Iterator[Link]:
-    """The binding link of every task. Tasks whose limits have the same sizes share one computation."""
-    known: dict[Any, Link] = {}
+def binding_ceilings(deployment: Deployment) -> Iterator[Ceiling]:
+    """Of every task, in order. Tasks whose limits have the same sizes share one."""
+    known: dict[tuple[object, ...], Ceiling] = {}
     for dag in deployment.dags:
-        sizes = dag.max_active_runs, dag.backfill_runs, dag.active_tasks.capacity
+        of_dag = dag.max_active_runs, dag.backfill_runs, _sizes(dag.claims)
         for task in dag.tasks:
-            spec = task.spec
-            key = (sizes, task.lane, spec.map_count, spec.max_active_tis_per_dag, spec.max_active_tis_per_dagrun)
-            if (link := known.get(key)) is None:
-                link = known[key] = binding(chain(task, deployment))
-            yield link
+            key = of_dag, task.lane, task.width, task.own_claims and _sizes(task.own_claims)
+            ceiling = known.get(key)
+            if ceiling is None:
+                ceiling = known[key] = binding(chain(task).values())
+            yield ceiling
 
 
-def _pool_link(lane: Lane) -> Link:
-    pool = lane.pool
-    if pool.status != "known":
-        arithmetic = "the pool does not exist" if pool.status == "missing" else "its size is not known"
-    elif pool.capacity == inf:
-        arithmetic = "unlimited"
-    else:
-        arithmetic = f"{count(pool.capacity, 'slot')} ÷ {lane.weight:,} for each instance"
-    return Link("Pool", str(pool), pool.fits(lane.weight), arithmetic, pool.status != "unknown")
+def _sizes(claims: tuple[Claim, ...]) -> tuple[object, ...]:
+    return tuple((str(claim.limit), claim.limit.capacity, claim.weight) for claim in claims)
 
 
-def _counted_link(limit: Limit, task: TaskNode) -> Link:
-    if limit.per_run:
+def _of_claim(claim: Claim, task: TaskNode) -> Ceiling:
+    limit = claim.limit
+    ceiling = Ceiling(limit.kind.level, str(limit), claim.fits, "", limit.is_known)
+    if limit.is_missing:
+        ceiling.arithmetic = f"the {limit.kind.name} does not exist"
+    elif not limit.is_known:
+        ceiling.arithmetic = "its size is not known"
+    elif limit.capacity == inf:
+        ceiling.arithmetic = "unlimited"
+    elif limit.per_run:
         runs = task.dag.run_cap
+        ceiling.level = "Run"
         # With no runs allowed it is the run cap that binds, not this limit.
-        allows = limit.capacity * runs if runs else inf
-        return Link("Run", limit.kind, allows, f"{limit.capacity:,} in each run × {count(runs, 'run')}")
-    return Link("DAG", limit.kind, limit.capacity, f"{limit.capacity:,} over all runs")
-
-
-def _run_links(task: TaskNode, deployment: Deployment) -> Iterator[Link]:
-    dag, each = task.dag, count(task.spec.map_count, "instance")
-    allows = dag.run_cap * task.spec.map_count
-    if dag.backfill_runs:
-        runs = f"({count(dag.max_active_runs, 'run')} + {dag.backfill_runs:,} of the backfill)"
-        yield Link("DAG and backfill", "max_active_runs with backfill", allows, f"{runs} × {each}")
+        ceiling.allows = claim.fits * runs if runs else inf
+        ceiling.arithmetic = f"{claim.fits:,} in each run × {count(runs, 'run')}"
+    elif limit.kind.counts_slots:
+        ceiling.arithmetic = f"{count(limit.capacity, 'slot')} ÷ {claim.weight:,} for each instance"
     else:
-        shared = ", shared with the backfill" * bool(dag.backfill and not deployment.behaviour.backfills_have_own_cap)
-        yield Link("DAG", "max_active_runs", allows, f"{count(dag.max_active_runs, 'run')}{shared} × {each}")
+        ceiling.arithmetic = f"{claim.fits:,} over all runs"
+    return ceiling
 
 
-def _parallelism_link(deployment: Deployment) -> Link:
-    limit, schedulers = deployment.parallelism, deployment.plan.airflow.schedulers
-    if limit.status == "unknown":
-        return Link("Deployment", limit.kind, inf, "0 is unlimited in Airflow 2, and stops Airflow 3", known=False)
-    arithmetic = "0 means unlimited in Airflow 2"
-    if limit.capacity != inf:
-        arithmetic = f"{limit.capacity // max(schedulers, 1):,} × {count(schedulers, 'scheduler')}"
-    return Link("Deployment", limit.kind, limit.capacity, arithmetic)
+def _of_global_limit(claim: Claim, limit: GlobalLimit) -> Ceiling:
+    return Ceiling(limit.kind.level, str(limit), claim.fits, limit.arithmetic, limit.is_known)
 
 
-def _worker_link(lane: Lane) -> Link:
-    route = lane.route
+def _of_runs(task: TaskNode) -> Ceiling:
+    dag = task.dag
+    level, name, runs = "DAG", str(dag.runs), count(dag.max_active_runs, "run")
+    if dag.backfill_runs:
+        level, name = "DAG and backfill", f"{name} with backfill"
+        runs = f"({runs} + {dag.backfill_runs:,} of the backfill)"
+    elif dag.backfill and not dag.backfill.has_own_cap:
+        runs += ", shared with the backfill"
+    return Ceiling(level, name, dag.run_cap * task.width, f"{runs} × {count(task.width, 'instance')}")
+
+
+def _of_workers(route: Route, weight: int) -> Ceiling:
+    level = route.kind.level
     if not route.needs_worker:
-        known = route.dispatch is not Dispatch.UNKNOWN
-        return Link("Workers", route.executor, inf, f"it goes to {route.dispatch.value}", known)
-    each = f" ÷ {lane.weight:,}" if route.dispatch is Dispatch.EDGE and lane.weight > 1 else ""
+        return Ceiling(level, route.executor, inf, f"it goes to {route.dispatch.value}", route.is_known)
+    each = f" ÷ {weight:,}" if weight > 1 else ""
     terms = [
         f"{shown(group.name)} ({group.concurrency:,}{each} × {count(group.max_replicas, 'replica')})"
         for group in route.groups
@@ -107,4 +109,4 @@ def _worker_link(lane: Lane) -> Link:
     arithmetic = listing(terms, most=6) or "no listed group reads it"
     if not route.complete:
         arithmetic += "; there may be others"
-    return Link("Workers", link_name(route), route.room(lane.weight), arithmetic, route.complete)
+    return Ceiling(level, f"workers on {route}", route.fits(weight), arithmetic, route.is_known)

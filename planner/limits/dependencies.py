@@ -4,9 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from math import ceil, inf
 
+from planner.limits.kinds import Budget
 from planner.limits.load import InFlight, Load, Value, grouped, lane_of, one
-from planner.limits.model import ASSUMED_DURATION, DagNode, TaskNode
-from planner.plan.schema import Dependency, RateLimit, Use
+from planner.limits.model import ASSUMED_DURATION, DagNode, TaskNode, Use
+from planner.plan.schema import RateLimit
 
 # Rates are scaled to whole numbers, which keeps the search for overlaps exact.
 MILLIONTHS = 1_000_000
@@ -14,7 +15,7 @@ MILLIONTHS = 1_000_000
 
 @dataclass
 class DependencyUsage:
-    spec: Dependency
+    budget: Budget
     uses: dict[TaskNode, Use]
     connections: float = 0
     bound_by: str = ""
@@ -26,22 +27,23 @@ class DependencyUsage:
 
     @property
     def is_overloaded(self) -> bool:
-        return self.spec.max_concurrency is not None and self.connections > self.spec.max_concurrency
+        return self.connections > self.budget.capacity
 
     @property
     def safe_instances(self) -> int:
         """How many of its fastest users the real rate allows at once."""
-        assert self.spec.rate_limit
-        return max(1, int(self.spec.rate_limit.per_second / (self.fastest_rate or inf) + 1e-9))
+        assert self.budget.rate_limit
+        return max(1, int(self.budget.rate_limit.per_second / (self.fastest_rate or inf) + 1e-9))
 
 
 def dependency_usage(load: Load, every_run_slot: bool = False) -> list[DependencyUsage]:
     deployment = load.deployment
-    uses: dict[str, dict[TaskNode, Use]] = defaultdict(dict)
-    for task in load.tasks if deployment.plan.dependencies else ():
-        for use in task.spec.uses or ():
-            uses[use.name][task] = use
-    usages = [DependencyUsage(spec, uses[spec.name]) for spec in deployment.plan.dependencies]
+    uses: dict[Budget, dict[TaskNode, Use]] = defaultdict(dict)
+    if deployment.budgets:
+        for task in load.tasks:
+            for use in task.uses:
+                uses[use.budget][task] = use
+    usages = [DependencyUsage(budget, uses[budget]) for budget in deployment.budgets]
     if uses:
         in_flight = InFlight(deployment, load.absent, runs=(lambda dag: dag.run_cap) if every_run_slot else load.runs)
         for usage in usages:
@@ -54,13 +56,13 @@ def _measure(usage: DependencyUsage, load: Load) -> None:
     if holders := [task for task, use in usage.uses.items() if use.connections]:
         usage.connections, usage.bound_by = _peak(load, holders, lambda task: usage.uses[task].connections)
         usage.by_dag = load.peak_by_dag(holders, lambda task: usage.uses[task].connections)
-    bucket = usage.spec.rate_limit
+    bucket = usage.budget.rate_limit
     callers = [task for task, use in usage.uses.items() if use.requests != 0]
     if bucket and not load.deployment.assumes_durations:
         callers = [task for task in callers if _has_known_rate(task, usage.uses[task], bucket)]
     if bucket is None or not callers:
         return
-    lengths = {task: max(task.spec.duration.median if task.spec.duration else ASSUMED_DURATION, 1) for task in callers}
+    lengths = {task: max(task.duration.median if task.duration else ASSUMED_DURATION, 1) for task in callers}
     rates = {task: (usage.uses[task].requests or 1) * usage.uses[task].cost / lengths[task] for task in callers}
     if bucket.scope == "process":
         # Each process holds only itself to the bucket. One that states no count may use all of it.
@@ -72,9 +74,7 @@ def _measure(usage: DependencyUsage, load: Load) -> None:
     usage.rate = _peak(load, callers, lambda task: ceil(rates[task] * MILLIONTHS - 1e-3) or 1)[0] / MILLIONTHS
     usage.fastest_rate = max(rates.values())
     # The bucket starts full, so a short excess is absorbed.
-    busy_for = (
-        max(lengths[task] * ceil(task.spec.map_count / usage.processes) for task in callers) if usage.processes else 0
-    )
+    busy_for = max(lengths[task] * ceil(task.width / usage.processes) for task in callers) if usage.processes else 0
     unstated = bucket.scope == "process" and any(usage.uses[task].requests is None for task in callers)
     excess = (usage.rate - bucket.per_second) * busy_for > (0 if unstated else bucket.burst) + 1e-3
     usage.outruns_bucket = excess and (bucket.scope == "global" or usage.processes > 1)
@@ -82,7 +82,7 @@ def _measure(usage: DependencyUsage, load: Load) -> None:
 
 def _has_known_rate(task: TaskNode, use: Use, bucket: RateLimit) -> bool:
     """A rate is requests over a duration, unless the task may use the whole of a bucket of its own."""
-    return task.spec.duration is not None or (bucket.scope == "process" and use.requests is None)
+    return task.duration is not None or (bucket.scope == "process" and use.requests is None)
 
 
 def _peak(load: Load, tasks: list[TaskNode], value: Value) -> tuple[float, str]:
@@ -92,7 +92,7 @@ def _peak(load: Load, tasks: list[TaskNode], value: Value) -> tuple[float, str]:
         return load.holds(task, parallelism)
 
     by_route = sum(
-        min(load.peak(own, value), load.best_of(own, value, route.room(1) or inf, holds_worker))
+        min(load.peak(own, value), load.best_of(own, value, route.fits(1) or inf, holds_worker))
         for route, own in grouped(tasks, lambda task: lane_of(task).route).items()
     )
     bounds = {

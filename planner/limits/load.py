@@ -3,12 +3,14 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
+from datetime import datetime
 from functools import cache
 from math import ceil, inf
 from operator import attrgetter
 from typing import TypeVar
 
-from planner.limits.model import DagNode, Deployment, Lane, Limit, TaskNode
+from planner.limits.limit import Limit
+from planner.limits.model import DagNode, Deployment, Lane, TaskNode
 from planner.limits.order import Chains, ExactOrder, awaited_parents, order_of
 from planner.plan.schedule import most_ticks_within
 
@@ -21,7 +23,11 @@ def one(task: TaskNode) -> float:
 
 
 def pool_slots(task: TaskNode) -> float:
-    return task.spec.pool_slots
+    return task.pool_slots
+
+
+def worker_slots(task: TaskNode) -> float:
+    return lane_of(task).worker_claim.weight
 
 
 def lane_of(task: TaskNode) -> Lane:
@@ -34,6 +40,11 @@ def grouped(tasks: Iterable[TaskNode], key: Callable[[TaskNode], Key]) -> dict[K
     for task in tasks:
         groups[key(task)].append(task)
     return dict(groups)
+
+
+def _most_within(moments: list[datetime], seconds: float) -> int:
+    times = sorted(moment.timestamp() for moment in moments)
+    return max((bisect_left(times, time + seconds) - index for index, time in enumerate(times)), default=0)
 
 
 class Load:
@@ -49,12 +60,10 @@ class Load:
     ) -> None:
         self.deployment = deployment
         self.duration = duration
-        self.width: Value = attrgetter("spec.map_count")  # Of a task, for the length of a run.
+        self.width: Value = attrgetter("width")  # Of a task, for the length of a run.
         self.absent = absent
         if tasks is None:
-            tasks = [
-                t for dag in deployment.dags if not dag.spec.paused for t in dag.tasks if t.lane and t not in absent
-            ]
+            tasks = [t for dag in deployment.dags if not dag.paused for t in dag.tasks if t.lane and t not in absent]
         self.tasks = tasks
         self.runs = runs or cache(self._realistic_runs)
         self.run_length = cache(self._run_length)
@@ -62,14 +71,14 @@ class Load:
 
     def _realistic_runs(self, dag: DagNode) -> int:
         """Runs that can be open together, from its schedule, its length and its backfill."""
-        spec, runs = dag.spec, 1
-        if dag.max_active_runs > 1 and (spec.schedule or spec.triggered_at):
-            length = min(self.run_length(dag), spec.dagrun_timeout or inf)
-            runs = most_ticks_within(spec.schedule, length) if spec.schedule else 0
-            times = sorted(moment.timestamp() for moment in spec.triggered_at or ())
-            runs += max((bisect_left(times, time + max(length, 1)) - n for n, time in enumerate(times)), default=0)
-        if dag.backfill and not self.deployment.behaviour.backfills_have_own_cap:
-            runs += dag.backfill.runs or dag.max_active_runs
+        arrivals, runs = dag.arrivals, 1
+        if dag.max_active_runs > 1 and (arrivals.is_by_the_clock or arrivals.extra_runs):
+            length = min(self.run_length(dag), dag.timeout or inf)
+            runs = _most_within(arrivals.extra_runs, max(length, 1))
+            if arrivals.is_by_the_clock:
+                runs += most_ticks_within(arrivals.schedule, length)
+        if dag.backfill and not dag.backfill.has_own_cap:
+            runs += dag.backfill.open_runs
         return min(runs, dag.max_active_runs) + dag.backfill_runs
 
     def _run_length(self, dag: DagNode) -> float:
@@ -77,7 +86,7 @@ class Load:
         ends: dict[TaskNode, float] = {}
         for task in dag.tasks:
             length = 0 if task in self.absent else self.duration(task)
-            if length and task.spec.map_count > 1 and not task.frees_slots:
+            if length and task.width > 1 and not task.frees_slots:
                 length *= ceil(self.width(task) / max(self._alone(task), 1))
             start: float = 0
             for parent in awaited_parents(task):
@@ -91,11 +100,11 @@ class Load:
 
     def _alone(self, task: TaskNode) -> float:
         lane = lane_of(task)
-        shared = lane.pool.fits(lane.weight), lane.route.room(lane.weight) or inf
+        shared = lane.pool.fits(lane.weight), lane.worker_claim.fits or inf
         return min(self.in_one_run(task), self.deployment.parallelism.capacity, *shared)
 
     def in_one_run(self, task: TaskNode) -> float:
-        width = task.spec.map_count
+        width = task.width
         if width == 1:
             return 1
         return min(
@@ -123,9 +132,9 @@ class Load:
     def burst(self, tasks: Iterable[TaskNode], value: Value = one) -> dict[TaskNode, int]:
         """The instances that are ready if all that can be ready arrives together."""
         return {
-            task: task.spec.map_count * self.runs(dag)
+            task: task.width * self.runs(dag)
             for dag, own in grouped(tasks, attrgetter("dag")).items()
-            for task in self._overlap(dag, {task: task.spec.map_count * value(task) for task in own})
+            for task in self._overlap(dag, {task: task.width * value(task) for task in own})
         }
 
     def peak_by_dag(self, tasks: Iterable[TaskNode], value: Value = one) -> dict[DagNode, float]:
@@ -176,4 +185,4 @@ class InFlight(Load):
     """Counts work that is under way, of which deferred tasks slip past most limits."""
 
     def holds(self, task: TaskNode, limit: Limit) -> bool:
-        return task.spec.sensor != "deferred" or limit.counts_deferred
+        return not task.defers or limit.counts_deferred

@@ -1,143 +1,85 @@
-"""A deployment as limits and routes. Everything that judges a plan reads this, not the plan."""
+"""A deployment as the rules, the forecast and triage see it. They read this, and never the plan's own settings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cached_property
-from math import inf
-from typing import Literal
+from typing import NamedTuple
 
-from planner.limits.versions import Behaviour
-from planner.plan import schema
-from planner.wording import shown
+from planner.limits.arrivals import Arrivals, Backfill
+from planner.limits.kinds import Budget, GlobalLimit, Pool
+from planner.limits.limit import Claim, Limit
+from planner.limits.retries import Retries
+from planner.limits.scheduler import Scheduler
+from planner.limits.workers import Group, Route
+from planner.plan.schema import MapWidth
+from planner.plan.trigger_rules import TriggerRule
+from planner.plan.values import Duration
 
 ASSUMED_DURATION = 300
 SHORTEST_DURATION = 1
-USUAL_LOOP = 1.1  # A scheduler with little to do sleeps for a second in each loop.
-ONE_CHECK = 2  # Seconds for which a sensor that frees its slots has them each time.
-# Airflow looks for tasks stuck in `queued` this often, and fails one the third time that it finds it.
-STUCK_SWEEP_INTERVAL = 120
-STUCK_ROUNDS = 3
+ONE_CHECK = 2.0  # Seconds for which a sensor that frees its slots has them each time.
+POKE_INTERVAL = 60.0
 
 
-@dataclass(slots=True, eq=False)
-class Limit:
-    """A capacity that tasks hold from `queued` until they end. `kind` is Airflow's word for it."""
+class Mode(Enum):
+    """How a task spends its duration."""
 
-    kind: str
-    resource: str
-    capacity: float  # Infinite if it is unlimited or not known.
-    per_run: bool = False
-    status: Literal["known", "unknown", "missing"] = "known"
-    counts_deferred: bool = False
-
-    def __str__(self) -> str:
-        return f"pool {shown(self.resource)}" if self.kind == "pool" else self.kind
-
-    @property
-    def title(self) -> str:
-        return str(self) if self.kind in ("pool", self.resource) else f"{self.kind} of {shown(self.resource)}"
-
-    def fits(self, weight: int) -> float:
-        return self.capacity if self.capacity == inf else self.capacity // weight
+    WORKS = None
+    POKES = "poke"
+    RESCHEDULES = "reschedule"
+    DEFERS = "deferred"
 
 
-class Dispatch(Enum):
-    """How an executor finds a place for a task."""
+class Use(NamedTuple):
+    """What one instance of a task asks of an outside system."""
 
-    CELERY = "CeleryExecutor"
-    EDGE = "EdgeExecutor"
-    LOCAL = "a process beside the scheduler"
-    CONTAINER = "a container of its own"
-    UNKNOWN = "an executor that Slotwise does not know"
-    NOT_CONFIGURED = "an executor that is not configured"
-
-
-@dataclass(slots=True, eq=False)
-class Group:
-    name: str
-    dispatch: Dispatch
-    queues: list[str] | None  # None if it reads every queue, or if they are not known.
-    queues_known: bool
-    concurrency: int
-    min_replicas: int
-    max_replicas: int
-    startup: float
-    provides: list[str] | None
-    scales_on: list[str] | None
-
-    def sleeps_through(self, queue: str) -> bool:
-        return self.min_replicas == 0 and self.scales_on is not None and queue not in self.scales_on
-
-    def lacks(self, required: Iterable[str]) -> set[str]:
-        """What it is known not to provide."""
-        return set() if self.provides is None else set(required).difference(self.provides)
-
-    @property
-    def slots(self) -> int:
-        return self.concurrency * self.max_replicas
-
-    def fits(self, pool_slots: int) -> int:
-        """Only Edge workers count a task's pool slots against their concurrency."""
-        weight = pool_slots if self.dispatch is Dispatch.EDGE else 1
-        return self.concurrency // weight * self.max_replicas
-
-
-@dataclass(eq=False)
-class Route:
-    executor: str
-    dispatch: Dispatch
-    queue: str
-    groups: list[Group] = field(default_factory=list)  # Those that read the queue and can have a replica.
-    stopped_groups: list[Group] = field(default_factory=list)
-    complete: bool = True  # False if workers that the plan does not show may read the queue too.
-
-    def __str__(self) -> str:
-        return f"{'Edge ' if self.dispatch is Dispatch.EDGE else ''}queue {shown(self.queue)}"
-
-    @property
-    def is_unserved(self) -> bool:
-        return self.needs_worker and self.complete and not self.groups
-
-    @cached_property
-    def needs_worker(self) -> bool:
-        return self.dispatch in (Dispatch.CELERY, Dispatch.EDGE)
-
-    @cached_property
-    def slots(self) -> int:
-        return sum(group.slots for group in self.groups)
-
-    @property
-    def startup(self) -> float:
-        return max((g.startup for g in self.groups if g.min_replicas < g.max_replicas), default=0)
-
-    def known_room(self, pool_slots: int) -> float:
-        return sum(group.fits(pool_slots) for group in self.groups) if self.needs_worker else inf
-
-    def room(self, pool_slots: int) -> float:
-        return self.known_room(pool_slots) if self.complete else inf
+    budget: Budget
+    connections: int
+    requests: int | None
+    cost: float  # Tokens for each request.
 
 
 @dataclass(slots=True, eq=False)
 class Lane:
     """Tasks that ask the same of a pool and of the workers. Most rules judge a lane once, not each task."""
 
-    pool: Limit
-    weight: int
+    pool: Pool
+    weight: int  # In the pool.
     route: Route
+    claims: tuple[Claim, ...]  # What its tasks need to leave `scheduled`, other than their DAG's and their own.
+    worker_claim: Claim
     tasks: list["TaskNode"] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False)
 class DagNode:
-    spec: schema.Dag
-    max_active_runs: int
-    active_tasks: Limit
-    backfill: schema.Backfill | None
-    backfill_runs: int  # Runs that its backfill can have open on top of max_active_runs.
+    dag_id: str
+    owner: str | None
+    paused: bool
+    timeout: float | None
+    deadline: float | None
+    arrivals: Arrivals
+    runs: Limit
+    backfill: Backfill | None
+    claims: tuple[Claim, ...]  # Those that each of its tasks makes.
     tasks: list["TaskNode"] = field(default_factory=list)  # Upstream tasks come first.
     assumed_duration: float = ASSUMED_DURATION  # For its tasks that state none.
+
+    @property
+    def active_tasks(self) -> Limit:
+        return self.claims[0].limit
+
+    @property
+    def max_active_runs(self) -> int:
+        return int(self.runs.capacity)
+
+    @property
+    def backfill_runs(self) -> int:
+        """Runs that its backfill can have open on top of max_active_runs."""
+        if self.backfill and self.backfill.has_own_cap:
+            return self.backfill.open_runs
+        return 0
 
     @property
     def run_cap(self) -> int:
@@ -146,53 +88,114 @@ class DagNode:
 
 @dataclass(slots=True, eq=False)
 class TaskNode:
-    name: str
-    spec: schema.Task
+    name: str  # dag_id/task_id
+    task_id: str
     dag: DagNode
-    lane: Lane | None  # None if it takes the EmptyOperator shortcut.
-    caps: tuple[Limit, ...]
     parents: list["TaskNode"]
+    trigger_rule: TriggerRule
+    lane: Lane | None  # None if it takes the EmptyOperator shortcut, and so claims nothing.
+    own_claims: tuple[Claim, ...]
+    pool_slots: int
+    width: int  # Instances in its widest run.
+    duration: Duration | None
+    mode: Mode
+    priority_weight: int  # Its own. See priority.py for the effective one.
+    weight_rule: str
+    retries: Retries
+    waits_for: str | None
+    requires: list[str] | None
+    uses: tuple[Use, ...] = ()
+    widths: tuple[MapWidth, ...] = ()  # If its runs differ, the narrowest first.
+
+    @property
+    def admission_claims(self) -> tuple[Claim, ...]:
+        """What an instance needs to leave `scheduled`."""
+        if self.lane is None:
+            return ()
+        return self.lane.claims + self.dag.claims + self.own_claims
+
+    @property
+    def caps(self) -> list[Limit]:
+        return [claim.limit for claim in self.own_claims]
 
     @property
     def p95(self) -> float:
         if self.lane is None:
             return 0
-        return self.spec.duration.p95 if self.spec.duration else self.dag.assumed_duration
+        if self.duration is None:
+            return self.dag.assumed_duration
+        return self.duration.p95
 
     @property
     def mean(self) -> float:
-        return self.spec.duration.mean if self.spec.duration and self.lane else self.p95
+        if self.duration and self.lane:
+            return self.duration.mean
+        return self.p95
+
+    @property
+    def mean_width(self) -> float:
+        """For work over many runs. What one run can ask for is `width`."""
+        if not self.widths:
+            return self.width
+        return sum(width.count * width.share for width in self.widths) / sum(width.share for width in self.widths)
+
+    @property
+    def defers(self) -> bool:
+        return self.mode is Mode.DEFERS
 
     @property
     def frees_slots(self) -> bool:
         """Whether it gives up its worker while it waits."""
-        return self.spec.sensor in ("reschedule", "deferred")
+        return self.mode is Mode.RESCHEDULES or self.mode is Mode.DEFERS
 
     def keeps(self, limit: Limit) -> bool:
         """Whether it holds this limit for its whole duration."""
-        return not self.frees_slots or (limit.counts_deferred and self.spec.sensor == "deferred")
+        if self.mode is Mode.DEFERS:
+            return limit.counts_deferred
+        return self.mode is not Mode.RESCHEDULES
 
     @property
     def held_p95(self) -> float:
-        return self.p95 if self.lane is None or self.keeps(self.lane.pool) else min(self.p95, ONE_CHECK)
+        """How long it has its pool slots at a stretch."""
+        if self.lane is None or self.keeps(self.lane.pool):
+            return self.p95
+        return min(self.p95, ONE_CHECK)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Deployment:
-    plan: schema.Plan
-    behaviour: Behaviour
-    parallelism: Limit
+    version: str  # The one whose rules were applied, for people to read.
+    executors: list[str]  # As they are configured.
     startup_fault: str  # The executor that stops the scheduler from starting, if there is one.
-    notes: list[str]
-    pools: dict[str, Limit]  # Those that exist, and those that tasks name.
+    scheduler: Scheduler
+    parallelism: GlobalLimit
+    triggerers: GlobalLimit
+    pools: dict[str, Pool]  # Those that exist, and those that tasks name.
+    budgets: list[Budget]  # Those that the plan lists.
     groups: list[Group]
-    routes: list[Route] = field(default_factory=list)
-    lanes: list[Lane] = field(default_factory=list)
-    dags: list[DagNode] = field(default_factory=list)
-    tasks: list[TaskNode] = field(default_factory=list)
-    unknown_executors: dict[str, list[TaskNode]] = field(default_factory=dict)
-    awaited: dict[TaskNode, list[TaskNode]] = field(default_factory=dict)  # For each waits_for that names something.
+    routes: list[Route]
+    lanes: list[Lane]
+    dags: list[DagNode]
+    tasks: list[TaskNode]
+    unknown_executors: dict[str, list[TaskNode]]
+    awaited: dict[TaskNode, list[TaskNode]]  # For each waits_for that names something.
+    visibility_timeout: float | None
+    workers_keep_logs: bool
+    backfills_have_own_cap: bool  # For planning a new one.
+    notes: list[str]
     assumes_durations: bool = True
+
+    def admission_claims(self) -> Iterator[tuple[Claim, list[TaskNode]]]:
+        """Every claim that a task must meet to leave `scheduled`, with the tasks that it is for."""
+        for lane in self.lanes:
+            for claim in lane.claims:
+                yield claim, lane.tasks
+        for dag in self.dags:
+            for claim in dag.claims:
+                yield claim, dag.tasks
+        for task in self.tasks:
+            for claim in task.own_claims:
+                yield claim, [task]
 
     @contextmanager
     def without_assumed_durations(self) -> Iterator[None]:
@@ -206,16 +209,3 @@ class Deployment:
             self.assumes_durations = True
             for dag in self.dags:
                 dag.assumed_duration = ASSUMED_DURATION
-
-    @property
-    def queued_limit(self) -> tuple[float, str]:
-        """The longest that a task can safely be queued, and the setting that says so."""
-        airflow = self.plan.airflow
-        token = airflow.task_token_lifetime if self.behaviour.token_has_own_lifetime else None
-        if token and token < airflow.task_queued_timeout:
-            return token, "task_token_lifetime"
-        return airflow.task_queued_timeout, "task_queued_timeout"
-
-    @property
-    def time_to_fail_unserved(self) -> float:
-        return STUCK_ROUNDS * (self.plan.airflow.task_queued_timeout + STUCK_SWEEP_INTERVAL / 2)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from planner.limits.model import TaskNode
 
-STARTS_EARLY = frozenset(["one_success", "one_failed", "one_done"])
 # The exact answer needs memory that grows with the square of a DAG's size.
 LARGEST_EXACT_DAG = 2000
 
@@ -14,8 +13,10 @@ Weights = Mapping[TaskNode, float]
 
 def awaited_parents(task: TaskNode) -> Sequence[TaskNode]:
     """The parents that are sure to have ended before the task starts."""
-    rule = task.spec.trigger_rule
-    return () if rule == "always" or (rule in STARTS_EARLY and len(task.parents) > 1) else task.parents
+    rule = task.trigger_rule
+    if rule.ignores_upstream or (rule.starts_early and len(task.parents) > 1):
+        return ()
+    return task.parents
 
 
 def order_of(tasks: list[TaskNode]) -> "ExactOrder | Chains":

@@ -14,8 +14,8 @@ class Priorities(dict[TaskNode, int]):
 
 
 def _of_dag(dag: DagNode) -> dict[TaskNode, int]:
-    found = {task: task.spec.priority_weight for task in dag.tasks}
-    rules = {task.spec.weight_rule for task in dag.tasks}
+    found = {task: task.priority_weight for task in dag.tasks}
+    rules = {task.weight_rule for task in dag.tasks}
     children: dict[TaskNode, list[TaskNode]] = {task: [] for task in dag.tasks}
     for task in dag.tasks:
         for parent in task.parents:
@@ -27,7 +27,7 @@ def _of_dag(dag: DagNode) -> dict[TaskNode, int]:
     ):
         if rule in rules:
             totals = _closure_weights(order, relatives, readers)
-            found.update((task, totals[task]) for task in order if task.spec.weight_rule == rule)
+            found.update((task, totals[task]) for task in order if task.weight_rule == rule)
     return found
 
 
@@ -41,7 +41,7 @@ def _closure_weights(
     totals: dict[TaskNode, int] = {}
     for index, task in enumerate(order):
         closure, own = 1 << index, relatives[task]
-        with_weight[task.spec.priority_weight] |= closure
+        with_weight[task.priority_weight] |= closure
         for other in own:
             closure |= closures[other]
             unread[other] -= 1
@@ -50,7 +50,7 @@ def _closure_weights(
         if unread[task]:
             closures[task] = closure
         if len(own) < 2:
-            totals[task] = task.spec.priority_weight + sum(totals[other] for other in own)
+            totals[task] = task.priority_weight + sum(totals[other] for other in own)
         else:
             totals[task] = sum(weight * (closure & tasks).bit_count() for weight, tasks in with_weight.items())
     return totals

@@ -1,9 +1,8 @@
 """Retries as load: which failures are retried, after what delay, and what that costs."""
 
 import builtins
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from math import ceil, exp, log2
-from typing import Any
 
 from planner.limits.versions import Behaviour
 from planner.plan.schema import Condition, Failure, RetryCondition, Task
@@ -11,7 +10,7 @@ from planner.plan.schema import Condition, Failure, RetryCondition, Task
 DEFAULT_DELAY = 300
 LONGEST_AIRFLOW_DELAY = 86400  # [core] max_task_retry_delay
 LONGEST_DELAY = 1e12
-MOST_SHOWN = 20
+NEGLIGIBLE_CHANCE = 1e-12
 CATCH_ALL = ("*", "Exception", "BaseException")
 
 
@@ -20,7 +19,7 @@ def matches(condition: Condition, event: Condition) -> bool:
     if condition.error in CATCH_ALL:
         return event.result is None
     if condition.error and event.error:
-        general, particular = (getattr(builtins, name, None) for name in (condition.error, event.error))
+        general, particular = getattr(builtins, condition.error, None), getattr(builtins, event.error, None)
         inherits = isinstance(general, type) and isinstance(particular, type) and issubclass(particular, general)
         return inherits or condition.error.rpartition(".")[2] == event.error.rpartition(".")[2]
     if condition.status and event.status:
@@ -33,18 +32,9 @@ def recovers(status: str) -> bool:
 
 
 def is_permanent(failure: Failure) -> bool:
-    return bool(failure.status and not recovers(failure.status)) if failure.permanent is None else failure.permanent
-
-
-def condition_for(task: Task, event: Condition) -> RetryCondition | None:
-    return next((condition for condition in task.retry_on or () if matches(condition, event)), None)
-
-
-def most_attempts(task: Task, event: Condition) -> int:
-    condition = condition_for(task, event)
-    if condition is None:
-        return 1 if event.result else task.retries + 1
-    return min(condition.max_attempts or task.retries + 1, task.retries + 1) if condition.retry else 1
+    if failure.permanent is not None:
+        return failure.permanent
+    return failure.status is not None and not recovers(failure.status)
 
 
 @dataclass(frozen=True)
@@ -52,24 +42,118 @@ class Delay:
     least: float
     mean: float
     most: float
+    scale: float = 0  # Set if it is an exponential draw, cut off at both ends. Otherwise it is uniform.
 
 
-def delay_after(task: Task, attempt: int, behaviour: Behaviour) -> Delay:
-    """The wait between this attempt, counted from 1, and the next."""
-    delays = task.retry_delay or [DEFAULT_DELAY]
-    base, cap = delays[min(attempt, len(delays)) - 1], task.max_retry_delay or LONGEST_DELAY
-    factor = task.retry_backoff if task.retry_backoff and task.retry_backoff > 1 else None
-    if factor and task.retry_style == "airflow" and not behaviour.backoff_takes_a_factor:
-        factor = 2
-    if factor:
-        base = min(base * factor ** min(attempt - 1, 100), LONGEST_DELAY)
-    if task.retry_style == "airflow":
-        return _airflow_backoff(base, min(cap, LONGEST_AIRFLOW_DELAY)) if factor else Delay(base, base, base)
-    base = min(base, cap)
-    if task.retry_style == "prefect" and task.retry_jitter:
-        return _prefect_jitter(base, task.retry_jitter)
-    least, most = max(0, base * (1 - task.retry_jitter)), base * (1 + task.retry_jitter)
-    return Delay(least, (least + most) / 2, most)
+@dataclass
+class RetryLoad:
+    """Expected values for one instance of a task. The futile part follows a permanent failure."""
+
+    attempts: float = 1
+    sleep: float = 0
+    futile_attempts: float = 0
+    futile_sleep: float = 0
+
+
+class Retries:
+    """How a task's attempts go wrong, and what it does then."""
+
+    __slots__ = ("_behaviour", "_task")
+
+    def __init__(self, task: Task, behaviour: Behaviour) -> None:
+        self._task = task
+        self._behaviour = behaviour
+
+    @property
+    def count(self) -> int:
+        return self._task.retries
+
+    @property
+    def conditions(self) -> list[RetryCondition]:
+        return self._task.retry_on or []
+
+    @property
+    def failures(self) -> list[Failure]:
+        return self._task.failures or []
+
+    @property
+    def hold_slots(self) -> bool:
+        """Whether they sleep inside the task. Airflow's own retries give the slots back."""
+        return self._task.retry_style != "airflow"
+
+    def if_always(self, failure: Failure) -> "Retries":
+        return Retries(replace(self._task, failures=[replace(failure, rate=1)]), self._behaviour)
+
+    def condition_for(self, event: Condition) -> RetryCondition | None:
+        return next((condition for condition in self.conditions if matches(condition, event)), None)
+
+    def most_attempts(self, event: Condition) -> int:
+        allowed = self.count + 1
+        condition = self.condition_for(event)
+        if condition is None:
+            return 1 if event.result else allowed
+        if not condition.retry:
+            return 1
+        return min(condition.max_attempts or allowed, allowed)
+
+    def delay_after(self, attempt: int) -> Delay:
+        """The wait between this attempt, counted from 1, and the next."""
+        task = self._task
+        delays = task.retry_delay or [DEFAULT_DELAY]
+        base = delays[min(attempt, len(delays)) - 1]
+        cap = task.max_retry_delay or LONGEST_DELAY
+        factor = self._backoff_factor()
+        if factor:
+            base = min(base * factor ** min(attempt - 1, 100), LONGEST_DELAY)
+        if task.retry_style == "airflow":
+            if factor:
+                return _airflow_backoff(base, min(cap, LONGEST_AIRFLOW_DELAY))
+            return Delay(base, base, base)
+        base = min(base, cap)
+        if task.retry_style == "prefect" and task.retry_jitter:
+            return _prefect_jitter(base, task.retry_jitter)
+        least, most = max(0, base * (1 - task.retry_jitter)), base * (1 + task.retry_jitter)
+        return Delay(least, (least + most) / 2, most)
+
+    def _backoff_factor(self) -> float | None:
+        factor = self._task.retry_backoff
+        if not factor or factor <= 1:
+            return None
+        if self._task.retry_style == "airflow" and not self._behaviour.backoff_takes_a_factor:
+            return 2
+        return factor
+
+    def load(self) -> RetryLoad:
+        load = RetryLoad()
+        failures = [(failure.rate, self.most_attempts(failure), is_permanent(failure)) for failure in self.failures]
+        hopeful = 1.0  # The chance that this attempt is made and may succeed.
+        doomed = [0.0] * len(failures)  # For each permanent failure, the chance that it is made after one.
+        for attempt in range(1, self.count + 1):
+            retried_share = 0.0
+            for index, (rate, most, permanent) in enumerate(failures):
+                if attempt >= most:
+                    doomed[index] = 0
+                elif permanent:
+                    doomed[index] += hopeful * rate
+                else:
+                    retried_share += rate
+            hopeful *= retried_share
+            again = hopeful + sum(doomed)
+            if again < NEGLIGIBLE_CHANCE:
+                break
+            delay = self.delay_after(attempt).mean
+            load.attempts += again
+            load.sleep += again * delay
+            load.futile_attempts += sum(doomed)
+            load.futile_sleep += sum(doomed) * delay
+        return load
+
+    def slot_seconds(self, attempts: float, sleep: float, duration: float) -> float:
+        """What these further attempts take from the pool. A failed one is taken to last as long as a good one."""
+        seconds = attempts * duration
+        if self.hold_slots:
+            seconds += sleep
+        return self._task.pool_slots * seconds
 
 
 def _airflow_backoff(base: float, cap: float) -> Delay:
@@ -85,56 +169,4 @@ def _prefect_jitter(base: float, jitter: float) -> Delay:
     high = 1 + jitter
     low = -log2(1 - 2**-high)
     mean = ((low + 1) * exp(-low) - (high + 1) * exp(-high)) / (exp(-low) - exp(-high))
-    return Delay(base * low, base * mean, base * high)
-
-
-@dataclass
-class RetryLoad:
-    """Expected values for one instance of a task."""
-
-    attempts: float = 1
-    sleep: float = 0
-    futile_attempts: float = 0
-    futile_sleep: float = 0
-
-    def slot_time(self, task: Task, duration: float, futile: bool = False) -> float:
-        """Slot-seconds that retries add. A failed attempt is taken to last as long as a good one."""
-        attempts, sleep = (self.futile_attempts, self.futile_sleep) if futile else (self.attempts - 1, self.sleep)
-        return task.pool_slots * (attempts * duration + (0 if task.retry_style == "airflow" else sleep))
-
-
-def retry_load(task: Task, behaviour: Behaviour) -> RetryLoad:
-    load = RetryLoad()
-    failures = [(f.rate, most_attempts(task, f), is_permanent(f)) for f in task.failures or ()]
-    fresh, doomed = 1.0, [0.0] * len(failures)  # The chance of this attempt, by whether it is sure to fail.
-    for attempt in range(1, task.retries + 1):
-        doomed = [
-            (chance + fresh * rate) * (permanent and attempt < most)
-            for chance, (rate, most, permanent) in zip(doomed, failures, strict=True)
-        ]
-        fresh *= sum(rate for rate, most, permanent in failures if not permanent and attempt < most)
-        if (again := fresh + sum(doomed)) < 1e-12:
-            break
-        delay = delay_after(task, attempt, behaviour).mean
-        load.attempts += again
-        load.sleep += again * delay
-        load.futile_attempts += sum(doomed)
-        load.futile_sleep += sum(doomed) * delay
-    return load
-
-
-def describe_retries(task: Task, duration: float, behaviour: Behaviour) -> dict[str, Any]:
-    load = retry_load(task, behaviour)
-    return {
-        "attempts": load.attempts,
-        "added_slot_seconds": load.slot_time(task, duration),
-        "futile_slot_seconds": load.slot_time(task, duration, futile=True),
-        "holds_slots": task.retry_style != "airflow",
-        "delays": [
-            asdict(delay_after(task, attempt + 1, behaviour)) for attempt in range(min(task.retries, MOST_SHOWN))
-        ],
-        "failures": [
-            {"name": str(failure), "permanent": is_permanent(failure), "most_attempts": most_attempts(task, failure)}
-            for failure in task.failures or ()
-        ],
-    }
+    return Delay(base * low, base * mean, base * high, scale=base)

@@ -1,11 +1,14 @@
 """Which executor takes a task, and which workers can then run it."""
 
 from collections import defaultdict
+from math import inf
 
 from pydantic import MISSING
 
-from planner.limits.model import Dispatch, Group, Route
+from planner.limits.kinds import WORKERS
+from planner.limits.limit import Setting, State, Status
 from planner.limits.versions import Behaviour
+from planner.limits.workers import Dispatch, Group, Route
 from planner.plan import schema
 
 DISPATCH = {
@@ -30,6 +33,10 @@ def class_name(executor: str) -> str:
     return executor.rpartition(":")[2].rpartition(".")[2]
 
 
+def uses_celery(executors: list[str]) -> bool:
+    return any(DISPATCH.get(class_name(executor)) is Dispatch.CELERY for executor in executors)
+
+
 class Router:
     def __init__(self, plan: schema.Plan, behaviour: Behaviour) -> None:
         self.airflow = plan.airflow
@@ -38,9 +45,10 @@ class Router:
         if not behaviour.has_legacy_executors:
             entries = [entry.replace("SequentialExecutor", "LocalExecutor") for entry in entries]
         self.executors = [class_name(entry) for entry in entries]
-        self.by_any_name = {
-            name: class_name(entry) for entry in entries for name in (*entry.split(":"), class_name(entry))
-        }
+        self.by_any_name: dict[str, str] = {}
+        for entry in entries:
+            for name in (*entry.split(":"), class_name(entry)):
+                self.by_any_name[name] = class_name(entry)
         self.groups = [self._group(spec) for spec in plan.workers or ()]
         self.readers: dict[tuple[Dispatch, str | None], list[Group]] = defaultdict(list)
         for group in self.groups:
@@ -48,10 +56,15 @@ class Router:
                 self.readers[group.dispatch, queue].append(group)
         self.routes: dict[tuple[str, str], Route] = {}
 
+    def _usual_dispatch(self) -> Dispatch:
+        """Of a group that names no executor: the first configured one that has workers."""
+        for name in self.executors:
+            if DISPATCH.get(name) in DEFAULT_CONCURRENCY:
+                return DISPATCH[name]
+        return Dispatch.CELERY
+
     def _group(self, spec: schema.WorkerGroup) -> Group:
-        configured = (DISPATCH.get(name) for name in self.executors)
-        usual = next((found for found in configured if found in DEFAULT_CONCURRENCY), None)
-        dispatch = Dispatch(spec.executor) if spec.executor else usual or Dispatch.CELERY
+        dispatch = Dispatch(spec.executor) if spec.executor else self._usual_dispatch()
         queues = spec.queues
         if queues is MISSING:
             queues = [self.airflow.default_queue] if dispatch is Dispatch.CELERY else None
@@ -75,17 +88,40 @@ class Router:
             self.routes[key] = self._new_route(*key)
         return self.routes[key]
 
-    def _new_route(self, executor: str, queue: str) -> Route:
+    def _dispatch(self, executor: str, queue: str) -> Dispatch:
         if executor not in self.executors:
-            return Route(executor, Dispatch.NOT_CONFIGURED, queue)
+            return Dispatch.NOT_CONFIGURED
         if executor in HYBRIDS and queue == self.airflow.kubernetes_queue:
-            return Route(executor, Dispatch.CONTAINER, queue)
-        route = Route(executor, DISPATCH.get(executor, Dispatch.UNKNOWN), queue)
+            return Dispatch.CONTAINER
+        return DISPATCH.get(executor, Dispatch.UNKNOWN)
+
+    def _new_route(self, executor: str, queue: str) -> Route:
+        route = Route(
+            kind=WORKERS,
+            resource=queue,
+            capacity=inf,
+            setting=Setting("worker", "", "replicas"),
+            held_in=frozenset([State.RUNNING]),
+            executor=executor,
+            dispatch=self._dispatch(executor, queue),
+            is_default=queue == self.airflow.default_queue,
+        )
         if route.needs_worker:
-            route.complete = self.workers_complete
-            for group in self.readers[route.dispatch, queue] + self.readers[route.dispatch, None]:
-                if group.queues_known:
-                    (route.groups if group.max_replicas else route.stopped_groups).append(group)
-                elif group.max_replicas:
-                    route.complete = False
+            self._add_workers(route)
+        if not (route.complete and route.is_understood):
+            route.status = Status.UNKNOWN
         return route
+
+    def _add_workers(self, route: Route) -> None:
+        route.complete = self.workers_complete
+        for group in self.readers[route.dispatch, route.queue] + self.readers[route.dispatch, None]:
+            if group.queues_known and group.max_replicas:
+                route.groups.append(group)
+            elif group.queues_known:
+                route.stopped_groups.append(group)
+            elif group.max_replicas:
+                route.complete = False
+        if route.complete:
+            route.capacity = route.slots
+        if route.groups:
+            route.setting = Setting("worker", route.groups[0].name, "replicas")

@@ -4,13 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from math import inf
 
-from planner.limits.load import Load, Value, grouped, lane_of, one, pool_slots
-from planner.limits.model import DagNode, Dispatch, Group, Limit, Route, TaskNode
+from planner.limits.kinds import Pool
+from planner.limits.load import Load, grouped, lane_of, pool_slots, worker_slots
+from planner.limits.model import DagNode, TaskNode
+from planner.limits.workers import Group, Route
 
 
 @dataclass
 class PoolUsage:
-    pool: Limit
+    pool: Pool
     users: list[TaskNode]  # Those that can run.
     demand_by_dag: dict[DagNode, float]
 
@@ -42,18 +44,13 @@ def usage(load: Load) -> Usage:
     return Usage(pools, queue_usage(load))
 
 
-def worker_slots(route: Route) -> Value:
-    return pool_slots if route.dispatch is Dispatch.EDGE else one
-
-
 def queue_usage(load: Load) -> list[QueueUsage]:
     by_route = grouped(load.tasks, lambda task: lane_of(task).route)
     parallelism = load.deployment.parallelism.capacity
     queues = []
     for route in load.deployment.routes:
         users = by_route.get(route, [])
-        value = worker_slots(route)
-        demand = min(load.peak(users, value), parallelism * max(map(value, users))) if users else 0
+        demand = min(load.peak(users, worker_slots), parallelism * max(map(worker_slots, users))) if users else 0
         queues.append(QueueUsage(route, users, demand))
     _share_workers(queues, parallelism)
     return queues

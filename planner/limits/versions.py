@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 KNOWN = [(2, 10), (2, 11), (3, 0), (3, 1), (3, 2), (3, 3), (3, 4)]
+NEWEST = "{}.{}".format(*KNOWN[-1])
 LAST_OF_AIRFLOW_2 = max(line for line in KNOWN if line[0] == 2)
 ONLY_IN_AIRFLOW_2 = ("CeleryKubernetesExecutor", "LocalKubernetesExecutor", "SequentialExecutor", "DebugExecutor")
 HOW_TO_STATE = "Limits are counted differently in each version, so state it as airflow.version or in Settings."
@@ -24,6 +25,19 @@ class Behaviour:
     @property
     def backfills_have_own_cap(self) -> bool:
         return self.line >= (3, 0)
+
+    @property
+    def scheduler_runs_backfills(self) -> bool:
+        return self.line >= (3, 0)
+
+    @property
+    def triggered_runs_have_dates(self) -> bool:
+        return self.line < (3, 0)
+
+    @property
+    def start_delay(self) -> float:
+        """What idle clusters took to start a task and to wind it up."""
+        return 0.5 if self.line < (3, 0) else 0.1
 
     @property
     def zero_parallelism_is_unlimited(self) -> bool:
@@ -87,10 +101,14 @@ DIFFERENCES = {
 }
 
 
-def differences(old: Behaviour, new: Behaviour) -> list[str]:
-    return [
-        texts[not getattr(new, name)] for name, texts in DIFFERENCES.items() if getattr(old, name) != getattr(new, name)
-    ]
+def differences(old_version: str, new_version: str) -> list[str]:
+    """What holds in the new version and did not in the old."""
+    old, new = behaviour_of(old_version)[0], behaviour_of(new_version)[0]
+    found = []
+    for name, (if_true, if_false) in DIFFERENCES.items():
+        if getattr(old, name) != getattr(new, name):
+            found.append(if_true if getattr(new, name) else if_false)
+    return found
 
 
 def airflow_2_executor(executors: Iterable[str]) -> str | None:

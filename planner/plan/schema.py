@@ -6,10 +6,11 @@ Descriptions appear in the forms and in the OpenAPI schema.
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import MISSING, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
+from planner.plan.trigger_rules import TRIGGER_RULES
 from planner.plan.values import (
     LARGEST_COUNT,
     NAME_PATTERN,
@@ -40,21 +41,10 @@ MOST_RETRIES = 10_000
 
 Positive = Annotated[Seconds, Field(gt=0)]
 Reason = Annotated[str, Field(max_length=1000, pattern=NAME_PATTERN)]
-TriggerRule = Literal[
-    "all_success",
-    "all_failed",
-    "all_done",
-    "all_done_min_one_success",
-    "all_done_setup_success",
-    "all_skipped",
-    "one_success",
-    "one_failed",
-    "one_done",
-    "none_failed",
-    "none_failed_min_one_success",
-    "none_skipped",
-    "always",
-]
+if TYPE_CHECKING:
+    TriggerRule = str
+else:
+    TriggerRule = Literal[tuple(TRIGGER_RULES)]
 
 
 def about(description: str, default: Any = None) -> Any:
@@ -243,13 +233,6 @@ class Task(Part):
         """The narrowest first. A map_count other than the spread's widest was stated since, and holds for every run."""
         widths = sorted(self.map_spread or (), key=lambda width: width.count)
         return widths if widths and widths[-1].count == self.map_count else []
-
-    @property
-    def mean_width(self) -> float:
-        """For work over many runs. What one run can ask for is map_count."""
-        if self.map_spread and (widths := self.widths):
-            return sum(width.count * width.share for width in widths) / sum(width.share for width in widths)
-        return self.map_count
 
     @field_validator("map_spread")
     @classmethod

@@ -33,7 +33,7 @@ def spare_tasks(findings: list[Finding], context: Context) -> None:
     fired = {finding.rule for finding in findings}
     rules = {module.RULE: module for module in RULES_THAT_ASSUME if module.RULE in fired}
     deployment = context.deployment
-    if not rules or all(task.spec.duration for task in deployment.tasks if task.lane):
+    if not rules or all(task.duration for task in deployment.tasks if task.lane):
         return
     confirmed: set[str] = set()
     with deployment.without_assumed_durations():

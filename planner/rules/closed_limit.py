@@ -2,7 +2,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from planner.limits.model import DagNode, Deployment, Limit, TaskNode
+from planner.limits.limit import Limit
+from planner.limits.model import Deployment, TaskNode
 from planner.rules.context import Context
 from planner.rules.finding import Fate, Finding, Fix, split_paused, who
 from planner.wording import shown
@@ -16,17 +17,20 @@ CONSEQUENCES = {
 
 
 class Closed(NamedTuple):
+    """One setting of 0. It may close a limit of every DAG."""
+
     subject: str
     resource: str
-    kind: str
+    part: str
     key: str
     fate: Fate | None
 
 
 def check(context: Context) -> Iterator[Finding]:
     stopped: dict[Closed, list[TaskNode]] = defaultdict(list)
-    limits: dict[Closed, Limit | None] = {}
-    for closed, limit, affected in _closed_limits(context.deployment):
+    limits: dict[Closed, Limit] = {}
+    for limit, fate, affected in _closed_limits(context.deployment):
+        closed = _described(limit, fate)
         stopped[closed] += affected
         limits[closed] = limit
     for closed, everyone in stopped.items():
@@ -42,37 +46,30 @@ def check(context: Context) -> Iterator[Finding]:
                 tasks=tasks,
                 message=f"{who(tasks, 'is', 'are')} shut out: {closed.subject} is set to 0. That may be deliberate.",
                 consequence=CONSEQUENCES[closed.fate],
-                fixes=[Fix(f"Raise {closed.subject} above 0.", closed.kind, closed.key)],
+                fixes=[Fix(f"Raise {closed.subject} above 0.", closed.part, closed.key)],
             )
 
 
-def _closed_limits(deployment: Deployment) -> Iterator[tuple[Closed, Limit | None, list[TaskNode]]]:
+def _closed_limits(deployment: Deployment) -> Iterator[tuple[Limit, Fate | None, list[TaskNode]]]:
     if deployment.parallelism.capacity == 0:
-        setting = "schedulers" if deployment.plan.airflow.schedulers == 0 else "parallelism"
-        yield Closed(setting, setting, "settings", "", Fate.NO_RUN), deployment.parallelism, deployment.tasks
-    for lane in deployment.lanes:
-        pool = lane.pool
-        if pool.capacity == 0 and pool.status == "known":
-            yield Closed(str(pool), pool.resource, "pool", pool.resource, Fate.NEVER_ENDS), pool, lane.tasks
+        yield deployment.parallelism, Fate.NO_RUN, deployment.tasks  # No scheduler starts.
+    for claim, tasks in deployment.admission_claims():
+        limit = claim.limit
+        if limit.capacity == 0 and not limit.is_missing and limit is not deployment.parallelism:
+            yield limit, Fate.NEVER_ENDS, [task for task in tasks if task.lane]
     for dag in deployment.dags:
-        dag_id = dag.spec.dag_id
-        if dag.max_active_runs == 0:
-            runs = Limit("max_active_runs", dag_id, 0)
-            yield _dag_setting(dag, "max_active_runs", None if dag.backfill_runs else Fate.NO_RUN), runs, dag.tasks
-        if dag.active_tasks.capacity == 0:
-            needing_a_slot = [task for task in dag.tasks if task.lane]
-            yield _dag_setting(dag, "max_active_tasks", Fate.NEVER_ENDS), dag.active_tasks, needing_a_slot
-        if dag.backfill and deployment.behaviour.backfills_have_own_cap and not dag.backfill_runs:
-            subject = f"max_active_runs of the backfill of {shown(dag_id)}"
-            yield Closed(subject, dag_id, "backfill", dag_id, None), None, dag.tasks
-    for task in deployment.tasks:
-        for cap in task.caps:
-            if cap.capacity == 0 and task.lane:
-                yield Closed(f"{cap} of {task.name}", task.name, "task", task.name, Fate.NEVER_ENDS), cap, [task]
+        if dag.runs.capacity == 0:
+            yield dag.runs, None if dag.backfill_runs else Fate.NO_RUN, dag.tasks
+        if dag.backfill and dag.backfill.has_own_cap and dag.backfill.limit.capacity == 0:
+            yield dag.backfill.limit, None, dag.tasks
 
 
-def _dag_setting(dag: DagNode, setting: str, fate: Fate | None) -> Closed:
-    dag_id = dag.spec.dag_id
-    if getattr(dag.spec, setting) is None and fate:
-        return Closed(f"{setting}_per_dag", f"{setting}_per_dag", "settings", "", fate)
-    return Closed(f"{setting} of {shown(dag_id)}", dag_id, "dag", dag_id, fate)
+def _described(limit: Limit, fate: Fate | None) -> Closed:
+    part, key, field = limit.setting
+    if part == "backfill":
+        return Closed(f"{field} of the backfill of {shown(key)}", key, part, key, fate)
+    if part == "settings" and fate is None:
+        return Closed(limit.title, limit.resource, "dag", limit.resource, fate)
+    if part == "settings":
+        return Closed(field, field, part, key, fate)
+    return Closed(limit.title, limit.resource, part, key, fate)

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from planner.limits.busy_times import BusyTimes
 from planner.limits.dependencies import DependencyUsage, dependency_usage
+from planner.limits.limit import Limit
 from planner.limits.load import Load, grouped, lane_of
-from planner.limits.model import Deployment, Lane, Limit, Route, TaskNode
+from planner.limits.model import Deployment, Lane, TaskNode
 from planner.limits.priority import Priorities
-from planner.limits.timetable import Timetable
+from planner.limits.workers import Route
 from planner.rules.finding import Finding
 from planner.rules.stranding import Stranding, strand
 
@@ -17,9 +19,9 @@ class Context:
     deployment: Deployment
     faults: list[Finding] = field(default_factory=list)  # From the rules that block a task outright.
     priorities: Priorities = field(default_factory=Priorities)
-    only: set[Limit | Route] | None = None  # Set for a second look, in which a costly rule can skip other limits.
+    only: set[Limit] | None = None  # Set for a second look, in which a costly rule can skip other limits.
 
-    def examines(self, limit: Limit | Route) -> bool:
+    def examines(self, limit: Limit) -> bool:
         return self.only is None or limit in self.only
 
     @cached_property
@@ -47,8 +49,8 @@ class Context:
         return lanes
 
     @cached_property
-    def timetable(self) -> Timetable:
-        return Timetable(self.load)
+    def busy_times(self) -> BusyTimes:
+        return BusyTimes(self.load)
 
     @cached_property
     def dependencies(self) -> list[DependencyUsage]:

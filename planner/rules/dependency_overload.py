@@ -11,8 +11,8 @@ RULE = "dependency-overload"
 def check(context: Context) -> Iterator[Finding]:
     for usage in context.dependencies:
         if usage.is_overloaded and usage.by_dag:
-            name, budget = usage.spec.name, usage.spec.max_concurrency
-            largest = sorted(usage.by_dag.items(), key=lambda item: (-item[1], item[0].spec.dag_id))
+            name, budget = usage.budget.resource, usage.budget.max_connections
+            largest = sorted(usage.by_dag.items(), key=lambda item: (-item[1], item[0].dag_id))
             yield Finding(
                 rule=RULE,
                 severity="warning",
@@ -21,14 +21,14 @@ def check(context: Context) -> Iterator[Finding]:
                 tasks=[task for task, use in usage.uses.items() if use.connections],
                 message=f"{shown(name)} allows {count(budget or 0, 'connection')}, and the limits let "
                 f"{usage.connections:,.0f} be open: "
-                f"{listing([f'{shown(d.spec.dag_id)} {n:,.0f}' for d, n in largest])}.",
+                f"{listing([f'{shown(d.dag_id)} {n:,.0f}' for d, n in largest])}.",
                 consequence="Airflow knows nothing of the budget, so the dependency refuses or slows the excess.",
                 fixes=list(_fixes(usage)),
             )
 
 
 def _fixes(usage: DependencyUsage) -> Iterator[Fix]:
-    deferred = [task for task in usage.uses if task.spec.sensor == "deferred"]
+    deferred = [task for task in usage.uses if task.defers]
     for task in deferred:
         if task.lane and not task.keeps(task.lane.pool):
             yield Fix(
@@ -38,9 +38,7 @@ def _fixes(usage: DependencyUsage) -> Iterator[Fix]:
             )
             break
     if dag := next((task.dag for task in usage.uses if task.dag.backfill_runs), None):
-        yield Fix(
-            f"Lower the backfill's cap: its {dag.backfill_runs:,} runs add to the DAG's.", "backfill", dag.spec.dag_id
-        )
-    pool = {"name": usage.spec.name, "slots": usage.spec.max_concurrency, "include_deferred": bool(deferred)}
-    yield Fix(f"Make one pool of {usage.spec.max_concurrency:,} for it.", "pool", new=pool)
+        yield Fix(f"Lower the backfill's cap: its {dag.backfill_runs:,} runs add to the DAG's.", "backfill", dag.dag_id)
+    pool = {"name": usage.budget.resource, "slots": usage.budget.max_connections, "include_deferred": bool(deferred)}
+    yield Fix(f"Make one pool of {usage.budget.max_connections:,} for it.", "pool", new=pool)
     yield fix_tasks("Then move its users there, with pool_slots equal to their connections.", list(usage.uses))

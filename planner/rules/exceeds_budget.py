@@ -10,22 +10,23 @@ RULE = "exceeds-budget"
 
 
 def check(context: Context) -> Iterator[Finding]:
-    dependencies = {spec.name: spec for spec in context.deployment.plan.dependencies}
     over: dict[tuple[str, str, float], dict[TaskNode, float]] = defaultdict(dict)
-    for task in context.deployment.tasks if dependencies else ():
-        for use in task.spec.uses or ():
-            if task.lane and (spec := dependencies.get(use.name)):
-                if spec.max_concurrency is not None and use.connections > spec.max_concurrency:
-                    over[use.name, "connections", spec.max_concurrency][task] = use.connections
-                if spec.rate_limit and use.requests != 0 and use.cost > spec.rate_limit.burst:
-                    over[use.name, "cost", spec.rate_limit.burst][task] = use.cost
-    for (name, what, budget), needs in over.items():
+    for task in context.deployment.tasks:
+        if not task.uses or task.lane is None:
+            continue
+        for use in task.uses:
+            budget, bucket = use.budget, use.budget.rate_limit
+            if use.connections > budget.capacity:
+                over[budget.resource, "connections", budget.capacity][task] = use.connections
+            if bucket and use.requests != 0 and use.cost > bucket.burst:
+                over[budget.resource, "cost", bucket.burst][task] = use.cost
+    for (name, what, allowed), needs in over.items():
         for tasks in split_paused(needs):
             most = max(needs[task] for task in tasks)
             asked = (
-                f"{count(most, 'connection')}; {shown(name)} allows {budget:,}"
+                f"{count(most, 'connection')}; {shown(name)} allows {allowed:,}"
                 if what == "connections"
-                else f"{most:g} tokens for one request; the bucket of {shown(name)} holds {budget:g}"
+                else f"{most:g} tokens for one request; the bucket of {shown(name)} holds {allowed:g}"
             )
             yield Finding(
                 rule=RULE,
@@ -38,7 +39,7 @@ def check(context: Context) -> Iterator[Finding]:
                 message=f"{who(tasks, 'needs', 'need')} {asked}.",
                 consequence="Airflow starts the task, but the dependency cannot serve it even when it is alone.",
                 fixes=[
-                    fix_tasks(f"Bring its {what} down to {budget:g}.", tasks),
+                    fix_tasks(f"Bring its {what} down to {allowed:g}.", tasks),
                     Fix("Correct the budget, if the real one is larger.", "dependency", name),
                 ],
             )

@@ -14,7 +14,7 @@ def check(context: Context) -> Iterator[Finding]:
     for pool, everyone in grouped(oversized, lambda task: lane_of(task).pool).items():
         name = shown(pool.resource)
         for tasks in split_paused(everyone):
-            largest = max(task.spec.pool_slots for task in tasks)
+            largest = max(task.pool_slots for task in tasks)
             yield Finding(
                 rule=RULE,
                 severity="error",

@@ -10,12 +10,12 @@ RULE = "exceeds-worker"
 
 
 def check(context: Context) -> Iterator[Finding]:
-    lanes = [lane for lane in context.deployment.lanes if lane.route.groups and not lane.route.room(lane.weight)]
+    lanes = [lane for lane in context.deployment.lanes if lane.route.groups and not lane.worker_claim.fits]
     oversized = (task for lane in lanes for task in lane.tasks)
     for route, everyone in grouped(oversized, lambda task: lane_of(task).route).items():
         largest = max(route.groups, key=lambda group: group.concurrency)
         for tasks in split_paused(everyone):
-            needed = max(task.spec.pool_slots for task in tasks)
+            needed = max(task.pool_slots for task in tasks)
             yield Finding(
                 rule=RULE,
                 severity="error",

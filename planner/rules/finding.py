@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal
 
-from planner.limits.model import Limit, Route, TaskNode
+from planner.limits.limit import Limit
+from planner.limits.model import TaskNode
 from planner.plan.schema import Waiver
 from planner.wording import count, listing
 
@@ -46,14 +47,14 @@ class Finding:
     consequence: str
     fixes: list[Fix] = field(default_factory=list)
     subject: str = ""  # The limit or fault that it is about, such as "pool warehouse".
-    limit: Limit | Route | None = None  # Set if it is about one link of its tasks' chains.
+    limit: Limit | None = None  # Set if it is about one link of its tasks' chains.
     fate: Fate | None = None
     cause: "Finding | None" = None
     waiver: Waiver | None = None
 
     @property
     def paused(self) -> bool:
-        return bool(self.tasks) and self.tasks[0].dag.spec.paused
+        return bool(self.tasks) and self.tasks[0].dag.paused
 
     @property
     def is_set_aside(self) -> bool:
@@ -71,7 +72,7 @@ def split_paused(tasks: Iterable[TaskNode]) -> Iterator[list[TaskNode]]:
     """Tasks of paused DAGs get a finding of their own, because it is only information."""
     sides: tuple[list[TaskNode], list[TaskNode]] = [], []
     for task in tasks:
-        sides[task.dag.spec.paused].append(task)
+        sides[task.dag.paused].append(task)
     return filter(None, sides)
 
 
@@ -86,5 +87,5 @@ def fix_tasks(text: str, tasks: list[TaskNode]) -> Fix:
 
 
 def slots_asked(tasks: list[TaskNode]) -> str:
-    weights = {task.spec.pool_slots for task in tasks}
+    weights = {task.pool_slots for task in tasks}
     return (f"{min(weights):,} to " if len(weights) > 1 else "") + count(max(weights), "slot")

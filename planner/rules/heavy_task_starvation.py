@@ -3,10 +3,10 @@ from collections.abc import Iterator
 from math import inf
 from operator import attrgetter
 
+from planner.limits.limit import Limit
 from planner.limits.load import grouped, pool_slots
-from planner.limits.model import DagNode, Limit, TaskNode
+from planner.limits.model import DagNode, TaskNode
 from planner.limits.order import LARGEST_EXACT_DAG, relatives
-from planner.plan.schedule import cadence
 from planner.rules.context import Context
 from planner.rules.finding import Finding, Fix, fix_tasks, slots_asked, who
 from planner.wording import count, span
@@ -23,8 +23,8 @@ def check(context: Context) -> Iterator[Finding]:
             continue
         starved: dict[TaskNode, float] = {}
         for weight in weights[1:]:
-            light = [task for task in users if task.spec.pool_slots < weight and not task.frees_slots]
-            heavy = [task for task in users if task.spec.pool_slots == weight]
+            light = [task for task in users if task.pool_slots < weight and not task.frees_slots]
+            heavy = [task for task in users if task.pool_slots == weight]
             if light and heavy and _could_starve(light, pool, weight, context):
                 starved |= _starved(heavy, light, pool, context)
         if starved:
@@ -38,29 +38,29 @@ def _could_starve(light: list[TaskNode], pool: Limit, weight: int, context: Cont
         return False
     slots: dict[DagNode, float] = defaultdict(float)
     for task in light:
-        slots[task.dag] += task.spec.map_count * task.spec.pool_slots
-    most = max(context.timetable.by_minute({dag: own * load.runs(dag) for dag, own in slots.items()}))
+        slots[task.dag] += task.width * task.pool_slots
+    most = max(context.busy_times.by_minute({dag: own * load.runs(dag) for dag, own in slots.items()}))
     return most >= WAVES * pool.capacity or _steady_slots(light) > pool.capacity - weight
 
 
 def _steady_slots(light: list[TaskNode]) -> float:
     """Slots that their schedules keep taken on average."""
     return sum(
-        task.spec.duration.median * task.spec.mean_width * task.spec.pool_slots / ticks.mean_gap
+        task.duration.median * task.mean_width * task.pool_slots / ticks.mean_gap
         for task in light
-        if task.spec.duration and (ticks := cadence(task.dag.spec.schedule))
+        if task.duration and (ticks := task.dag.arrivals.cadence)
     )
 
 
 def _starved(heavy: list[TaskNode], light: list[TaskNode], pool: Limit, context: Context) -> dict[TaskNode, float]:
     """The heavy tasks that can be kept out, and for how long."""
-    load, timetable, too_many = context.load, context.timetable, pool.capacity - heavy[0].spec.pool_slots + 1
+    load, timetable, too_many = context.load, context.busy_times, pool.capacity - heavy[0].pool_slots + 1
     if _steady_slots(light) >= max(too_many, 0.8 * pool.capacity):
         return dict.fromkeys(heavy, inf)
 
     def pressure(tasks: list[TaskNode]) -> tuple[float, float, float]:
         burst = load.burst(tasks, pool_slots)
-        slots = {task: instances * task.spec.pool_slots for task, instances in burst.items()}
+        slots = {task: instances * task.pool_slots for task, instances in burst.items()}
         return (
             sum(load.peak_by_dag(tasks, pool_slots).values()),
             sum(slots.values()),

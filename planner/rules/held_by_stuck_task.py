@@ -3,8 +3,9 @@ from collections.abc import Iterator
 from math import inf
 from operator import attrgetter
 
+from planner.limits.limit import Limit
 from planner.limits.load import Load, Value, grouped, lane_of, one, pool_slots
-from planner.limits.model import Limit, TaskNode
+from planner.limits.model import TaskNode
 from planner.limits.order import relatives
 from planner.rules.blocked_upstream import fix_the_cause
 from planner.rules.context import Context
@@ -22,11 +23,11 @@ def check(context: Context) -> Iterator[Finding]:
     in_queued = {
         task
         for task, fate in stranding.fates.items()
-        if fate is Fate.FAILED and stranding.is_reached(task) and not lane_of(task).route.room(task.spec.pool_slots)
+        if fate is Fate.FAILED and stranding.is_reached(task) and not lane_of(task).worker_claim.fits
     }
     if not in_queued:
         return
-    stuck_for = deployment.time_to_fail_unserved
+    stuck_for = deployment.scheduler.queued_timeout.fails_after
     load = Load(deployment, stranding.fates.keys() - in_queued, lambda t: stuck_for if t in in_queued else t.p95)
     holders = [task for task in load.tasks if task in in_queued]
     users = context.by_pool
@@ -56,7 +57,7 @@ def _fullest_packing(holders: list[TaskNode], room: float, load: Load) -> float:
         return room
     instances: Counter[int] = Counter()
     for task in holders:
-        instances[task.spec.pool_slots] += int(load.instances(task))
+        instances[task.pool_slots] += int(load.instances(task))
     reachable, mask = 1, (2 << int(room)) - 1
     for weight, available in instances.items():
         for _ in range(min(available, int(room) // weight)):
@@ -78,6 +79,7 @@ def _crowded_out(
 def _finding(
     limit: Limit, held: float, holders: list[TaskNode], victims: list[TaskNode], context: Context
 ) -> Iterator[Finding]:
+    stuck_for = context.deployment.scheduler.queued_timeout.fails_after
     if victims:
         yield Finding(
             rule=RULE,
@@ -89,7 +91,7 @@ def _finding(
             tasks=victims,
             message=f"{who(holders)}, which no worker can take, can hold {held:,.0f} of the "
             f"{count(limit.capacity, 'slot')} of {limit.title}. {who(victims, 'then does', 'then do')} not fit.",
-            consequence="A task keeps its slots while it waits in queued, for about "
-            f"{span(context.deployment.time_to_fail_unserved)} in each run. Healthy tasks wait behind it.",
+            consequence=f"A task keeps its slots while it waits in queued, for about {span(stuck_for)} in each run. "
+            "Healthy tasks wait behind it.",
             fixes=fix_the_cause(context.stranding.faults[holders[0]][0]),
         )

@@ -1,47 +1,37 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, reduce
-from math import inf
 from operator import and_, attrgetter, or_
 
 from planner.limits.load import grouped
-from planner.limits.model import DagNode, Deployment, TaskNode
-from planner.limits.order import STARTS_EARLY
+from planner.limits.model import DagNode, TaskNode
 from planner.rules.blocked_upstream import fix_the_cause
 from planner.rules.context import Context
 from planner.rules.finding import Fate, Finding, Fix, fix_tasks, who
-from planner.rules.stranding import UNMET_BY_SUCCESS, Stranding, strand
+from planner.rules.stranding import Stranding, strand
 from planner.wording import count, shown
 
 RULE = "hidden-by-stuck-task"
 # Stuck tasks that become ready together form a group. These bounds keep the cost linear, and err towards silence.
 MOST_GROUPS = 64
 MOST_PARENTS = 1024
-INDIFFERENT_TO_OUTCOME = frozenset(["all_done", "all_done_setup_success", "always"])
 
 
 def check(context: Context) -> Iterator[Finding]:
-    if not context.faults or not context.deployment.behaviour.prefilters_candidates:
+    if not context.faults or not context.deployment.scheduler.prefilters_candidates:
         return
-    stranding, batch = context.stranding, _batch(context.deployment)
+    stranding, batch = context.stranding, context.deployment.scheduler.batch()
     stuck = [task for task in stranding.faults if stranding.is_reached(task) and _stays_a_candidate(task)]
     findings = {}
     for dag, own in grouped(stuck, attrgetter("dag")).items():
         places = dag.active_tasks.capacity
         # A full batch makes the scheduler ask again, without the tasks that it has just refused.
-        if 0 < places * dag.run_cap < batch and sum(task.spec.map_count for task in own) >= places:
+        if 0 < places * dag.run_cap < batch and sum(task.width for task in own) >= places:
             if hidden := _hidden(dag, own, context):
                 findings[dag] = _finding(dag, hidden, context)
     if findings:
         _add_those_waiting(findings, context)
     yield from findings.values()
-
-
-def _batch(deployment: Deployment) -> float:
-    """How many candidates an idle scheduler asks for."""
-    airflow = deployment.plan.airflow
-    pool_slots = sum(pool.capacity for pool in deployment.pools.values())
-    return min(airflow.max_tis_per_query or inf, airflow.parallelism, pool_slots)
 
 
 def _stays_a_candidate(task: TaskNode) -> bool:
@@ -50,8 +40,8 @@ def _stays_a_candidate(task: TaskNode) -> bool:
         return False
     pool = task.lane.pool
     if pool.capacity == 0:
-        return pool.status == "missing"
-    return pool.capacity < task.spec.pool_slots or any(cap.capacity == 0 for cap in task.caps)
+        return pool.is_missing
+    return pool.capacity < task.pool_slots or any(cap.capacity == 0 for cap in task.caps)
 
 
 def _hidden(dag: DagNode, stuck: list[TaskNode], context: Context) -> dict[TaskNode, TaskNode]:
@@ -63,7 +53,7 @@ def _hidden(dag: DagNode, stuck: list[TaskNode], context: Context) -> dict[TaskN
     def last_place(ended: int, unsuccessful: int) -> TaskNode | None:
         taken = 0
         for task in sorted(readiness.ready(ended, unsuccessful), key=lambda task: -priorities[task]):
-            if (taken := taken + task.spec.map_count) >= places:
+            if (taken := taken + task.width) >= places:
                 return task
         return None
 
@@ -77,7 +67,7 @@ class _Readiness:
 
     def __init__(self, dag: DagNode, highest_first: list[TaskNode], stranding: Stranding) -> None:
         self.fates = stranding.fates
-        alike = grouped(highest_first, lambda task: (task.spec.trigger_rule, frozenset(self._awaited(task))))
+        alike = grouped(highest_first, lambda task: (task.trigger_rule, frozenset(self._awaited(task))))
         self.bits: dict[TaskNode, int] = {}
         self.groups: list[tuple[int, list[TaskNode]]] = []
         for (_, parents), group in list(alike.items())[:MOST_GROUPS]:
@@ -89,28 +79,28 @@ class _Readiness:
             self.lineage[task] = reduce(or_, (self.lineage[parent] for parent in task.parents), self.bits.get(task, 0))
 
     def _awaited(self, task: TaskNode) -> list[TaskNode]:
-        if task.spec.trigger_rule == "always":
+        if task.trigger_rule.ignores_upstream:
             return []
         return [parent for parent in task.parents if self.fates.get(parent) is not Fate.NEVER_ENDS]
 
     def before(self, task: TaskNode) -> tuple[int, int]:
         """The tasks that have ended when this one is ready, and those of them that its rule needs not to succeed."""
-        rule, parents = task.spec.trigger_rule, self._awaited(task)
+        rule, parents = task.trigger_rule, self._awaited(task)
         if not parents:
             return 0, 0
-        ended = reduce(and_ if rule in STARTS_EARLY else or_, (self.lineage[parent] for parent in parents))
-        return ended, sum(self.bits.get(parent, 0) for parent in set(parents)) if rule in UNMET_BY_SUCCESS else 0
+        ended = reduce(and_ if rule.starts_early else or_, (self.lineage[parent] for parent in parents))
+        return ended, sum(self.bits.get(parent, 0) for parent in set(parents)) if not rule.is_met_by_success else 0
 
     def ready(self, ended: int, unsuccessful: int) -> Iterator[TaskNode]:
         for needs, group in self.groups:
-            rule = group[0].spec.trigger_rule
-            met = needs & ended & ~(0 if rule in INDIFFERENT_TO_OUTCOME else unsuccessful)
-            if met == needs or (met and rule in STARTS_EARLY):
+            rule = group[0].trigger_rule
+            met = needs & ended & ~(unsuccessful if rule.minds_endings else 0)
+            if met == needs or (met and rule.starts_early):
                 yield from group
 
 
 def _finding(dag: DagNode, hidden: dict[TaskNode, TaskNode], context: Context) -> Finding:
-    tasks, dag_id = list(hidden), dag.spec.dag_id
+    tasks, dag_id = list(hidden), dag.dag_id
     rival = max(hidden.values(), key=context.priorities.__getitem__)
     return Finding(
         rule=RULE,
@@ -139,5 +129,5 @@ def _add_those_waiting(findings: dict[DagNode, Finding], context: Context) -> No
     for task, causes in supposed.inherited.items():
         if task not in supposed.faults and task not in context.stranding.fates:
             finding = findings.get(task.dag) or next((origins[cause] for cause in causes if cause in origins), None)
-            if finding and finding.paused == task.dag.spec.paused:
+            if finding and finding.paused == task.dag.paused:
                 finding.tasks.append(task)

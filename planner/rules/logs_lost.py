@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from planner.limits.model import Dispatch
 from planner.rules.context import Context
 from planner.rules.finding import Finding, Fix
 from planner.wording import shown
@@ -10,7 +9,7 @@ RULE = "logs-lost"
 
 def check(context: Context) -> Iterator[Finding]:
     deployment = context.deployment
-    if deployment.plan.airflow.logs != "worker":
+    if not deployment.workers_keep_logs:
         return
     routes = context.by_route
     causes = [
@@ -22,7 +21,7 @@ def check(context: Context) -> Iterator[Finding]:
         for g in deployment.groups
         if g.min_replicas < g.max_replicas
     ]
-    containers = [route for route in routes if route.dispatch is Dispatch.CONTAINER]
+    containers = [route for route in routes if route.makes_containers]
     causes += [(containers[0].executor, "Each task's container ends with it", containers)] if containers else []
     for resource, cause, own in causes:
         yield Finding(

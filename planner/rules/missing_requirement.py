@@ -1,7 +1,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from planner.limits.model import Route, TaskNode
+from planner.limits.model import TaskNode
+from planner.limits.workers import Route
 from planner.rules.context import Context
 from planner.rules.finding import Fate, Finding, Fix, fix_tasks, split_paused, who
 from planner.wording import listing, shown
@@ -12,8 +13,8 @@ RULE = "missing-requirement"
 def check(context: Context) -> Iterator[Finding]:
     short: dict[tuple[Route, tuple[str, ...], bool], list[TaskNode]] = defaultdict(list)
     for task in context.deployment.tasks:
-        if task.spec.requires and task.lane and (route := task.lane.route).groups:
-            lacks = [group.lacks(task.spec.requires) for group in route.groups]
+        if task.requires and task.lane and (route := task.lane.route).groups:
+            lacks = [group.lacks(task.requires) for group in route.groups]
             if any(lacks):
                 short[route, tuple(sorted(set().union(*lacks))), all(lacks) and route.complete].append(task)
     for (route, missing, everywhere), everyone in short.items():

@@ -8,9 +8,9 @@ RULE = "no-triggerer"
 
 def check(context: Context) -> Iterator[Finding]:
     deployment = context.deployment
-    if deployment.plan.airflow.triggerers:
+    if deployment.triggerers.capacity:
         return
-    for tasks in split_paused(task for task in deployment.tasks if task.lane and task.spec.sensor == "deferred"):
+    for tasks in split_paused(task for task in deployment.tasks if task.lane and task.defers):
         yield Finding(
             rule=RULE,
             severity="error",

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
 from planner.limits.load import grouped, lane_of
-from planner.limits.model import Deployment, Dispatch, Route, TaskNode
+from planner.limits.model import Deployment, TaskNode
+from planner.limits.workers import Dispatch, Route
 from planner.rules.context import Context
 from planner.rules.finding import Fate, Finding, Fix, fix_tasks, split_paused, who
 from planner.wording import NearMatches, count, listing, shown, span
@@ -11,7 +12,8 @@ RULE = "no-worker"
 
 def check(context: Context) -> Iterator[Finding]:
     deployment = context.deployment
-    readers: dict[Dispatch, dict[str, str]] = {Dispatch.CELERY: {}, Dispatch.EDGE: {}}
+    readers: dict[Dispatch, dict[str, str]] = {group.dispatch: {} for group in deployment.groups}
+    readers |= {route.dispatch: {} for route in deployment.routes}
     for group in deployment.groups:
         if group.max_replicas:
             readers[group.dispatch].update(dict.fromkeys(group.queues or (), group.name))
@@ -38,7 +40,7 @@ def check(context: Context) -> Iterator[Finding]:
 def what_airflow_does(deployment: Deployment) -> str:
     return (
         "The task waits in queued, holding its pool and parallelism slots. Airflow requeues it twice, "
-        f"then fails it after about {span(deployment.time_to_fail_unserved)}, without using its retries."
+        f"then fails it after about {span(deployment.scheduler.queued_timeout.fails_after)}, without using its retries."
     )
 
 

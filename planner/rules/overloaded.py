@@ -2,10 +2,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from operator import attrgetter
 
+from planner.limits.limit import Limit
 from planner.limits.load import Load
-from planner.limits.model import DagNode, Dispatch, Lane, Limit, Route, TaskNode
-from planner.limits.retries import retry_load
-from planner.plan.schedule import cadence
+from planner.limits.model import DagNode, Lane, TaskNode
+from planner.limits.workers import Route
 from planner.rules.context import Context
 from planner.rules.finding import Finding, Fix
 from planner.wording import count, shown, span
@@ -17,21 +17,19 @@ BACKLOG = "Work arrives faster than it is served, so the backlog grows until run
 
 def check(context: Context) -> Iterator[Finding]:
     """Only stated durations count: an assumed one is no ground for saying that a schedule cannot be kept."""
-    behaviour = context.deployment.behaviour
     elapsed: dict[TaskNode, float] = {}
     busy: dict[TaskNode, float] = {}  # Instances that the task keeps going on average.
     for dag in context.deployment.dags:
-        if not dag.spec.paused and (ticks := cadence(dag.spec.schedule)):
+        if not dag.paused and (ticks := dag.arrivals.cadence):
             rate = 1 / ticks.mean_gap
             for task in dag.tasks:
-                spec = task.spec
-                if spec.duration and task.lane and task not in context.load.absent:
-                    held = elapsed[task] = spec.duration.mean
-                    if spec.failures:
-                        retries = retry_load(spec, behaviour)
+                if task.duration and task.lane and task not in context.load.absent:
+                    held = elapsed[task] = task.duration.mean
+                    if task.retries.failures:
+                        retries = task.retries.load()
                         elapsed[task] = held * retries.attempts + retries.sleep
-                        held += retries.slot_time(spec, held) / spec.pool_slots
-                    busy[task] = held * spec.mean_width * rate
+                        held += task.retries.slot_seconds(retries.attempts - 1, retries.sleep, held) / task.pool_slots
+                    busy[task] = held * task.mean_width * rate
     yield from _shared_limits(busy, context)
     yield from _own_limits(busy, elapsed, context)
 
@@ -43,7 +41,7 @@ def _shared_limits(busy: dict[TaskNode, float], context: Context) -> Iterator[Fi
     for lane in context.deployment.lanes:
         in_pool[lane] = sum([busy[task] for task in lane.tasks if task in busy and task.keeps(lane.pool)])
         own = sum([busy[task] for task in lane.tasks if task in busy and not task.frees_slots])
-        on_workers[lane.route] += own * (lane.weight if lane.route.dispatch is Dispatch.EDGE else 1)
+        on_workers[lane.route] += own * lane.worker_claim.weight
         running += own
     for pool, lanes in context.lanes_of.items():
         weights = {lane.weight for lane in lanes if in_pool[lane]}
@@ -73,14 +71,14 @@ def _own_limits(busy: dict[TaskNode, float], elapsed: dict[TaskNode, float], con
     serial: dict[DagNode, float] = defaultdict(float)
     for task, instances in busy.items():
         totals[task.dag] += 0 if task.frees_slots else instances
-        serial[task.dag] += elapsed[task] * task.spec.mean_width
+        serial[task.dag] += elapsed[task] * task.mean_width
         for cap in task.caps:
             if task.keeps(cap) and not cap.per_run and instances > cap.capacity * SLACK:
                 yield _finding(cap, instances, cap.capacity, [task], Fix(f"Raise {cap}.", "task", task.name))
     load = Load(context.deployment, context.load.absent, lambda task: elapsed.get(task, 0), tasks=[])
-    load.width = attrgetter("spec.mean_width")
+    load.width = attrgetter("mean_width")
     for dag, instances in totals.items():
-        ticks, limit = cadence(dag.spec.schedule), dag.active_tasks
+        ticks, limit = dag.arrivals.cadence, dag.active_tasks
         assert ticks
         if dag.max_active_runs and serial[dag] > ticks.mean_gap * min(dag.max_active_runs, limit.capacity):
             length = max(load.run_length(dag), instances * ticks.mean_gap / (limit.capacity or 1))
@@ -92,14 +90,11 @@ def _own_limits(busy: dict[TaskNode, float], elapsed: dict[TaskNode, float], con
 
 
 def _raise(limit: Limit | str, dag: DagNode) -> Fix:
-    return Fix(f"Raise {limit}, or run it less often.", "dag", dag.spec.dag_id)
+    return Fix(f"Raise {limit}, or run it less often.", "dag", dag.dag_id)
 
 
-def _finding(limit: Limit | Route, needed: float, room: float, tasks: list[TaskNode], fix: Fix) -> Finding:
-    if isinstance(limit, Route):
-        title, resource = f"the workers on {limit}", limit.queue
-    else:
-        title, resource = limit.title, limit.resource
+def _finding(limit: Limit, needed: float, room: float, tasks: list[TaskNode], fix: Fix) -> Finding:
+    title, resource = limit.title, limit.resource
     return Finding(
         rule=RULE,
         severity="warning",
@@ -116,12 +111,12 @@ def _finding(limit: Limit | Route, needed: float, room: float, tasks: list[TaskN
 
 
 def _runs_finding(dag: DagNode, tasks: list[TaskNode], length: float, gap: float) -> Finding:
-    name = shown(dag.spec.dag_id)
+    name = shown(dag.dag_id)
     return Finding(
         rule=RULE,
         severity="warning",
         verdict="at-risk",
-        resource=dag.spec.dag_id,
+        resource=dag.dag_id,
         subject=f"max_active_runs of {name}",
         tasks=tasks,
         message=f"A run of {name} takes {span(length)} and one is due every {span(gap)}, "

@@ -3,7 +3,10 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from planner.limits.model import Dispatch, Limit, Route, TaskNode
+from planner.limits.kinds import Pool
+from planner.limits.limit import Status
+from planner.limits.model import TaskNode
+from planner.limits.workers import Route
 from planner.rules import backfill_crowding, exceeds_budget
 from planner.rules.finding import Finding, Verdict
 from planner.rules.headlines import Headline, of_reviews
@@ -32,13 +35,13 @@ def every_headline(review: Review) -> Headlines:
 
 def _of_pools(review: Review) -> Headline:
     pools = review.deployment.pools.values()
-    findings = [f for f in review.findings if isinstance(f.limit, Limit) and f.limit.kind == "pool"]
-    if missing := sum(pool.status == "missing" for pool in pools):
+    findings = [f for f in review.findings if isinstance(f.limit, Pool)]
+    if missing := sum(pool.is_missing for pool in pools):
         return Headline(f"Tasks name {count(missing, 'pool')} that {verb(missing, 'does', 'do')} not exist", "blocked")
     if blocked := _tasks_with("blocked", findings):
         ask = verb(len(blocked), "asks for more slots than its", "ask for more slots than their")
         return Headline(f"{count(len(blocked), 'task')} {ask} pool has", "blocked")
-    if unknown := sum(pool.status == "unknown" for pool in pools):
+    if unknown := sum(pool.status is Status.UNKNOWN for pool in pools):
         return Headline(f"The size of {count(unknown, 'pool')} is not known", "unknown")
     if at_risk := _tasks_with("at-risk", findings):
         return Headline(f"{_are(at_risk)} at risk of being held up by a pool", "at-risk")
@@ -66,19 +69,19 @@ def _of_routing(review: Review) -> Headline:
 
 
 def _has_unknown_workers(route: Route) -> bool:
-    return not route.groups and (route.needs_worker or route.dispatch is Dispatch.UNKNOWN)
+    return not route.groups and (route.needs_worker or not route.is_understood)
 
 
 def _of_dependencies(review: Review) -> Headline:
-    stated = review.deployment.plan.dependencies
+    stated = review.deployment.budgets
     if blocked := _tasks_with("blocked", (f for f in review.findings if f.rule == exceeds_budget.RULE)):
         need = verb(len(blocked), "needs", "need")
         return Headline(f"{count(len(blocked), 'task')} {need} more than a dependency allows", "blocked")
     if over := sum(use.is_overloaded or use.outruns_bucket for use in review.dependencies):
         return Headline(f"{over:,} of {_dependencies(len(stated))} can be overloaded", "at-risk")
-    users = [task for task in review.deployment.tasks if task.lane and task.spec.uses]
-    used = {use.name for task in users for use in task.spec.uses or ()}
-    limited = {spec.name for spec in stated if spec.max_concurrency is not None or spec.rate_limit}
+    users = [task for task in review.deployment.tasks if task.lane and task.uses]
+    used = {use.budget for task in users for use in task.uses}
+    limited = {budget for budget in stated if budget.max_connections is not None or budget.rate_limit}
     if unlimited := len(used - limited):
         return Headline(f"The budget of {_dependencies(unlimited)} is not known", "unknown")
     if not stated:

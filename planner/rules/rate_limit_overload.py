@@ -9,8 +9,8 @@ RULE = "rate-limit-overload"
 
 def check(context: Context) -> Iterator[Finding]:
     for usage in context.dependencies:
-        if usage.outruns_bucket and (bucket := usage.spec.rate_limit):
-            name, safe, per_process = usage.spec.name, usage.safe_instances, bucket.scope == "process"
+        if usage.outruns_bucket and (bucket := usage.budget.rate_limit):
+            name, safe, per_process = usage.budget.resource, usage.safe_instances, bucket.scope == "process"
             real = f"{shown(name)} refills {bucket.per_second:g} a second and holds {bucket.burst:g}"
             if per_process:
                 message = (

@@ -2,8 +2,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from planner.limits.model import TaskNode
-from planner.limits.retries import condition_for, is_permanent, matches, recovers
-from planner.plan.schema import Task
+from planner.limits.retries import Retries, is_permanent, matches, recovers
 from planner.rules.context import Context
 from planner.rules.finding import Finding, fix_tasks, split_paused, who
 from planner.wording import count
@@ -15,8 +14,9 @@ Mismatch = tuple[str, str, str]  # The condition, what is wrong with it, and the
 def check(context: Context) -> Iterator[Finding]:
     found: dict[Mismatch, dict[TaskNode, None]] = defaultdict(dict)
     for task in context.deployment.tasks:
-        for mismatch in _mismatches(task.spec) if task.spec.retry_on else ():
-            found[mismatch][task] = None
+        if task.retries.conditions:
+            for mismatch in _mismatches(task.retries):
+                found[mismatch][task] = None
     for (label, fault, fix), everyone in found.items():
         for tasks in split_paused(everyone):
             yield Finding(
@@ -32,8 +32,8 @@ def check(context: Context) -> Iterator[Finding]:
             )
 
 
-def _mismatches(task: Task) -> Iterator[Mismatch]:
-    conditions, tries = task.retry_on or [], task.retries + 1
+def _mismatches(retries: Retries) -> Iterator[Mismatch]:
+    conditions, tries = retries.conditions, retries.count + 1
     for index, condition in enumerate(conditions):
         label = str(condition)
         if earlier := next((other for other in conditions[:index] if matches(other, condition)), None):
@@ -42,14 +42,14 @@ def _mismatches(task: Task) -> Iterator[Mismatch]:
             allowed = f"allows {count(wanted, 'attempt')}" if condition.max_attempts else "asks for a retry"
             yield (
                 label,
-                f"{allowed}, but retries: {task.retries} allows {tries} in all",
+                f"{allowed}, but retries: {retries.count} allows {tries} in all",
                 f"Raise retries to {wanted - 1}.",
             )
         elif not condition.retry and condition.status and recovers(condition.status):
-            if not any(is_permanent(failure) and matches(condition, failure) for failure in task.failures or ()):
+            if not any(is_permanent(failure) and matches(condition, failure) for failure in retries.failures):
                 yield label, "usually recovers, but is not retried", "Retry it."
-    for failure in task.failures or ():
-        match = condition_for(task, failure)
+    for failure in retries.failures:
+        match = retries.condition_for(failure)
         is_named = failure.rate and failure.error != "*" and not failure.result
         already_reported = match and match.status and recovers(match.status) and not match.retry
         if is_named and match and not already_reported and not is_permanent(failure):

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from planner.limits.build import build
-from planner.limits.ceiling import ceilings
+from planner.limits.ceiling import binding_ceilings
 from planner.limits.dependencies import DependencyUsage
 from planner.limits.load import Load
 from planner.limits.model import Deployment, TaskNode
@@ -90,6 +90,7 @@ class TaskVerdict(NamedTuple):
 
 @dataclass
 class Review:
+    plan: Plan  # For what changes it or names it. What it means is in the deployment.
     deployment: Deployment
     findings: list[Finding]
     load: Load
@@ -107,13 +108,13 @@ class Review:
     @cached_property
     def verdicts(self) -> list[TaskVerdict]:
         verdicts = []
-        for task, link in zip(self.deployment.tasks, ceilings(self.deployment), strict=True):
+        for task, ceiling in zip(self.deployment.tasks, binding_ceilings(self.deployment), strict=True):
             finding = self.deciding.get(task)
             if finding and finding.verdict == "blocked":
                 verdicts.append(TaskVerdict(task.name, "blocked", 0, finding.subject))
             else:
                 verdict = finding.verdict if finding else "ok"
-                verdicts.append(TaskVerdict(task.name, verdict, int(link.allows), link.limit))
+                verdicts.append(TaskVerdict(task.name, verdict, int(ceiling.allows), ceiling.limit))
         return verdicts
 
     @cached_property
@@ -123,14 +124,14 @@ class Review:
 
     def counted_as(self, task: TaskNode) -> str:
         finding = self.deciding.get(task)
-        if task.dag.spec.paused or finding is None:
-            return "paused" if task.dag.spec.paused else "ok"
+        if task.dag.paused or finding is None:
+            return "paused" if task.dag.paused else "ok"
         return self._unwaived.get(task, "waived") if finding.waiver else finding.verdict
 
     def tally(self) -> dict[str, int]:
         """Tasks by verdict. Those of paused DAGs, and those whose findings are all waived, are counted apart."""
-        tally: Counter[str] = Counter(self.counted_as(task) for task in self.deciding if not task.dag.spec.paused)
-        paused = sum(len(dag.tasks) for dag in self.deployment.dags if dag.spec.paused)
+        tally: Counter[str] = Counter(self.counted_as(task) for task in self.deciding if not task.dag.paused)
+        paused = sum(len(dag.tasks) for dag in self.deployment.dags if dag.paused)
         tally["ok"] = len(self.deployment.tasks) - paused - tally.total()
         return {verdict: tally[verdict] for verdict in VERDICTS} | {"waived": tally["waived"], "paused": paused}
 
@@ -150,4 +151,6 @@ def review(plan: Plan) -> Review:
         root = finding.cause or finding
         return SEVERITIES.index(finding.severity), rank[root.rule], root.identity, rank[finding.rule]
 
-    return Review(context.deployment, sorted(findings, key=cause_then_effects), context.load, context.dependencies)
+    return Review(
+        plan, context.deployment, sorted(findings, key=cause_then_effects), context.load, context.dependencies
+    )

@@ -2,8 +2,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from math import inf
 
+from planner.limits.arrivals import Origin
 from planner.limits.model import DagNode
-from planner.plan.schedule import cadence
 from planner.rules.blocked_upstream import fix_the_cause
 from planner.rules.context import Context
 from planner.rules.finding import Fate, Finding, Fix
@@ -25,13 +25,13 @@ def check(context: Context) -> Iterator[Finding]:
                     seen.add(task.dag)
                     held_open[cause][task.dag] = None
     for waiter, causes in stranding.waiting.items():
-        if waiter.dag not in seen and waiter.dag.spec.paused == causes[0].paused and _runs_pile_up(waiter.dag):
+        if waiter.dag not in seen and waiter.dag.paused == causes[0].paused and _runs_pile_up(waiter.dag):
             seen.add(waiter.dag)
             held_open[causes[0]][waiter.dag] = None
     for cause, stuck in held_open.items():
         healthy = {dag: [task for task in dag.tasks if task not in stranding.fates] for dag in stuck}
-        if dags := sorted((dag for dag in stuck if healthy[dag]), key=lambda d: (_time_left(d), d.spec.dag_id)):
-            first, others = dags[0].spec.dag_id, len(dags) - NAMED_DAGS
+        if dags := sorted((dag for dag in stuck if healthy[dag]), key=lambda d: (_time_left(d), d.dag_id)):
+            first, others = dags[0].dag_id, len(dags) - NAMED_DAGS
             yield Finding(
                 rule=RULE,
                 severity=cause.severity,
@@ -51,16 +51,16 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _runs_pile_up(dag: DagNode) -> bool:
-    return not dag.spec.dagrun_timeout and (dag.spec.schedule != "@once" or dag.max_active_runs == 1)
+    return not dag.timeout and (dag.arrivals.origin is not Origin.ONCE or dag.max_active_runs == 1)
 
 
 def _time_left(dag: DagNode) -> float:
-    ticks = cadence(dag.spec.schedule)
+    ticks = dag.arrivals.cadence
     return ticks.mean_gap * dag.max_active_runs if ticks else inf
 
 
 def _when(dag: DagNode) -> str:
-    stops = f"{shown(dag.spec.dag_id)} stops after {count(dag.max_active_runs, 'run')} (max_active_runs)"
+    stops = f"{shown(dag.dag_id)} stops after {count(dag.max_active_runs, 'run')} (max_active_runs)"
     if (seconds := _time_left(dag)) == inf:
         return f"{stops}, however they are triggered."
     return f"{stops}, about {span(seconds)} after the first one starts."

@@ -2,7 +2,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from math import inf
 
-from planner.limits.model import Dispatch, Group, Lane, Limit, Route
+from planner.limits.limit import Limit
+from planner.limits.model import Lane
+from planner.limits.workers import Group, Route
 from planner.plan.schema import DEFAULT_POOL
 from planner.rules.context import Context
 from planner.rules.finding import Finding, Fix
@@ -38,7 +40,7 @@ def _pool_bounds(lanes: list[Lane], parallelism: Limit) -> dict[str, float]:
     heaviest: dict[Route, int] = defaultdict(int)
     for lane in lanes:
         heaviest[lane.route] = max(heaviest[lane.route], lane.weight)
-    workers = sum((route.room(1) or inf) * weight for route, weight in heaviest.items())
+    workers = sum((route.fits(1) or inf) * weight for route, weight in heaviest.items())
     return {
         str(parallelism): parallelism.capacity * max(heaviest.values()),
         "the workers on its tasks' queues": workers,
@@ -48,7 +50,7 @@ def _pool_bounds(lanes: list[Lane], parallelism: Limit) -> dict[str, float]:
 def _worker_bounds(group: Group, lanes: list[Lane], parallelism: Limit) -> dict[str, float]:
     if not lanes:
         return {}
-    if group.dispatch is Dispatch.EDGE:
+    if group.counts_pool_slots:
         return {"": inf}
     most: dict[Limit, float] = defaultdict(float)
     for lane in lanes:

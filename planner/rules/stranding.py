@@ -3,35 +3,20 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 from planner.limits.model import DagNode, TaskNode
+from planner.plan.trigger_rules import ANY_FAILURE, Decision, Ending, TriggerRule
 from planner.rules.finding import SEVERITIES, Fate, Finding
 
-NEVER, FAILED, UPSTREAM_FAILED, SKIPPED = Fate.NEVER_ENDS, Fate.FAILED, Fate.UPSTREAM_FAILED, Fate.SKIPPED
-FAILURES = frozenset([FAILED, UPSTREAM_FAILED])
-
-# One blocked parent with any of these fates is enough to rule the task out.
-RULED_OUT_BY = {
-    "all_success": {NEVER, SKIPPED, *FAILURES},
-    "all_failed": {NEVER, SKIPPED},
-    "all_done": {NEVER},
-    "all_done_setup_success": {NEVER},
-    "all_done_min_one_success": {NEVER, SKIPPED},
-    "all_skipped": {NEVER, *FAILURES},
-    "none_failed": {NEVER, *FAILURES},
-    "none_failed_min_one_success": {NEVER, *FAILURES},
-    "none_skipped": {NEVER, SKIPPED},
+ENDINGS = {
+    Fate.NO_RUN: Ending.NONE,
+    Fate.NEVER_ENDS: Ending.NONE,
+    Fate.FAILED: Ending.FAILED,
+    Fate.UPSTREAM_FAILED: Ending.UPSTREAM_FAILED,
+    Fate.SKIPPED: Ending.SKIPPED,
 }
-# These need a parent that can run, or else a blocked one with one of these fates.
-NEEDS_ONE = {
-    "one_success": frozenset[Fate](),
-    "one_failed": FAILURES,
-    "one_done": frozenset([FAILED]),
-    "all_done_min_one_success": frozenset[Fate](),
-    "none_failed_min_one_success": frozenset[Fate](),
-}
-# Parents that succeed do not meet these.
-UNMET_BY_SUCCESS = frozenset(["one_failed", "all_failed", "all_skipped"])
+FATES = {Decision.WAIT: Fate.NEVER_ENDS, Decision.UPSTREAM_FAILED: Fate.UPSTREAM_FAILED, Decision.SKIP: Fate.SKIPPED}
 # Without a bound, many faults joining ahead of many tasks would list every task under every fault.
 MOST_CAUSES = 5
 
@@ -69,7 +54,7 @@ def strand(findings: list[Finding], awaited: Mapping[TaskNode, list[TaskNode]]) 
                 _bypass(task, stranding)
         for waiter in waiters[dag]:
             if waiter not in fates and (obstacles := _never_succeeding(awaited[waiter], fates)):
-                fates[waiter] = NEVER
+                fates[waiter] = Fate.NEVER_ENDS
                 stranding.inherited[waiter] = stranding.waiting[waiter] = _causes(obstacles, stranding)
                 unsettled[waiter.dag] = None
     return stranding
@@ -81,33 +66,49 @@ def _never_succeeding(work: list[TaskNode], fates: dict[TaskNode, Fate]) -> list
     if len(work) == 1 or not blocked:
         return blocked
     inner = {parent for task in work for parent in task.parents}
-    return [t for t in blocked if fates[t] in (NEVER, Fate.NO_RUN) or (fates[t] in FAILURES and t not in inner)]
+    endless = (Fate.NEVER_ENDS, Fate.NO_RUN)
+    return [
+        task for task in blocked if fates[task] in endless or (ENDINGS[fates[task]] & ANY_FAILURE and task not in inner)
+    ]
 
 
 def _inherit(task: TaskNode, stranding: Stranding) -> None:
-    fates, rule = stranding.fates, task.spec.trigger_rule
+    """Strand the task if its trigger rule cannot be met, however the parents that can run end."""
+    fates = stranding.fates
     blocked = [parent for parent in task.parents if parent in fates]
     if not blocked:
         return
-    seen = {fates[parent] for parent in blocked}
+    seen = frozenset(fates[parent] for parent in blocked)
     some_can_run = len(blocked) < len(task.parents)
-    obstacles = [parent for parent in blocked if fates[parent] in RULED_OUT_BY.get(rule, ())]
-    if not obstacles and rule in NEEDS_ONE and not some_can_run and seen.isdisjoint(NEEDS_ONE[rule]):
-        obstacles = blocked
+    obstacles = _obstacles(task.trigger_rule, seen, some_can_run)
     if obstacles:
-        fates[task] = _fate(rule, seen, some_can_run)
-        stranding.inherited[task] = _causes(obstacles, stranding)
+        fates[task] = _fate(task.trigger_rule, seen, some_can_run) or Fate.SKIPPED
+        stranding.inherited[task] = _causes([parent for parent in blocked if fates[parent] in obstacles], stranding)
+
+
+@cache
+def _obstacles(rule: TriggerRule, seen: frozenset[Fate], some_can_run: bool) -> frozenset[Fate]:
+    """Those of the blocked parents' fates that keep the rule from being met."""
+    ruling_out = {fate for fate in seen if ENDINGS[fate] & (rule.fails_on | rule.skips_on)}
+    if rule.waits_for_all and Fate.NEVER_ENDS in seen:
+        ruling_out.add(Fate.NEVER_ENDS)
+    if ruling_out:
+        return frozenset(ruling_out)
+    if rule.needs_one and not some_can_run and not any(ENDINGS[fate] & rule.needs_one for fate in seen):
+        return seen
+    return frozenset()
 
 
 def _bypass(task: TaskNode, stranding: Stranding) -> None:
     """A faulty task never meets its fault if its trigger rule is unmet when the parents that can run succeed."""
-    fates, rule = stranding.fates, task.spec.trigger_rule
-    if rule not in UNMET_BY_SUCCESS or task not in stranding.faults or task in stranding.inherited:
+    fates = stranding.fates
+    if task not in stranding.faults or task in stranding.inherited or task.trigger_rule.is_met_by_success:
         return
-    seen = {fates[parent] for parent in task.parents if parent in fates}
-    some_can_run = any(parent not in fates for parent in task.parents)
-    if some_can_run and (rule != "one_failed" or seen.isdisjoint(FAILURES)):
-        fates[task] = _fate(rule, seen, some_can_run)
+    if all(parent in fates for parent in task.parents):
+        return
+    seen = frozenset(fates[parent] for parent in task.parents if parent in fates)
+    if fate := _fate(task.trigger_rule, seen, some_succeed=True):
+        fates[task] = fate
         stranding.bypassed.add(task)
 
 
@@ -119,20 +120,10 @@ def _causes(obstacles: list[TaskNode], stranding: Stranding) -> list[Finding]:
     return sorted(causes, key=lambda cause: (SEVERITIES.index(cause.severity), cause.subject))[:MOST_CAUSES]
 
 
-def _fate(rule: str, seen: set[Fate], some_succeed: bool) -> Fate:
-    """The state that Airflow gives a task whose rule is not met, if the parents that can run succeed."""
-    failed = not seen.isdisjoint(FAILURES)
-    match rule:
-        case "all_success" | "none_failed" | "none_failed_min_one_success" if failed:
-            return UPSTREAM_FAILED
-        case "all_success" | "all_failed" | "none_skipped" | "all_done_min_one_success" if SKIPPED in seen:
-            return SKIPPED
-        case "all_failed" | "all_skipped" if some_succeed:
-            return SKIPPED
-        case "all_skipped" if failed:
-            return SKIPPED
-        case _ if NEVER in seen:
-            return NEVER
-        case "one_success" | "all_done_min_one_success" if failed:
-            return UPSTREAM_FAILED
-    return SKIPPED
+@cache
+def _fate(rule: TriggerRule, seen: frozenset[Fate], some_succeed: bool) -> Fate | None:
+    """What becomes of a task whose blocked parents have these fates. None if it runs."""
+    endings = Ending.SUCCESS if some_succeed else Ending.NONE
+    for fate in seen:
+        endings |= ENDINGS[fate]
+    return FATES.get(rule.decide(endings, all_ended=Fate.NEVER_ENDS not in seen))

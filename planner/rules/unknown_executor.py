@@ -10,7 +10,7 @@ RULE = "unknown-executor"
 
 def check(context: Context) -> Iterator[Finding]:
     deployment = context.deployment
-    configured = deployment.plan.airflow.executors
+    configured = deployment.executors
     if deployment.startup_fault:
         yield from _removed_executor(deployment)
     for executor, everyone in deployment.unknown_executors.items():
@@ -45,7 +45,7 @@ def _removed_executor(deployment: Deployment) -> Iterator[Finding]:
             resource=hybrid,
             subject=f"executor {hybrid}",
             tasks=tasks,
-            message=f"{hybrid} works only on Airflow 2, and this plan is for {deployment.behaviour}.",
+            message=f"{hybrid} works only on Airflow 2, and this plan is for {deployment.version}.",
             consequence="The scheduler refuses to start, so no task runs.",
             fixes=[
                 Fix(

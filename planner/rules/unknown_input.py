@@ -2,8 +2,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from planner.limits.limit import Limit, Status
 from planner.limits.load import lane_of
-from planner.limits.model import Dispatch, Lane, Limit, TaskNode
+from planner.limits.model import Lane, TaskNode
 from planner.rules.context import Context
 from planner.rules.finding import Fate, Finding, Fix, split_paused, who
 from planner.rules.stranding import strand
@@ -62,10 +63,9 @@ def check(context: Context) -> Iterator[Finding]:
     for lane in context.deployment.lanes:
         for gap, name in _gaps(lane, context.deployment.parallelism):
             doubted[gap].update((task, name) for task in lane.tasks if task not in blocked)
-    dependencies = {spec.name for spec in context.deployment.plan.dependencies}
     for task in context.deployment.tasks:
-        if (task.spec.requires or task.spec.uses or task.spec.waits_for) and task.lane and task not in blocked:
-            for gap, name in _own_gaps(task, dependencies, context):
+        if (task.requires or task.uses or task.waits_for) and task.lane and task not in blocked:
+            for gap, name in _own_gaps(task, context):
                 doubted[gap][task] = name
     for key, names in doubted.items():
         for tasks in split_paused(names):
@@ -74,22 +74,22 @@ def check(context: Context) -> Iterator[Finding]:
 
 def _gaps(lane: Lane, parallelism: Limit) -> Iterator[tuple[str, str]]:
     route = lane.route
-    if parallelism.status == "unknown":
+    if parallelism.status is Status.UNKNOWN:
         yield "version", parallelism.resource
-    if lane.pool.status == "unknown":
+    if lane.pool.status is Status.UNKNOWN:
         yield "pools", lane.pool.resource
-    if not route.complete and not route.known_room(lane.weight):
+    if not route.complete and not route.listed_workers_fit(lane.worker_claim.weight):
         yield "workers", route.queue
-    if route.dispatch is Dispatch.UNKNOWN:
+    if not route.is_understood:
         yield "executors", route.executor
 
 
-def _own_gaps(task: TaskNode, dependencies: set[str], context: Context) -> Iterator[tuple[str, str]]:
-    if task.spec.requires:
+def _own_gaps(task: TaskNode, context: Context) -> Iterator[tuple[str, str]]:
+    if task.requires:
         yield from (("provides", group.name) for group in lane_of(task).route.groups if group.provides is None)
-    yield from (("dependencies", use.name) for use in task.spec.uses or () if use.name not in dependencies)
-    if task.spec.waits_for and task not in context.deployment.awaited:
-        yield "waits_for", task.spec.waits_for
+    yield from (("dependencies", use.budget.resource) for use in task.uses if not use.budget.is_known)
+    if task.waits_for and task not in context.deployment.awaited:
+        yield "waits_for", task.waits_for
 
 
 def _finding(gap: Gap, tasks: list[TaskNode], names: list[str], context: Context) -> Finding:

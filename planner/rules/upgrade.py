@@ -6,7 +6,7 @@ from typing import Any
 
 from planner.limits.dependencies import dependency_usage
 from planner.limits.load import Load, grouped, lane_of, pool_slots
-from planner.limits.versions import KNOWN, Behaviour, differences
+from planner.limits.versions import NEWEST, differences
 from planner.plan.schema import Plan
 from planner.rules.headlines import of_reviews
 from planner.rules.report import finding_json
@@ -21,7 +21,7 @@ def compare_versions(plan: Plan, to: str | None, since: str | None = None, gap: 
 
     `gap` says what could not be read of the deployment, if anything.
     """
-    to = to or str(Behaviour(KNOWN[-1]))
+    to = to or NEWEST
     old, new = (
         review(replace(plan, airflow=replace(plan.airflow, version=v))) for v in (since or plan.airflow.version, to)
     )
@@ -29,10 +29,10 @@ def compare_versions(plan: Plan, to: str | None, since: str | None = None, gap: 
     slots = {name: pool.capacity for name, pool in new.deployment.pools.items()}
     before, after = ({finding.identity: finding for finding in side.findings} for side in (old, new))
     comparison: dict[str, Any] = {
-        "from": str(old.deployment.behaviour),
-        "to": str(new.deployment.behaviour),
+        "from": old.deployment.version,
+        "to": new.deployment.version,
         "notes": list(dict.fromkeys(old.deployment.notes + new.deployment.notes)),
-        "behaviour": differences(old.deployment.behaviour, new.deployment.behaviour),
+        "behaviour": differences(old.deployment.version, new.deployment.version),
         "dags": _changed(_dag_ceilings(old), _dag_ceilings(new), {}),
         "pools": _changed(_pool_demand(old), _pool_demand(new), slots),
         "dependencies": _changed(_connections(old), _connections(new), budgets),
@@ -59,7 +59,7 @@ def _at_full_load(result: Review) -> Load:
 
 def _dag_ceilings(result: Review) -> Sizes:
     load = _at_full_load(result)
-    return {dag.spec.dag_id: peak for dag, peak in load.peak_by_dag(load.tasks).items()}
+    return {dag.dag_id: peak for dag, peak in load.peak_by_dag(load.tasks).items()}
 
 
 def _pool_demand(result: Review) -> Sizes:
@@ -69,7 +69,7 @@ def _pool_demand(result: Review) -> Sizes:
 
 
 def _connections(result: Review) -> Sizes:
-    return {usage.spec.name: usage.connections for usage in dependency_usage(result.load, every_run_slot=True)}
+    return {usage.budget.resource: usage.connections for usage in dependency_usage(result.load, every_run_slot=True)}
 
 
 def _changed(old: Sizes, new: Sizes, limits: dict[str, Any]) -> list[dict[str, Any]]:

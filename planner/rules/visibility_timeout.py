@@ -1,8 +1,6 @@
 from collections.abc import Iterator
 
-from planner.limits.model import Dispatch, TaskNode
-from planner.limits.retries import delay_after, most_attempts
-from planner.limits.versions import Behaviour
+from planner.limits.model import TaskNode
 from planner.rules.context import Context
 from planner.rules.finding import Finding, Fix, fix_tasks, who
 from planner.wording import span
@@ -11,16 +9,16 @@ RULE = "visibility-timeout"
 
 
 def check(context: Context) -> Iterator[Finding]:
-    timeout = context.deployment.plan.airflow.visibility_timeout
+    timeout = context.deployment.visibility_timeout
     if timeout is None:
         return
     lengths = {
         task: length
         for route, users in context.by_route.items()
-        if route.dispatch is Dispatch.CELERY
+        if route.has_broker
         for task in users
-        if task.spec.duration and not task.frees_slots
-        if (length := _on_one_worker(task, context.deployment.behaviour)) > timeout
+        if task.duration and not task.frees_slots
+        if (length := _on_one_worker(task)) > timeout
     }
     if tasks := list(lengths):
         longest = span(max(lengths.values()))
@@ -39,10 +37,9 @@ def check(context: Context) -> Iterator[Finding]:
         )
 
 
-def _on_one_worker(task: TaskNode, behaviour: Behaviour) -> float:
+def _on_one_worker(task: TaskNode) -> float:
     """Retries inside the task all happen within one delivery."""
-    spec = task.spec
-    attempts = (
-        max([most_attempts(spec, f) for f in spec.failures or ()], default=1) if spec.retry_style != "airflow" else 1
-    )
-    return attempts * task.p95 + sum(delay_after(spec, attempt, behaviour).most for attempt in range(1, attempts))
+    retries, attempts = task.retries, 1
+    if retries.hold_slots:
+        attempts = max(map(retries.most_attempts, retries.failures), default=1)
+    return attempts * task.p95 + sum(retries.delay_after(attempt).most for attempt in range(1, attempts))

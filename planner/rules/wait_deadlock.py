@@ -2,11 +2,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from planner.limits.load import InFlight, Load, Value, grouped, lane_of, one, pool_slots
-from planner.limits.model import Lane, Limit, Route, TaskNode
+from planner.limits.awaited_work import Needs
+from planner.limits.busy_times import BusyTimes
+from planner.limits.limit import Limit
+from planner.limits.load import InFlight, Load, Value, grouped, lane_of, one, pool_slots, worker_slots
+from planner.limits.model import Lane, Mode, TaskNode
 from planner.limits.order import relatives
-from planner.limits.timetable import Timetable
-from planner.limits.waiting import Needs
 from planner.rules.context import Context
 from planner.rules.finding import Fate, Finding, Fix, fix_tasks, who
 from planner.rules.stranding import strand
@@ -21,7 +22,7 @@ Awaited = dict[TaskNode, frozenset[Lane]]
 class Filled:
     """A limit that waiting tasks can fill, and the lanes that are then shut out."""
 
-    limit: Limit | Route
+    limit: Limit
     title: str
     resource: str
     capacity: float
@@ -39,9 +40,9 @@ def check(context: Context) -> Iterator[Finding]:
     if needs.circles:
         yield from _circular_waits(needs.circles, context)
     load = InFlight(deployment, context.load.absent, runs=context.load.runs)
-    awaited = {task: lanes for task in waiters if task.spec.sensor != "reschedule" and (lanes := needs.lanes(task))}
+    awaited = {task: lanes for task in waiters if task.mode is not Mode.RESCHEDULES and (lanes := needs.lanes(task))}
     poking = {task: lanes for task, lanes in awaited.items() if not task.frees_slots}
-    timetable = Timetable(context.load)
+    timetable = BusyTimes(context.load)
     for dag, own in grouped(awaited, attrgetter("dag")).items():
         timetable.wait_for(dag, {deployment.awaited[task][0].dag for task in own})
 
@@ -93,7 +94,7 @@ def _workers(poking: Awaited, load: Load, together: Together) -> Iterator[Filled
             holders = [t for t in poking if poking[t] & shut and not groups.isdisjoint(lane_of(t).route.groups)]
             holders = together(holders)
             reached = {group for task in holders for group in lane_of(task).route.groups}
-            if groups <= reached and load.peak(holders) >= route.slots:
+            if groups <= reached and load.peak(holders, worker_slots) >= route.slots:
                 yield Filled(route, f"the workers on {route}", route.queue, route.slots, route.slots, holders, shut)
 
 
@@ -132,14 +133,14 @@ def _circular_waits(circles: list[list[TaskNode]], context: Context) -> list[Fin
     origins = {replace(finding, fate=Fate.NEVER_ENDS): finding for finding in findings}
     supposed = strand(list(origins), context.deployment.awaited)
     for task, causes in supposed.inherited.items():
-        if task not in supposed.faults and task not in context.stranding.fates and not task.dag.spec.paused:
+        if task not in supposed.faults and task not in context.stranding.fates and not task.dag.paused:
             for cause in causes:
                 origins[cause].tasks.append(task)
     return findings
 
 
 def _circular(tasks: list[TaskNode]) -> Finding:
-    waiter = min((task for task in tasks if task.spec.waits_for), key=attrgetter("name"))
+    waiter = min((task for task in tasks if task.waits_for), key=attrgetter("name"))
     names = listing([task.name for task in tasks], most=6)
     return Finding(
         rule=RULE,

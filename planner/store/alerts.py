@@ -30,7 +30,7 @@ def fit_rows(fits: list[Fit]) -> dict[str, rows.Row]:
 
 def alert_rows(plan: models.Plan, review: Review, usage: Usage) -> rows.Tables:
     """History is fitted again only if something that the fit depends on has changed."""
-    document, zones = review.deployment.plan, time_zones(review.load)
+    document, zones = review.plan, time_zones(review.load)
     days = list(plan.history.values_list("pk", flat=True))
     stamp = rows.stamp(
         [days, document.incidents, document.false_pages_per_week, sorted(zones.items()), rows.code_stamp()]
@@ -49,7 +49,7 @@ def alert_rows(plan: models.Plan, review: Review, usage: Usage) -> rows.Tables:
         for model in (models.ForecastFit, models.HistoryFit)
         for row in (tables[model].values() if model in tables else model.objects.filter(plan=plan).values("alert"))
     )
-    suggestions = suggest(review.load, usage, map(Alert.from_json, fits))
+    suggestions = suggest(review, usage, map(Alert.from_json, fits))
     details = [*map(asdict, suggestions.alerts), *map(asdict, suggestions.unwatched)]
     return tables | {models.Alert: {f"{detail['state']}/{detail['resource']}": _row(detail) for detail in details}}
 
@@ -77,13 +77,13 @@ def exported(plan: models.Plan, form: str, waiting_url: str) -> str:
 
 
 def replay_stored(plan: models.Plan, review: Review, usage: Usage, days: float) -> dict[str, Any]:
-    whole, document = history.load(plan), review.deployment.plan
+    whole, document = history.load(plan), review.plan
     first, last = attempts.earliest_time(whole), attempts.latest_time(whole)
     if first is None or last is None:
         raise BadInput.because("The plan has no history. Import some, or sync from Airflow.")
     # At least half of the history is kept for fitting.
     later = whole.filter(pl.min_horizontal(attempts.TIMES) >= max(last - days * 86400, (first + last) / 2))
     training = replaying.before(whole, later)
-    suggestions = suggest(review.load, usage, [own.alert for own in fit(training, document, time_zones(review.load))])
+    suggestions = suggest(review, usage, [own.alert for own in fit(training, document, time_zones(review.load))])
     result = replaying.replay(suggestions, document, training, later)
     return result | {"firings": sorted(result["firings"], key=lambda firing: firing["severity"])[:MOST_FIRINGS]}

@@ -49,15 +49,15 @@ def forecast(job: models.Job, progress: Progress) -> Json:
 
 def _heat(totals: Totals) -> list[Json]:
     """The share of each pool's and each queue's slots in use in each hour, for the fullest of them."""
-    model = totals.model
-    slots = {route.queue: route.slots for route in model.deployment.routes if route.groups}
-    sizes = np.array([*(pool.capacity for pool in model.pools), *(slots.get(queue, 0) for queue in model.queues)])
+    tables = totals.tables
+    slots = {route.queue: route.slots for route in tables.deployment.routes if route.groups}
+    sizes = np.array([*(pool.capacity for pool in tables.pools), *(slots.get(queue, 0) for queue in tables.queues)])
     shares = totals.sums["hours"] / totals.count / 3600 / np.where(sizes > 0, sizes, np.inf)[:, None]
     fullest = [
         index for index in np.argsort(-shares.max(axis=1), kind="stable")[:MOST_HEAT_ROWS] if shares[index].any()
     ]
     return [
-        dict(zip(("state", "resource"), model.resources[n], strict=True), shares=shares[n].round(2).tolist())
+        dict(zip(("state", "resource"), tables.resources[n], strict=True), shares=shares[n].round(2).tolist())
         for n in fullest
     ]
 

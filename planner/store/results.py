@@ -48,10 +48,10 @@ def _worker_columns(review: Review) -> dict[str, Row]:
 def _dag_columns(review: Review) -> dict[str, Row]:
     blocked = Counter(task.dag for task in review.load.absent)
     return {
-        dag.spec.dag_id: {
-            "owner": dag.spec.owner or "",
-            "schedule": dag.spec.schedule or "",
-            "paused": dag.spec.paused,
+        dag.dag_id: {
+            "owner": dag.owner or "",
+            "schedule": dag.arrivals.schedule or "",
+            "paused": dag.paused,
             "max_active_runs": dag.max_active_runs,
             "max_active_tasks": dag.active_tasks.capacity,
             "task_count": len(dag.tasks),
@@ -64,8 +64,8 @@ def _dag_columns(review: Review) -> dict[str, Row]:
 def _task_columns(review: Review) -> dict[str, Row]:
     return {
         name: {
-            "dag_id": task.dag.spec.dag_id,
-            "owner": task.dag.spec.owner or "",
+            "dag_id": task.dag.dag_id,
+            "owner": task.dag.owner or "",
             "counted_as": review.counted_as(task),
             "pool": task.lane.pool.resource if task.lane else "",
             "pool_slots": task.lane.weight if task.lane else 0,

@@ -1,17 +1,15 @@
 """One task's chain of limits and its retries, without loading the rest of its plan."""
 
-from typing import Any
-
 from planner.limits.build import build
-from planner.limits.ceiling import Link, chain
-from planner.limits.retries import describe_retries
+from planner.limits.ceiling import Ceiling, chain
+from planner.limits.retry_summary import RetrySummary, retry_summary
 from planner.plan.parts import SETTINGS, join
 from planner.plan.read import validate
 from planner.rules.blocked_chain import blocked_chain
 from planner.store import models
 
 
-def limits_of(task: models.Task) -> tuple[list[Link], dict[str, Any]]:
+def limits_of(task: models.Task) -> tuple[list[Ceiling], RetrySummary]:
     plan = task.plan
     needed = {
         "pool": models.Pool.objects.filter(plan=plan, key=task.pool),
@@ -25,7 +23,7 @@ def limits_of(task: models.Task) -> tuple[list[Link], dict[str, Any]]:
     deployment = build(validate(join(parts)))
     (node,) = deployment.tasks
     if task.verdict == "blocked":
-        links = blocked_chain(node, deployment, task.binding_limit)
+        ceilings = blocked_chain(node, deployment, task.binding_limit)
     else:
-        links = chain(node, deployment)
-    return links, describe_retries(node.spec, node.mean, deployment.behaviour)
+        ceilings = list(chain(node).values())
+    return ceilings, retry_summary(node)

@@ -7,9 +7,10 @@ from operator import attrgetter
 from typing import Any
 
 from planner.limits.dependencies import DependencyUsage, dependency_usage
+from planner.limits.limit import Status
 from planner.limits.load import grouped
-from planner.limits.model import Dispatch, Route
 from planner.limits.usage import Usage
+from planner.limits.workers import Route
 from planner.rules.review import Review
 from planner.store import models
 from planner.store.rows import Row, Tables
@@ -41,14 +42,14 @@ def _pool_rows(review: Review, use: Usage) -> dict[str, Row]:
     for entry in use.pools:
         pool, top = entry.pool, nlargest(TOP_DAGS, entry.demand_by_dag.items(), key=lambda item: item[1])
         pools[pool.resource] = {
-            "status": pool.status,
-            "slots": _finite(pool.capacity) if pool.status == "known" else None,
+            "status": pool.status.value,
+            "slots": _finite(pool.capacity) if pool.status is Status.KNOWN else None,
             "demand": entry.demand,
             "pressure": entry.demand / pool.capacity if pool.capacity else CLOSED_PRESSURE,
             "task_count": named[pool],
             "blocked_count": blocked[pool],
             "dag_count": len(entry.demand_by_dag),
-            "top_dags": [(dag.spec.dag_id, slots) for dag, slots in top],
+            "top_dags": [(dag.dag_id, slots) for dag, slots in top],
         }
     return pools
 
@@ -58,7 +59,7 @@ def _queue_status(route: Route) -> str:
         return "served"
     if route.is_unserved:
         return "unserved"
-    return "unknown" if route.needs_worker or route.dispatch is Dispatch.UNKNOWN else "direct"
+    return "unknown" if route.needs_worker or not route.is_understood else "direct"
 
 
 def _queue_rows(review: Review, use: Usage) -> dict[str, Row]:
@@ -78,13 +79,16 @@ def _queue_rows(review: Review, use: Usage) -> dict[str, Row]:
             "task_count": named[entry.route],
         }
         for entry in use.queues
-        if entry.route.dispatch is not Dispatch.NOT_CONFIGURED
+        if entry.route.is_configured
     }
 
 
 def _dependency_rows(review: Review) -> dict[str, Row]:
     return {
-        use.spec.name: {"over": use.is_overloaded or use.outruns_bucket, "facts": _dependency_facts(use, full, review)}
+        use.budget.resource: {
+            "over": use.is_overloaded or use.outruns_bucket,
+            "facts": _dependency_facts(use, full, review),
+        }
         for use, full in zip(review.dependencies, dependency_usage(review.load, every_run_slot=True), strict=True)
     }
 
@@ -93,23 +97,21 @@ def _dependency_facts(use: DependencyUsage, at_full_load: DependencyUsage, revie
     by_dag, users = use.by_dag or {}, grouped(use.uses, attrgetter("dag"))
     dags = [
         {
-            "id": dag.spec.dag_id,
+            "id": dag.dag_id,
             "connections": by_dag.get(dag, 0),
             "runs": review.load.runs(dag),
             "backfill_runs": dag.backfill_runs,
-            "tasks": listing(
-                [t.spec.task_id + " (deferred)" * (t.spec.sensor == "deferred") for t in users[dag]], most=5
-            ),
+            "tasks": listing([t.task_id + " (deferred)" * (t.defers) for t in users[dag]], most=5),
         }
         for dag in nlargest(3 * TOP_DAGS, users, key=lambda dag: by_dag.get(dag, 0))
     ]
     return {
         **{fact: getattr(use, fact) for fact in ("connections", "bound_by", "processes", "rate")},
         "users": len(use.uses),
-        "budget": use.spec.max_concurrency,
+        "budget": use.budget.max_connections,
         "at_full_load": at_full_load.connections,
-        "bucket": use.spec.rate_limit,
-        "safe_instances": use.spec.rate_limit and use.safe_instances,
+        "bucket": use.budget.rate_limit,
+        "safe_instances": use.budget.rate_limit and use.safe_instances,
         "dags": dags,
         "more_dags": len(users) - len(dags),
     }

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from planner.limits.model import Dispatch
+from planner.limits.limit import Status
 from planner.plan.schema import Plan
 from planner.triage import waiting
 from planner.triage.evidence import EVIDENCE
 from planner.triage.situation import Situation
-from planner.triage.verdict import Diagnosis, before_clearing, pod_command, states_command
+from planner.triage.verdict import SCHEDULER_CHECK, Diagnosis, before_clearing, pod_command, states_command
 from planner.triage.waiting import ADMISSION_FAULTS, ROUTING_FAULTS, unknown
 from planner.wording import listing, near_match, shown
 
@@ -23,7 +23,7 @@ START_FAILURES = {
     "image": ("Its container's image cannot be pulled", "Correct the image's name or tag, or the pull secret."),
     "container": (
         "Its container failed to start or was killed",
-        "Mend what the container's events name: a mount, a secret or its memory.",
+        "Fix what the container's events name: a mount, a secret or its memory.",
     ),
     "code": (
         "The worker does not have the DAG's code",
@@ -48,7 +48,7 @@ def diagnose(plan: Plan, stated: dict[str, Any]) -> dict[str, Any]:
     situation = Situation(plan, evidence)
     diagnosis, route = _boundary(situation), situation.task.lane and situation.task.lane.route
     diagnosis.ruled_out = [text for boundary, text in _ruled_out(situation) if boundary != diagnosis.boundary]
-    diagnosis.before_clearing = before_clearing(evidence, bool(route and route.dispatch is Dispatch.CONTAINER))
+    diagnosis.before_clearing = before_clearing(evidence, bool(route and route.makes_containers))
     workers = [{"name": group.name, "queues": group.queues} for group in situation.deployment.groups[:100]]
     return {
         "attempt": evidence.title,
@@ -123,7 +123,7 @@ def _contradictions(situation: Situation) -> Iterator[str]:
 def _failed_to_start(situation: Situation) -> Diagnosis | None:
     if kind := next((kind for kind in START_FAILURES if kind in situation.signals), None):
         route = situation.task.lane and situation.task.lane.route
-        command = pod_command(situation.evidence) if route and route.executor == "KubernetesExecutor" else ""
+        command = pod_command(situation.evidence) if route and route.makes_pods else ""
         return Diagnosis(
             "start-failed", START_FAILURES[kind][0], [situation.signals[kind]], START_FAILURES[kind][1], command
         )
@@ -148,7 +148,7 @@ def _ran(situation: Situation) -> Diagnosis:
             "An empty log panel proves nothing about execution.",
         ]
         step = (
-            "Leave the task alone, and mend log access: remote logging, or port 8793 and the same secret_key "
+            "Leave the task alone, and fix log access: remote logging, or port 8793 and the same secret_key "
             "on that worker."
         )
         return Diagnosis("ran", "It did run; only its log cannot be fetched", because, step)
@@ -159,18 +159,12 @@ def _scheduler_down(situation: Situation) -> Diagnosis | None:
     if situation.evidence.scheduler_healthy is False or "scheduler-down" in situation.signals:
         because = [situation.signals.get("scheduler-down", "Airflow reports no recent heartbeat from a scheduler.")]
         step = "Bring the scheduler back. It takes up waiting tasks by itself, so clear nothing."
-        return Diagnosis(
-            "scheduler-down",
-            "The scheduler is down",
-            because,
-            step,
-            "airflow jobs check --job-type SchedulerJob --allow-multiple --limit 100",
-        )
+        return Diagnosis("scheduler-down", "The scheduler is down", because, step, SCHEDULER_CHECK)
     return None
 
 
 def _nothing_is_scheduled(situation: Situation) -> Diagnosis | None:
-    dag = situation.task.dag.spec
+    dag = situation.task.dag
     if not dag.paused:
         return _scheduler_down(situation)
     because = [
@@ -197,16 +191,12 @@ def _ruled_out(situation: Situation) -> Iterator[tuple[str, str]]:
         yield "", "Pools and concurrency limits: it was admitted past them."
     elif evidence.state == "scheduled":
         yield "", "Workers: it has not been sent to one yet."
-        if roomy := [
-            str(o.limit)
-            for o in situation.occupancies
-            if o.is_known and o.used + situation.weight(o.limit, lane.weight) <= o.limit.capacity
-        ]:
+        if roomy := [str(own.limit) for own in situation.occupancies if own.is_known and not own.is_full]:
             yield "", f"There is room in {listing(roomy, most=5)}."
     is_known = situation.is_in_plan or (evidence.pool and evidence.queue)
     if (
         is_known
-        and lane.pool.status == "known"
+        and lane.pool.status is Status.KNOWN
         and situation.faults.keys().isdisjoint((*ADMISSION_FAULTS, "blocked-upstream"))
     ):
         yield "never-fits", f"It fits {lane.pool}."

@@ -33,17 +33,24 @@ MapIndex = Annotated[int, Field(ge=-1, le=10**9)]
 
 @dataclass(kw_only=True)
 class Neighbour(Part):
-    """Another task instance that holds or wants the same limits."""
+    """Another task instance that holds or wants the same limits. What is not stated is as in the plan."""
 
     dag_id: Id
     task_id: Id
     state: Literal["scheduled", "queued", "running", "deferred"]
     run_id: Name | None = None
+    logical_date: Moment | None = None
+    map_index: MapIndex | None = None
     pool: Name | None = None
-    pool_slots: PositiveCount = 1
+    pool_slots: PositiveCount | None = None
     queue: Name | None = None
-    priority_weight: int = 1
+    executor: Name | None = None
+    priority_weight: int | None = None
     since: Moment | None = None
+
+    @property
+    def task(self) -> str:
+        return f"{self.dag_id}/{self.task_id}"
 
 
 @dataclass(kw_only=True)
@@ -60,6 +67,7 @@ class Evidence(Part):
     messages: Pasted | None = about(
         "Scheduler, executor, worker or pod messages. The text is not stored, only which known messages it holds."
     )
+    logical_date: Moment | None = about("Of its run. Unstated, it is read from the run id.")
     scheduled_at: Moment | None = None
     queued_at: Moment | None = None
     started_at: Moment | None = None

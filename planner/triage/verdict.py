@@ -17,6 +17,7 @@ Boundary = Literal[
     "dag-paused",
     "not-enough-evidence",
 ]
+SCHEDULER_CHECK = "airflow jobs check --job-type SchedulerJob --allow-multiple --limit 100"
 CELERY = "celery -A airflow.providers.celery.executors.celery_executor.app"
 
 

@@ -1,11 +1,12 @@
 """Boundaries for an attempt that has not started."""
 
+from planner.limits.dependencies import DependencyUsage
+from planner.limits.limit import Limit, State
 from planner.limits.load import lane_of
-from planner.limits.model import Dispatch, Limit
 from planner.rules.finding import Finding
-from planner.triage.evidence import Neighbour
-from planner.triage.situation import Occupancy, Situation
-from planner.triage.verdict import CELERY, Diagnosis, pod_command, states_command
+from planner.triage.outlook import outlook
+from planner.triage.situation import Occupancy, Other, Situation
+from planner.triage.verdict import CELERY, SCHEDULER_CHECK, Diagnosis, pod_command, states_command
 from planner.wording import count, listing, shown, span
 
 ADMISSION_FAULTS = ("unknown-executor", "missing-pool", "exceeds-pool", "closed-limit")
@@ -15,56 +16,19 @@ FIXES_FROM_LOGS = {
     "exceeds-pool": "Lower its pool_slots, or raise the pool.",
     "unknown-executor": "Configure the executor that it names.",
 }
-LIMIT_SIGNALS = ("pool", "max_active_tasks", "max_active_tis_per_dag", "max_active_tis_per_dagrun", "max_active_runs")
+# The scheduler's messages that say that a limit is full. Each goes by the name of its kind of limit.
+LIMIT_SIGNALS = (
+    "pool",
+    "max_active_tasks",
+    "max_active_tis_per_dag",
+    "max_active_tis_per_dagrun",
+    "max_active_runs",
+    "parallelism",
+)
 KEEPS_ITS_VALUES = (
     " A waiting task instance keeps the pool, slots and queue that it was made with, so a change to "
     "those needs a clear."
 )
-
-
-def from_finding(situation: Situation, finding: Finding) -> Diagnosis:
-    root = finding.cause or finding
-    is_routing = root.rule in (*ROUTING_FAULTS, "missing-requirement", "no-triggerer")
-    summary = "It has no route to a worker" if is_routing else "It can never fit"
-    logged = [line for kind, line in situation.signals.items() if kind in (root.rule, "requeued")]
-    return Diagnosis(
-        "no-route" if is_routing else "never-fits",
-        f"It waits on an upstream task. {summary.replace('It ', 'That task ')}" if finding.cause else summary,
-        [*dict.fromkeys([finding.message, root.message]), root.consequence, *logged],
-        root.fixes[0].text + KEEPS_ITS_VALUES * (root.fixes[0].kind == "task"),
-    )
-
-
-def in_scheduled(situation: Situation) -> Diagnosis:
-    signals, task = situation.signals, situation.task
-    if rule := next((rule for rule in ADMISSION_FAULTS if rule in situation.faults), None):
-        return from_finding(situation, situation.faults[rule])
-    if rule := next((rule for rule in FIXES_FROM_LOGS if rule in signals), None):
-        return Diagnosis("never-fits", "It can never fit", [signals[rule]], FIXES_FROM_LOGS[rule] + KEEPS_ITS_VALUES)
-    for occupancy in situation.occupancies:
-        if occupancy.used + situation.weight(occupancy.limit, task.spec.pool_slots) > occupancy.limit.capacity:
-            return _full(situation, occupancy)
-    has_room = {occupancy.limit.kind for occupancy in situation.occupancies if occupancy.is_known}
-    if kind := next(
-        (kind for kind in (*LIMIT_SIGNALS, "parallelism") if kind in signals and kind not in has_room), None
-    ):
-        limit = next(
-            (o.limit for o in situation.occupancies if o.limit.kind == kind),
-            Limit(kind, task.spec.pool if kind == "pool" else kind, 0),
-        )
-        return _full(situation, Occupancy(limit, limit.capacity, [], [], False))
-    if "requeued" in signals and (routing := _no_route(situation)):
-        return routing
-    unseen = [str(o.limit) for o in situation.occupancies if not o.is_known]
-    if unseen or lane_of(task).pool.status == "unknown":
-        why = f"A task in scheduled waits for a limit, and nothing shows how full {listing(unseen or ['its pool'])} is."
-        return unknown(why, "Look at how many slots its pool has, and who holds them.", "airflow pools list")
-    why = "Every limit has room, so the scheduler has not got to it."
-    return unknown(
-        why,
-        "Check that a scheduler is alive, then paste its log lines for this task.",
-        "airflow jobs check --job-type SchedulerJob --allow-multiple --limit 100",
-    )
 
 
 def unknown(why: str, next_step: str, command: str) -> Diagnosis:
@@ -73,71 +37,122 @@ def unknown(why: str, next_step: str, command: str) -> Diagnosis:
     )
 
 
-def _names(others: list[Neighbour]) -> str:
-    return listing(list(dict.fromkeys(f"{other.dag_id}/{other.task_id} ({other.state})" for other in others)), most=5)
+def from_finding(situation: Situation, finding: Finding) -> Diagnosis:
+    root = finding.cause or finding
+    is_routing = root.rule in (*ROUTING_FAULTS, "missing-requirement", "no-triggerer")
+    subject = "It waits on an upstream task. That task" if finding.cause else "It"
+    logged = [line for kind, line in situation.signals.items() if kind in (root.rule, "requeued")]
+    because = [*dict.fromkeys([finding.message, root.message]), root.consequence, *logged]
+    next_step = root.fixes[0].text
+    if root.fixes[0].kind == "task":
+        next_step += KEEPS_ITS_VALUES
+    if is_routing:
+        return Diagnosis("no-route", f"{subject} has no route to a worker", because, next_step)
+    return Diagnosis("never-fits", f"{subject} can never fit", because, next_step)
 
 
-def _full(situation: Situation, occupancy: Occupancy) -> Diagnosis:
-    limit = occupancy.limit
-    is_executor = limit.kind == situation.deployment.parallelism.kind
-    because = [situation.signals[limit.kind]] if limit.kind in situation.signals else []
-    if occupancy.is_known or occupancy.holders:
-        needs = situation.weight(limit, situation.task.spec.pool_slots)
-        because.insert(
-            0,
-            f"{occupancy.used:,.0f} of the {count(limit.capacity, 'slot')} of {limit.title} are taken, and it "
-            f"needs {needs:,}.",
-        )
-    if (start := situation.likely_start(occupancy)) is not None:
-        because.append(f"They are held by {_names(occupancy.holders)}.")
-        because.append(
-            f"It is number {len(occupancy.ahead) + 1:,} in line, and likely to start "
-            f"{'in about ' + span(start) if start >= 1 else 'at any moment'}."
-        )
-    summary = f"The executor is full ({limit})" if is_executor else f"It waits for {limit.title}, which is full"
-    diagnosis = Diagnosis(
-        "capacity-full" if is_executor else "limit-full",
-        summary,
-        because,
-        f"Let it wait. If this wait is too long too often, raise {limit}.",
+def _first_fault(faults: dict[str, Finding], rules: tuple[str, ...]) -> Finding | None:
+    return next((faults[rule] for rule in rules if rule in faults), None)
+
+
+def in_scheduled(situation: Situation) -> Diagnosis:
+    signals = situation.signals
+    if fault := _first_fault(situation.faults, ADMISSION_FAULTS):
+        return from_finding(situation, fault)
+    for rule, fix in FIXES_FROM_LOGS.items():
+        if rule in signals:
+            return Diagnosis("never-fits", "It can never fit", [signals[rule]], fix + KEEPS_ITS_VALUES)
+    for occupancy in situation.occupancies:
+        if occupancy.is_full:
+            return _limit_is_full(situation, occupancy)
+    seen_to_have_room = {occupancy.limit.kind.name for occupancy in situation.occupancies if occupancy.is_known}
+    for kind in LIMIT_SIGNALS:
+        if kind in signals and kind not in seen_to_have_room:
+            return _logged_as_full(situation, kind)
+    fault = _first_fault(situation.faults, ROUTING_FAULTS)
+    if fault and "requeued" in signals:
+        return from_finding(situation, fault)
+    unseen = [str(occupancy.limit) for occupancy in situation.occupancies if not occupancy.is_known]
+    if unseen or not lane_of(situation.task).pool.is_known:
+        why = f"A task in scheduled waits for a limit, and nothing shows how full {listing(unseen or ['its pool'])} is."
+        return unknown(why, "Look at how many slots its pool has, and who holds them.", "airflow pools list")
+    return unknown(
+        "Every limit has room, so the scheduler has not got to it.",
+        "Check that a scheduler is alive, then paste its log lines for this task.",
+        SCHEDULER_CHECK,
     )
-    for holder in occupancy.holders[:200]:
-        faults = situation.findings_of(situation.node_of(holder)) if holder.state == "queued" else {}
-        if stuck := next((faults[rule] for rule in ROUTING_FAULTS if rule in faults), None):
-            diagnosis.because.append(stuck.message)
-            diagnosis.next_step = f"Mend the task that holds it, and leave the limit alone. {stuck.fixes[0].text}"
+
+
+def _names(others: list[Other]) -> str:
+    return listing(list(dict.fromkeys(f"{other.seen.task} ({other.seen.state})" for other in others)), most=5)
+
+
+def _limit_is_full(situation: Situation, occupancy: Occupancy) -> Diagnosis:
+    limit = occupancy.limit
+    because = [
+        f"{occupancy.used:,.0f} of the {count(limit.capacity, 'slot')} of {limit.title} are taken, and it "
+        f"needs {occupancy.claim.weight:,}."
+    ]
+    if limit.kind.name in situation.signals:
+        because.append(situation.signals[limit.kind.name])
+    if occupancy.holders:
+        because.append(f"They are held by {_names(occupancy.holders)}.")
+        because += outlook(situation, occupancy, State.SCHEDULED)
+    return _waits_for(situation, limit, because, occupancy.holders)
+
+
+def _logged_as_full(situation: Situation, kind: str) -> Diagnosis:
+    limits = [situation.task.dag.runs, *(claim.limit for claim in situation.task.admission_claims)]
+    because = [situation.signals[kind]]
+    for limit in limits:
+        if limit.kind.name == kind:
+            return _waits_for(situation, limit, because, [])
+    # The plan does not know that the task has this cap.
+    return Diagnosis("limit-full", f"It waits for {kind}, which is full", because, _let_it_wait(kind))
+
+
+def _let_it_wait(limit: Limit | str) -> str:
+    return f"Let it wait. If this wait is too long too often, raise {limit}."
+
+
+def _waits_for(situation: Situation, limit: Limit, because: list[str], holders: list[Other]) -> Diagnosis:
+    if limit is situation.deployment.parallelism:
+        diagnosis = Diagnosis("capacity-full", f"The executor is full ({limit})", because, _let_it_wait(limit))
+    else:
+        diagnosis = Diagnosis("limit-full", f"It waits for {limit.title}, which is full", because, _let_it_wait(limit))
+    for holder in holders:
+        stuck = _first_fault(situation.faults_of(holder.task), ROUTING_FAULTS)
+        if stuck and holder.state is State.QUEUED:
+            diagnosis.because.append(stuck.message.replace(holder.task.name, holder.seen.task))
+            diagnosis.next_step = f"Fix the task that holds it, and leave the limit alone. {stuck.fixes[0].text}"
             return diagnosis
-    sharing = {situation.task, *map(situation.node_of, occupancy.holders)}
+    sharing = {situation.task, *(holder.planned for holder in holders)}
     for usage in situation.review.dependencies:
-        budget, bucket = usage.spec.max_concurrency, usage.spec.rate_limit
-        is_spent = (budget is not None and usage.connections >= budget) or (
-            bucket and usage.processes >= usage.safe_instances
-        )
-        if is_spent and not sharing.isdisjoint(usage.uses):
-            diagnosis.protects = usage.spec.name
+        if _is_spent(usage) and not sharing.isdisjoint(usage.uses):
+            diagnosis.protects = usage.budget.resource
             diagnosis.next_step = (
-                f"Let it wait, and do not raise {limit}: it keeps {shown(usage.spec.name)} within its budget."
+                f"Let it wait, and do not raise {limit}: it keeps {shown(usage.budget.resource)} within its budget."
             )
     return diagnosis
 
 
-def _no_route(situation: Situation) -> Diagnosis | None:
-    return next(
-        (from_finding(situation, situation.faults[rule]) for rule in ROUTING_FAULTS if rule in situation.faults), None
-    )
+def _is_spent(usage: DependencyUsage) -> bool:
+    if usage.connections >= usage.budget.capacity:
+        return True
+    return usage.budget.rate_limit is not None and usage.processes >= usage.safe_instances
 
 
 def in_queued(situation: Situation) -> Diagnosis:
     route, evidence = lane_of(situation.task).route, situation.evidence
-    if route.dispatch is Dispatch.CONTAINER:
+    if route.makes_containers:
         why = (
             f"{route.executor} makes a container for each task, so queues and workers play no part. Nothing shows "
             "whether this one was created or started."
         )
-        command = pod_command(evidence) if "Kubernetes" in route.executor else ""
+        command = pod_command(evidence) if route.makes_pods else ""
         return unknown(why, "Look at the container's creation and start-up events, and paste them.", command)
-    if diagnosis := _no_route(situation):
-        return diagnosis
+    if fault := _first_fault(situation.faults, ROUTING_FAULTS):
+        return from_finding(situation, fault)
     if not route.needs_worker:
         return unknown(
             f"{route.executor} should start it at once.",
@@ -145,53 +160,35 @@ def in_queued(situation: Situation) -> Diagnosis:
             states_command(evidence),
         )
     if not route.groups:
-        why = f"It is not known which workers read {route}."
         return unknown(
-            why,
+            f"It is not known which workers read {route}.",
             "See which queues the live workers read, and import the output.",
             f"{CELERY} inspect active_queues --json",
         )
-    queues = {other.queue for other in situation.deployment.routes if set(other.groups) & set(route.groups)}
-    running = [other for other in evidence.others if other.state == "running" and other.queue in queues]
-    ahead = [
-        o
-        for o in evidence.others
-        if o.state == "queued"
-        and o.queue == route.queue
-        and o.since
-        and o.since < (evidence.queued_at or situation.now)
-    ]
-    workers = Occupancy(Limit("workers", route.queue, route.slots), len(running), running, ahead, True)
+    return _with_known_workers(situation)
+
+
+def _with_known_workers(situation: Situation) -> Diagnosis:
+    route, workers, evidence = lane_of(situation.task).route, situation.workers, situation.evidence
     names = listing([shown(group.name) for group in route.groups])
-    if len(running) >= route.slots:
-        because = [f"{names} can run {count(route.slots, 'task')}, and they are running {_names(running)}."]
-        because.append(
-            f"It is number {len(ahead) + 1:,} in line, and likely to start in about "
-            f"{span(situation.likely_start(workers) or 0)}."
-        )
-        step = f"Add a worker that reads {route}. One that reads other queues would not help."
-        return Diagnosis(
-            "capacity-full",
-            f"The workers on {route} are full",
-            because,
-            step,
-            more_workers_help=route.queue == situation.deployment.plan.airflow.default_queue,
-        )
-    age = (situation.now - (evidence.queued_at or situation.now)).total_seconds()
-    if (
-        evidence.queued_at
-        and age < route.startup
-        and len(running) >= sum(g.min_replicas * g.concurrency for g in route.groups)
-    ):
+    if workers.is_full:
         because = [
-            f"{names} scales up on demand, which takes {span(route.startup)}. It has been queued for {span(age)}."
+            f"{workers.used:,.0f} of the {count(route.slots, 'slot')} of {names} are taken, and it needs "
+            f"{workers.claim.weight:,}. They are running {_names(workers.holders)}.",
+            *outlook(situation, workers, State.QUEUED),
         ]
-        return Diagnosis("capacity-full", f"A worker for {route} is probably starting", because, "Let it wait.")
-    room = (
-        f"only {len(running):,} of their {count(route.slots, 'slot')} are in use"
-        if evidence.others_complete
-        else "nothing shows how busy they are"
-    )
+        step = f"Add a worker that reads {route}. One that reads other queues would not help."
+        summary = f"The workers on {route} are full"
+        return Diagnosis("capacity-full", summary, because, step, more_workers_help=route.is_default)
+    always_up = sum(group.min_replicas * group.concurrency for group in route.groups)
+    if evidence.queued_at and workers.used + workers.claim.weight > always_up:
+        age = (situation.now - evidence.queued_at).total_seconds()
+        if age < route.startup:
+            why = f"{names} scales up on demand, which takes {span(route.startup)}. It has been queued for {span(age)}."
+            return Diagnosis("capacity-full", f"A worker for {route} is probably starting", [why], "Let it wait.")
+    room = "nothing shows how busy they are"
+    if workers.is_known:
+        room = f"only {workers.used:,.0f} of their {count(route.slots, 'slot')} are in use"
     return unknown(
         f"The plan says that {names} reads {route}, and {room}.",
         "Check that those workers are up and still read that queue.",
@@ -201,20 +198,14 @@ def in_queued(situation: Situation) -> Diagnosis:
 
 def not_yet_scheduled(situation: Situation) -> Diagnosis:
     evidence, dag = situation.evidence, situation.task.dag
-    for rule in ("blocked-upstream", "unknown-executor", "closed-limit"):
-        if rule in situation.faults:
-            return from_finding(situation, situation.faults[rule])
+    if fault := _first_fault(situation.faults, ("blocked-upstream", "unknown-executor", "closed-limit")):
+        return from_finding(situation, fault)
     if evidence.run_state == "queued" and evidence.scheduler_healthy is not False:
-        because = [
-            f"Its run is still queued. {shown(dag.spec.dag_id)} may have {count(dag.max_active_runs, 'run')} open, "
-            "and a backfill has its own cap."
-        ]
-        return Diagnosis(
-            "limit-full",
-            "Its run waits for max_active_runs",
-            because,
-            "Find the oldest open run of this DAG, and triage what keeps it open.",
-        )
+        why = f"Its run is still queued. {shown(dag.dag_id)} may have {count(dag.max_active_runs, 'run')} open."
+        if dag.backfill_runs:
+            why += f" Its backfill may have {dag.backfill_runs:,} more."
+        step = "Find the oldest open run of this DAG, and triage what keeps it open."
+        return Diagnosis("limit-full", "Its run waits for max_active_runs", [why], step)
     return unknown(
         "It has not been scheduled, so it waits on upstream tasks or on earlier runs.",
         "Find the upstream task that has not ended, and triage that.",

@@ -18,8 +18,9 @@ LATER = START + 3 * WEEK
 
 
 def suggestions_for(training, plan):
-    load = review(plan).load
-    return suggest(load, usage(load), [own.alert for own in fit(training, plan, time_zones(load))])
+    result = review(plan)
+    load = result.load
+    return suggest(result, usage(load), [own.alert for own in fit(training, plan, time_zones(load))])
 
 
 def warehouse(training, **fields):

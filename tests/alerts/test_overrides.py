@@ -55,8 +55,9 @@ def test_only_what_is_stated_changes_and_the_warning_is_exported(stated, other_t
 
 def test_an_override_of_what_the_plan_does_not_use_starts_from_the_rule_for_any_other():
     override = {"state": "queued", "resource": "elsewhere", "warn_after": "1m"}
-    load = review(validate(document(dag("d", task("t"))) | {"alert_overrides": [override]})).load
-    (alert,) = (own for own in suggest(load, usage(load)).alerts if own.overridden)
+    result = review(validate(document(dag("d", task("t"))) | {"alert_overrides": [override]}))
+    load = result.load
+    (alert,) = (own for own in suggest(result, usage(load)).alerts if own.overridden)
     assert (alert.warn_after_s, alert.page_after_s) == (60, 300)
 
 

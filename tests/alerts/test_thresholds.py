@@ -6,8 +6,9 @@ from tests.helpers import dag, reviewed, task
 
 
 def suggestions(*dags, **fields):
-    load = reviewed(*dags, **fields).load
-    return suggest(load, usage(load))
+    result = reviewed(*dags, **fields)
+    load = result.load
+    return suggest(result, usage(load))
 
 
 def alert(resource, *dags, **fields):

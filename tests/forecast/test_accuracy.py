@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planner.forecast.kernel import world as k
+from planner.forecast.kernel.states import Outcome, RunState
 from planner.forecast.replications import replicate
 from planner.forecast.simulation import Simulator
 from planner.limits.dependencies import dependency_usage
@@ -126,26 +126,26 @@ def deployments(draw):
 @settings(max_examples=120)
 @given(deployments())
 def test_no_limit_is_passed_and_no_attempt_is_lost(plan):
-    model = Simulator(START, 1 / 24, 1, 1).model(plan)
-    world = replicate(model, 1, 0, traced=True)
+    tables = Simulator(START, 1 / 24, 1, 1).tables(plan)
+    world = replicate(tables, 1, 0, traced=True)
     log = world.log[: world.clock[0].logged]
-    assert len(log) == world.clock[0].attempts == model.instances
-    assert (log["state"] == k.SUCCESS).all()
-    assert (world.runs["state"] == k.ENDED).all()
-    assert not any([world.clock[0].held, *world.pools["used"], *world.tasks["active"], *world.groups["busy"]])
+    assert len(log) == world.clock[0].attempts == tables.instances
+    assert (log["outcome"] == Outcome.SUCCESS).all()
+    assert (world.runs["state"] == RunState.ENDED).all()
+    assert not any([*world.limits["used"], *world.limits["held"], *world.groups["busy"]])
 
     def most_at_once(rows, begin, weigh=lambda row: 1):
         return max((sum(weigh(o) for o in rows if o[begin] <= row[begin] < o.ended_at) for row in rows), default=0)
 
-    holding = [row for row in log if world.tasks[row.task].mode == k.HOLDS]
+    holding = [row for row in log if not tables.deployment.tasks[row.task].frees_slots]
     assert most_at_once(holding, "queued_at") <= plan.airflow.parallelism
-    assert (world.groups["peak"] <= world.groups["concurrency"] * world.groups["most"]).all()
-    for pool in model.pools:
-        own = [row for row in holding if model.deployment.tasks[row.task].lane.pool is pool]
-        assert most_at_once(own, "queued_at", lambda row: world.tasks[row.task].weight) <= pool.capacity
+    assert (world.groups["peak"] <= world.groups["concurrency"] * world.groups["max_replicas"]).all()
+    for pool in tables.pools:
+        own = [row for row in holding if tables.deployment.tasks[row.task].lane.pool is pool]
+        assert most_at_once(own, "queued_at", lambda row: tables.deployment.tasks[row.task].pool_slots) <= pool.capacity
     for index in Counter(row.task for row in holding):
         assert (
             most_at_once([row for row in holding if row.task == index], "started_at")
-            <= model.review.verdicts[index].max_concurrent
+            <= tables.review.verdicts[index].max_concurrent
         )
-    assert world.dependencies[0].peak <= dependency_usage(model.review.load, every_run_slot=True)[0].connections
+    assert world.dependencies[0].peak <= dependency_usage(tables.review.load, every_run_slot=True)[0].connections

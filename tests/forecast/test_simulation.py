@@ -30,7 +30,7 @@ def forecast(*dags, days=1, **fields):
 def starts(*dags, days=1, column="started_at", **fields):
     """For each task, the minutes at which its attempts start."""
     found = {}
-    for row in first_replication(Simulator(START, days, 1, 1).model(plan_of(*dags, **fields)), 1).to_dicts():
+    for row in first_replication(Simulator(START, days, 1, 1).tables(plan_of(*dags, **fields)), 1).to_dicts():
         found.setdefault(row["task_id"], []).append(row[column] and round((row[column] - START) / 60))
     return {name: sorted(minutes, key=lambda minute: minute or 0) for name, minutes in found.items()}
 
@@ -127,7 +127,7 @@ def test_what_each_sensor_mode_holds(mode, counts_deferred, other_starts):
         dag("d", minutes("wait", 30, pool="p", sensor=mode, priority_weight=9), minutes("other", 1, pool="p"), **ONCE)
     )
     plan["pools"] = [{"name": "p", "slots": 1, "include_deferred": counts_deferred}]
-    rows = first_replication(Simulator(START, 1, 1, 1).model(validate(plan)), 1).sort("started_at").to_dicts()
+    rows = first_replication(Simulator(START, 1, 1, 1).tables(validate(plan)), 1).sort("started_at").to_dicts()
     assert (rows[1]["started_at"] - START) / 60 == pytest.approx(other_starts, abs=0.2)
     assert (rows[0]["ended_at"] - START) / 60 == pytest.approx(30.6, abs=0.7)
 
@@ -216,7 +216,7 @@ def test_delays_and_arrivals_are_learnt_from_history():
         *(task(f"t{n}", f"t{n - 1}", duration={"median": 60, "p95": 90}) for n in range(1, 5)),
     ]
     past = plan_of(dag("d", *chain, schedule="0 3,4 * * *"), scheduler_delay=8, start_delay=4)
-    observed = observe(first_replication(Simulator(START - 21 * 86400, 21, 1, 1).model(past), 1))
+    observed = observe(first_replication(Simulator(START - 21 * 86400, 21, 1, 1).tables(past), 1))
     assert (observed.scheduler_delay, observed.start_delay) == pytest.approx((8, 3), rel=0.25)
     result = Simulator(START, 7, 1, 1, observed).forecast(validate(document(dag("d", *chain)))).result
     assert result["dags"][0]["runs"] == 14

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from planner.limits.retries import delay_after
+from planner.limits.retries import Retries
 from planner.limits.versions import behaviour_of
 from tests.real_airflow.environments import NEWEST, airflow_python
 from tests.rules.test_load import spec
@@ -53,9 +53,8 @@ def last_line(command, **env):
 def test_airflows_delays(version, tmp_path):
     drawn = last_line([airflow_python(version), "-c", AIRFLOW, json.dumps(CASES)], AIRFLOW_HOME=str(tmp_path))
     for (base, factor, cap, attempt), real in zip(CASES, drawn, strict=True):
-        ours = delay_after(
-            spec(retry_delay=base, retry_backoff=factor, max_retry_delay=cap), attempt, behaviour_of(version)[0]
-        )
+        retried = spec(retry_delay=base, retry_backoff=factor, max_retry_delay=cap)
+        ours = Retries(retried, behaviour_of(version)[0]).delay_after(attempt)
         assert (ours.least, ours.most) == (min(real), max(real))
         assert ours.mean == pytest.approx(statistics.mean(real), rel=0.02)
 
@@ -64,9 +63,9 @@ def test_prefects_delays(tmp_path):
     command = ["uv", "run", "-q", "--no-project", "--isolated", "--with", "prefect>=3,<4", "python", "-c", PREFECT]
     series, jittered = last_line(command, PREFECT_HOME=str(tmp_path), DO_NOT_TRACK="1", UV_NO_SYNC="0")
     behaviour, backing_off = behaviour_of(None)[0], spec(retry_delay=0.5, retry_backoff=2, retry_style="prefect")
-    assert [delay_after(backing_off, attempt, behaviour).mean for attempt in range(1, 7)] == series
+    assert [Retries(backing_off, behaviour).delay_after(attempt).mean for attempt in range(1, 7)] == series
     for jitter, real in jittered.items():
-        ours = delay_after(spec(retry_delay=100, retry_jitter=jitter, retry_style="prefect"), 1, behaviour)
+        ours = Retries(spec(retry_delay=100, retry_jitter=jitter, retry_style="prefect"), behaviour).delay_after(1)
         assert (ours.least, ours.mean, ours.most) == pytest.approx(
             (min(real), statistics.mean(real), max(real)), rel=0.01
         )

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pytest
 
 from planner.limits.priority import Priorities
-from planner.limits.retries import delay_after, retry_load
+from planner.limits.retries import Retries
 from planner.limits.versions import Behaviour
 from planner.plan.read import validate
 from planner.rules.review import review
@@ -32,7 +32,7 @@ def spec(**fields):
     ],
 )
 def test_delay_series(fields, ranges):
-    delays = [delay_after(spec(**fields), attempt, NEWEST) for attempt in (1, 2, 3)]
+    delays = [Retries(spec(**fields), NEWEST).delay_after(attempt) for attempt in (1, 2, 3)]
     assert [(delay.least, delay.most) for delay in delays] == ranges
 
 
@@ -52,9 +52,10 @@ def test_expected_attempts_match_a_simulation():
             attempt += 1
         wasted = 4 - attempt if 0.3 <= draw < 0.4 else 0
         attempts, futile = attempts + attempt + wasted, futile + wasted
-    load = retry_load(retried, NEWEST)
+    retries = Retries(retried, NEWEST)
+    load = retries.load()
     assert (load.attempts, load.futile_attempts) == pytest.approx((attempts / 50_000, futile / 50_000), rel=0.03)
-    assert load.slot_time(retried, 60) == pytest.approx((load.attempts - 1) * 360)
+    assert retries.slot_seconds(load.attempts - 1, load.sleep, 60) == pytest.approx((load.attempts - 1) * 360)
 
 
 def test_only_some_workers_providing_is_a_warning():

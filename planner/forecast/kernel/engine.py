@@ -1,83 +1,26 @@
 """The virtual clock."""
 
 from planner.forecast.kernel import entry, step
-from planner.forecast.kernel import world as k
-from planner.forecast.kernel.admission import account, admit_next, charge_holder, give_up, note_causes
+from planner.forecast.kernel.admission import admit_next, give_up_scheduled, note_what_holds_cohorts
+from planner.forecast.kernel.events import drop_first_event, wake_scheduler
+from planner.forecast.kernel.instances import account
+from planner.forecast.kernel.records import NEVER, NONE
+from planner.forecast.kernel.resume import resume
 from planner.forecast.kernel.runs import close_runs, run_is_due, schedule_ready_tasks, start_runs, time_out
-from planner.forecast.kernel.structures import drop_first_event, log_attempt, wake_scheduler
+from planner.forecast.kernel.states import EventKind, Outcome, Place, RunState
+from planner.forecast.kernel.tallies import log_attempt
 from planner.forecast.kernel.work import come_back, end_work, give_up_queued
 from planner.forecast.kernel.workers import enqueue, leave_worker, scaled_up, serve, sweep
-from planner.forecast.kernel.world import NEVER, NONE, World
+from planner.forecast.kernel.world import World
 
 # A scheduler that has just filled its batch does not sleep, so its next loop comes this much sooner.
 BUSY_LOOP = 0.1
 
 
-@step
-def _scheduler_loop(w: World) -> None:
-    clock = w.clock[0]
-    clock.last_loop, clock.loop_at = clock.now, NEVER
-    start_runs(w)
-    schedule_ready_tasks(w)
-    close_runs(w)
-    admitted = 0
-    while admitted < clock.batch and clock.active_classes:
-        index = admit_next(w)
-        if index == NONE:
-            break
-        enqueue(w, index)
-        admitted += 1
-    note_causes(w)
-    if admitted == clock.batch:
-        clock.loop_at = clock.now + clock.loop_period * BUSY_LOOP
-    elif clock.ready_first != NONE:
-        wake_scheduler(clock)
-
-
-@step
-def _handle_event(w: World) -> None:
-    kind, subject = w.events[0].kind, w.events[0].subject
-    drop_first_event(w.clock[0], w.events)
-    if kind == k.END_OF_WORK:
-        group_id = leave_worker(w, w.instances[subject])
-        end_work(w, subject)
-        if group_id != NONE and w.clock[0].queued:
-            serve(w, group_id)
-    elif kind == k.RETURN:
-        come_back(w, subject)
-    elif kind == k.SCALED_UP:
-        scaled_up(w, subject)
-    else:
-        time_out(w, subject)
-
-
-@step
-def _count_the_unfinished(w: World) -> None:
-    """Work that never started counts as having waited until the end."""
-    clock = w.clock[0]
-    for at in range(clock.active_classes):
-        account(w.classes[w.active[at]], clock.now)
-    for index in range(clock.instances_used):
-        instance = w.instances[index]
-        if instance.place == k.FREE:
-            continue
-        run = w.runs[instance.run]
-        until = clock.now if run.state == k.OPEN else run.ended_at
-        if instance.is_held:
-            charge_holder(w.tasks[instance.task], instance, max(until - instance.since, 0.0))
-        if instance.queued_at == NEVER:
-            give_up(w, instance, until)
-        elif instance.started_at == NEVER:
-            give_up_queued(w, instance, clock.now)
-        if run.is_traced and (instance.place != k.RESTING or instance.is_repeat):
-            for sibling in range(instance.stands_for):
-                log_attempt(w, instance, instance.map_index + sibling, k.UNDECIDED, NEVER)
-
-
 @entry
 def simulate(w: World, horizon: float) -> None:
-    """Runs must be in order of their due time, with those that a waiter starts last."""
     clock = w.clock[0]
+    resume(w)
     while True:
         event_at = w.events[0].time if clock.events else NEVER
         due_at = w.runs[clock.next_arrival].due if clock.next_arrival < clock.arrivals else NEVER
@@ -96,3 +39,65 @@ def simulate(w: World, horizon: float) -> None:
         else:
             sweep(w)
     _count_the_unfinished(w)
+
+
+@step
+def _handle_event(w: World) -> None:
+    kind, subject = w.events[0].kind, w.events[0].subject
+    drop_first_event(w.clock[0], w.events)
+    if kind == EventKind.END_OF_WORK:
+        group_id = w.instances[subject].group
+        leave_worker(w, w.instances[subject])
+        end_work(w, subject)
+        if group_id != NONE and w.clock[0].queued:
+            serve(w, group_id)
+    elif kind == EventKind.RETURN:
+        come_back(w, subject)
+    elif kind == EventKind.SCALED_UP:
+        scaled_up(w, subject)
+    else:
+        time_out(w, subject)
+
+
+@step
+def _scheduler_loop(w: World) -> None:
+    clock = w.clock[0]
+    clock.last_loop, clock.loop_at = clock.now, NEVER
+    start_runs(w)
+    schedule_ready_tasks(w)
+    close_runs(w)
+    admitted = 0
+    while admitted < clock.batch and clock.active_cohorts:
+        index = admit_next(w)
+        if index == NONE:
+            break
+        enqueue(w, index)
+        admitted += 1
+    note_what_holds_cohorts(w)
+    if admitted and admitted == clock.batch:
+        clock.loop_at = clock.now + clock.loop_period * BUSY_LOOP
+    elif clock.ready_first != NONE:
+        wake_scheduler(clock)
+
+
+@step
+def _count_the_unfinished(w: World) -> None:
+    """Work that never started counts as having waited until the end."""
+    clock = w.clock[0]
+    for at in range(clock.active_cohorts):
+        account(w, w.cohorts[w.active[at]])
+    for index in range(clock.instances_used):
+        instance = w.instances[index]
+        if instance.place == Place.FREE:
+            continue
+        run = w.runs[instance.run]
+        until = clock.now if run.state == RunState.OPEN else run.ended_at
+        if instance.is_held:
+            w.claims[instance.held_by].waited += max(until - instance.since, 0.0) * instance.stands_for
+        if instance.queued_at == NEVER:
+            give_up_scheduled(w, instance, until)
+        elif instance.started_at == NEVER:
+            give_up_queued(w, instance)
+        if run.is_traced and (instance.place != Place.RESTING or instance.is_repeat):
+            for sibling in range(instance.stands_for):
+                log_attempt(w, instance, instance.map_index + sibling, Outcome.UNFINISHED, NEVER)

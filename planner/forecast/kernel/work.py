@@ -1,31 +1,85 @@
 """An attempt from its start to its end: durations, token buckets, sensors and retries."""
 
 from math import exp, log
-from typing import Any
 
 from planner.forecast.kernel import step
-from planner.forecast.kernel import world as k
-from planner.forecast.kernel.admission import begin_attempt, free_instance, release, schedule
-from planner.forecast.kernel.runs import POKE_INTERVAL, end_task, run_is_due
-from planner.forecast.kernel.structures import count_wait, log_attempt, mix, normal, plan_event, uniform, wake_scheduler
-from planner.forecast.kernel.world import NEVER, NONE, World
+from planner.forecast.kernel.chance import mix, normal, uniform
+from planner.forecast.kernel.claims import release
+from planner.forecast.kernel.events import plan_event, wake_scheduler
+from planner.forecast.kernel.instances import begin_attempt, free_instance, schedule
+from planner.forecast.kernel.records import NEVER, NONE
+from planner.forecast.kernel.runs import end_task, run_is_due
+from planner.forecast.kernel.states import EventKind, Outcome, Place, Release, RunKind, RunState, Waiting
+from planner.forecast.kernel.tallies import count_wait, log_attempt
+from planner.forecast.kernel.waits import join_wait, must_wait, wait_of
+from planner.forecast.kernel.world import Instance, Task, World
+from planner.limits.model import ONE_CHECK, POKE_INTERVAL
 
-ONE_CHECK = 2.0
-FOR_LENGTH, FOR_FAILURE, FOR_DELAY, FOR_START = 0, 2, 3, 4
+# What each of an attempt's draws is for. A length takes two.
+FOR_LENGTH = 0
+FOR_FAILURE = 2
+FOR_DELAY = 3
+FOR_START = 4
 
 
 @step
-def _open_connections(w: World, task: Any, change: int) -> None:
-    for at in range(task.uses_from, task.uses_to):
-        dependency = w.dependencies[w.uses[at].dependency]
-        dependency.open += change * w.uses[at].connections
-        dependency.peak = max(dependency.peak, dependency.open)
+def start_time(w: World, instance: Instance) -> float:
+    """When an instance that a worker takes now begins to run."""
+    route = w.routes[w.tasks[instance.task].route]
+    return w.clock[0].now + route.start_delay * (0.5 + uniform(mix(instance.seed, instance.attempt), FOR_START))
 
 
 @step
-def _end_of_try(w: World, task: Any, seed: int, start: float) -> float:
+def start_work(w: World, index: int, start: float) -> None:
+    clock, instance = w.clock[0], w.instances[index]
+    task = w.tasks[instance.task]
+    tally = w.routes[task.route].tally
+    instance.place, instance.since = Place.WORKING, clock.now
+    if not instance.is_repeat:
+        instance.started_at = start
+        count_wait(w, tally, start - instance.queued_at, 1)
+    if start - instance.admitted_at > clock.token_lifetime:
+        # The token was made when the task was last queued. The API server refuses it, so no work is done.
+        instance.has_expired = True
+        w.tallies[tally].expired += 1
+        plan_event(clock, w.events, start, EventKind.END_OF_WORK, index)
+        return
+    if not instance.is_repeat:
+        _settle_attempt(w, instance, task)
+        if task.wait_slot != NONE:
+            _trigger_awaited_run(w, wait_of(w, instance).run)
+    if not (task.waiting == Waiting.DEFERS and instance.is_repeat):
+        _open_connections(w, task, 1)
+    if task.waiting != Waiting.HOLDS:
+        check = min(ONE_CHECK, instance.until - instance.started_at + 0.1)
+        plan_event(clock, w.events, start + check, EventKind.END_OF_WORK, index)
+    elif must_wait(w, instance):
+        join_wait(w, index)
+    else:
+        plan_event(clock, w.events, instance.until, EventKind.END_OF_WORK, index)
+
+
+@step
+def _settle_attempt(w: World, instance: Instance, task: Task) -> None:
+    """Draw when it ends and how. Retries that sleep in the task are part of this one attempt."""
+    tries, start = instance.attempt, instance.started_at
+    while True:
+        seed = mix(instance.seed, tries)
+        instance.until = _end_of_try(w, task, seed, start)
+        instance.failure = _draw_failure(w, task, instance.failure, seed)
+        if not task.holds_retries or instance.failure == NONE or tries >= w.failures[instance.failure].most_attempts:
+            return
+        start = instance.until + _draw_delay(w, task, tries, seed)
+        tries += 1
+
+
+@step
+def _end_of_try(w: World, task: Task, seed: int, start: float) -> float:
     """A try cannot end before its tokens have come. A shared bucket serves tries in the order that they start."""
-    end = start + (task.median * exp(task.sigma * normal(seed, FOR_LENGTH)) if task.sigma else task.median)
+    length = task.median
+    if task.sigma:
+        length *= exp(task.sigma * normal(seed, FOR_LENGTH))
+    end = start + length
     for at in range(task.uses_from, task.uses_to):
         bucket, tokens = w.dependencies[w.uses[at].dependency], w.uses[at].tokens
         if bucket.per_second and tokens:
@@ -38,89 +92,39 @@ def _end_of_try(w: World, task: Any, seed: int, start: float) -> float:
 
 
 @step
-def _draw_failure(failures: Any, task: Any, earlier: int, seed: int) -> int:
-    if earlier != NONE and failures[earlier].is_permanent:
+def _draw_failure(w: World, task: Task, earlier: int, seed: int) -> int:
+    if earlier != NONE and w.failures[earlier].is_permanent:
         return earlier
     chance = uniform(seed, FOR_FAILURE)
     for at in range(task.failures_from, task.failures_to):
-        chance -= failures[at].rate
+        chance -= w.failures[at].rate
         if chance < 0:
             return at
     return NONE
 
 
 @step
-def _draw_delay(delays: Any, task: Any, attempt: int, seed: int) -> float:
-    delay, chance = delays[min(task.delays_from + attempt, task.delays_to) - 1], uniform(seed, FOR_DELAY)
-    if delay.scale:  # Prefect's jitter is an exponential draw, cut off at both ends.
+def _draw_delay(w: World, task: Task, attempt: int, seed: int) -> float:
+    delay = w.delays[min(task.delays_from + attempt, task.delays_to) - 1]
+    chance = uniform(seed, FOR_DELAY)
+    if delay.scale:
         high, low = exp(-delay.least / delay.scale), exp(-delay.most / delay.scale)
         return -delay.scale * log(low + chance * (high - low))
     return delay.least + chance * (delay.most - delay.least)
 
 
 @step
-def _do_work(w: World, instance: Any, task: Any) -> None:
-    """Settle how the attempt goes. Retries that sleep in the task are part of this one attempt."""
-    tries, start = instance.attempt, instance.started_at
-    while True:
-        seed = mix(instance.tie, tries)
-        instance.until = _end_of_try(w, task, seed, start)
-        instance.failure = _draw_failure(w.failures, task, instance.failure, seed)
-        if not task.holds_retries or instance.failure == NONE or tries >= w.failures[instance.failure].most_attempts:
-            return
-        start = instance.until + _draw_delay(w.delays, task, tries, seed)
-        tries += 1
-
-
-@step
-def _is_awaiting(w: World, instance: Any) -> bool:
-    slot = w.tasks[instance.task].link_slot
-    return slot != NONE and not w.links[w.runs[instance.run].links_from + slot].is_done
-
-
-@step
-def _await(w: World, index: int) -> None:
-    instance = w.instances[index]
-    link = w.links[w.runs[instance.run].links_from + w.tasks[instance.task].link_slot]
-    instance.place, instance.next, link.waiting = k.AWAITING, link.waiting, index
-
-
-@step
-def start_work(w: World, index: int) -> None:
-    clock, instance = w.clock[0], w.instances[index]
-    task = w.tasks[instance.task]
-    route = w.routes[task.route]
-    start = clock.now + route.start_delay * (0.5 + uniform(mix(instance.tie, instance.attempt), FOR_START))
-    instance.place, instance.since = k.WORKING, clock.now
-    if not instance.is_repeat:
-        instance.started_at = start
-        count_wait(w.tallies, w.bins, route.resource, start - instance.queued_at, 1)
-    if start - instance.admitted_at > clock.token_lifetime:
-        # The token was made when the task was last queued. The API server refuses it, so no work is done.
-        instance.has_expired = 1
-        w.tallies[route.resource].expired += 1
-        plan_event(clock, w.events, start, k.END_OF_WORK, index)
-        return
-    if not instance.is_repeat:
-        _do_work(w, instance, task)
-        if task.link_slot != NONE:
-            _trigger_awaited_run(w, w.links[w.runs[instance.run].links_from + task.link_slot].run)
-    if task.uses_from < task.uses_to and not (task.mode == k.DEFERS and instance.is_repeat):
-        _open_connections(w, task, 1)
-    if task.mode != k.HOLDS:
-        plan_event(
-            clock, w.events, start + min(ONE_CHECK, instance.until - instance.started_at + 0.1), k.END_OF_WORK, index
-        )
-    elif task.link_slot != NONE and _is_awaiting(w, instance):
-        _await(w, index)
-    else:
-        plan_event(clock, w.events, instance.until, k.END_OF_WORK, index)
+def _open_connections(w: World, task: Task, change: int) -> None:
+    for at in range(task.uses_from, task.uses_to):
+        dependency = w.dependencies[w.uses[at].dependency]
+        dependency.open += change * w.uses[at].connections
+        dependency.peak = max(dependency.peak, dependency.open)
 
 
 @step
 def _trigger_awaited_run(w: World, run_id: int) -> None:
-    if run_id != NONE and w.runs[run_id].kind == k.BY_WAITER and w.runs[run_id].state == k.NOT_DUE:
-        w.runs[run_id].due = w.runs[run_id].logical = w.clock[0].now
+    if run_id != NONE and w.runs[run_id].kind == RunKind.TRIGGERED and w.runs[run_id].state == RunState.NOT_DUE:
+        w.runs[run_id].due = w.runs[run_id].logical_date = w.clock[0].now
         run_is_due(w, run_id)
 
 
@@ -129,42 +133,51 @@ def end_work(w: World, index: int) -> None:
     """The instance has left its worker, either for good or until its next check."""
     clock, instance = w.clock[0], w.instances[index]
     task = w.tasks[instance.task]
-    if task.mode == k.DEFERS and not instance.is_repeat and not instance.has_expired:
-        release(w, instance, 1, 1 - w.pools[w.classes[task.klass].pool].counts_deferred, 1 - task.caps_count_deferred)
-        instance.is_repeat, instance.place = 1, k.RESTING
-        if clock.has_triggerer and _is_awaiting(w, instance):
-            _await(w, index)
-        elif clock.has_triggerer:
-            plan_event(clock, w.events, max(instance.until, clock.now), k.RETURN, index)
+    if task.waiting == Waiting.DEFERS and not instance.is_repeat and not instance.has_expired:
+        _defer(w, index)
         return
-    release(w, instance, 1, 1, 1)
-    if task.uses_from < task.uses_to and task.mode != k.DEFERS and not instance.has_expired:
+    release(w, instance, Release.ALL)
+    if task.waiting != Waiting.DEFERS and not instance.has_expired:
         _open_connections(w, task, -1)
     if instance.has_expired:
-        instance.has_expired, has_failed, is_last_try = 0, True, instance.attempt > task.retries
-    elif task.mode == k.RESCHEDULES and (clock.now < instance.until or _is_awaiting(w, instance)):
-        instance.is_repeat, instance.place = 1, k.RESTING
-        plan_event(clock, w.events, clock.now + POKE_INTERVAL, k.RETURN, index)
+        instance.has_expired = False
+        has_failed, is_last_try = True, instance.attempt > task.retries
+    elif task.waiting == Waiting.RESCHEDULES and (clock.now < instance.until or must_wait(w, instance)):
+        instance.is_repeat, instance.place = True, Place.RESTING
+        plan_event(clock, w.events, clock.now + POKE_INTERVAL, EventKind.RETURN, index)
         return
     elif instance.failure == NONE:
-        has_failed, is_last_try = task.always_fails != 0, True
+        has_failed, is_last_try = task.always_fails, True
     else:
         has_failed = True
-        is_last_try = task.holds_retries != 0 or instance.attempt >= w.failures[instance.failure].most_attempts
+        is_last_try = task.holds_retries or instance.attempt >= w.failures[instance.failure].most_attempts
     if is_last_try:
-        finish(w, index, has_failed)
+        finish(w, index, Outcome.FAILED if has_failed else Outcome.SUCCESS)
     else:
         _retry_later(w, index)
+
+
+@step
+def _defer(w: World, index: int) -> None:
+    clock, instance = w.clock[0], w.instances[index]
+    release(w, instance, Release.ON_DEFERRING)
+    instance.is_repeat, instance.place = True, Place.RESTING
+    if not clock.has_triggerer:
+        return
+    if must_wait(w, instance):
+        join_wait(w, index)
+    else:
+        plan_event(clock, w.events, instance.until, EventKind.RETURN, index)
 
 
 @step
 def _retry_later(w: World, index: int) -> None:
     clock, instance = w.clock[0], w.instances[index]
     if w.runs[instance.run].is_traced:
-        log_attempt(w, instance, instance.map_index, k.FAILED, clock.now)
-    delay = _draw_delay(w.delays, w.tasks[instance.task], instance.attempt, mix(instance.tie, instance.attempt))
-    instance.is_repeat, instance.place = 0, k.RESTING
-    plan_event(clock, w.events, clock.now + delay, k.RETURN, index)
+        log_attempt(w, instance, instance.map_index, Outcome.FAILED, clock.now)
+    delay = _draw_delay(w, w.tasks[instance.task], instance.attempt, mix(instance.seed, instance.attempt))
+    instance.is_repeat, instance.place = False, Place.RESTING
+    plan_event(clock, w.events, clock.now + delay, EventKind.RETURN, index)
 
 
 @step
@@ -172,11 +185,11 @@ def come_back(w: World, index: int) -> None:
     """A retry, a check or a deferred task is due, and passes admission again."""
     clock, instance = w.clock[0], w.instances[index]
     task = w.tasks[instance.task]
-    if task.mode == k.DEFERS and instance.is_repeat:
-        release(w, instance, 0, w.pools[w.classes[task.klass].pool].counts_deferred, task.caps_count_deferred)
+    if task.waiting == Waiting.DEFERS and instance.is_repeat:
+        release(w, instance, Release.AFTER_DEFERRING)
         _open_connections(w, task, -1)
-    if w.runs[instance.run].state != k.OPEN:
-        free_instance(clock, w.instances, index)
+    if w.runs[instance.run].state != RunState.OPEN:
+        free_instance(w, index)
         return
     if not instance.is_repeat:
         begin_attempt(instance, clock.now)
@@ -185,24 +198,25 @@ def come_back(w: World, index: int) -> None:
 
 
 @step
-def finish(w: World, index: int, failed: bool) -> None:
+def finish(w: World, index: int, outcome: Outcome) -> None:
     clock, instance = w.clock[0], w.instances[index]
     run = w.runs[instance.run]
     if run.is_traced:
-        log_attempt(w, instance, instance.map_index, k.FAILED if failed else k.SUCCESS, clock.now)
+        log_attempt(w, instance, instance.map_index, outcome, clock.now)
     if instance.started_at == NEVER:
-        give_up_queued(w, instance, clock.now)
-    free_instance(clock, w.instances, index)
-    if run.state == k.OPEN:
+        give_up_queued(w, instance)
+    free_instance(w, index)
+    if run.state == RunState.OPEN:
         cell = w.cells[instance.cell]
-        cell.left -= 1
-        cell.failed += failed
-        if cell.left == 0:
-            end_task(w, instance.cell, k.FAILED if cell.failed else k.SUCCESS)
+        cell.instances_left -= 1
+        if outcome == Outcome.FAILED:
+            cell.has_failed = True
+        if cell.instances_left == 0:
+            end_task(w, instance.cell, Outcome.FAILED if cell.has_failed else Outcome.SUCCESS)
 
 
 @step
-def give_up_queued(w: World, instance: Any, until: float) -> None:
-    resource = w.routes[w.tasks[instance.task].route].resource
-    count_wait(w.tallies, w.bins, resource, until - instance.queued_at, 1)
-    w.tallies[resource].unserved += 1
+def give_up_queued(w: World, instance: Instance) -> None:
+    tally = w.routes[w.tasks[instance.task].route].tally
+    count_wait(w, tally, w.clock[0].now - instance.queued_at, 1)
+    w.tallies[tally].unserved += 1

@@ -1,153 +1,364 @@
-"""The kernel's records. An index of -1 means none, and a `_from`, `_to` pair is a slice of another array."""
+"""The kernel's state. Times are seconds from the start of the forecast.
 
-from typing import Any, NamedTuple
+A field named after a table is an index into it, and a `_from`, `_to` pair is a slice of one. A slice of indexes is
+kept in `World.indexes`. A `next` field threads rows into a list.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-NONE = -1
-NEVER = np.inf
-
-# What a run is, and what has become of it.
-SCHEDULED, TRIGGERED, BACKFILL, BY_WAITER = range(4)
-NOT_DUE, PENDING, OPEN, ENDED, SKIPPED_RUN, TIMED_OUT = range(6)
-# How a task waits.
-HOLDS, RESCHEDULES, DEFERS = range(3)
-# What becomes of a task in a run.
-UNDECIDED, RUNS, SUCCESS, FAILED, UPSTREAM_FAILED, SKIPPED = range(6)
-# Where an instance is.
-FREE, IN_SCHEDULED, IN_QUEUED, WORKING, AWAITING, RESTING = range(6)
-# What a wait in `scheduled` is owed to.
-SCHEDULER, POOL, PARALLELISM, ACTIVE_TASKS, CAP_PER_DAG, CAP_PER_RUN = range(6)
-END_OF_WORK, RETURN, SCALED_UP, RUN_TIMEOUT = range(4)
-TRIGGER_RULES = [
-    "all_success",
-    "all_failed",
-    "all_done",
-    "all_done_min_one_success",
-    "all_skipped",
-    "one_success",
-    "one_failed",
-    "one_done",
-    "none_failed",
-    "none_failed_min_one_success",
-    "none_skipped",
-    "always",
-]
-ALL_SUCCESS, ALL_FAILED, ALL_DONE, ALL_DONE_ONE_SUCCESS, ALL_SKIPPED, ONE_SUCCESS = range(6)
-ONE_FAILED, ONE_DONE, NONE_FAILED, NONE_FAILED_ONE_SUCCESS, NONE_SKIPPED, ALWAYS = range(6, 12)
+from planner.forecast.kernel.records import NEVER, NONE, Table
+from planner.forecast.kernel.states import EventKind, Outcome, Place, RunKind, RunState, SeenAs, Waiting
+from planner.plan.trigger_rules import Decision
 
 # Waits are counted in bins that grow by 3%, from this many seconds up.
-SHORTEST_WAIT, BINS_PER_E, BINS = 0.05, 32, 640
+SHORTEST_WAIT = 0.05
+BINS_PER_E = 32
+BINS = 640
 
 
-def record(whole: str = "", real: str = "", links: str = "") -> np.dtype[Any]:
-    """`links` are indexes that start as NONE; the other fields start as 0."""
-    fields = [(name, "f8") for name in real.split()] + [(name, "i4") for name in (whole + " " + links).split()]
-    dtype = np.dtype((np.record, np.dtype(fields, align=True)))
-    LINKS[dtype] = links.split()
-    return dtype
+class Clock:
+    """The one row of state that belongs to the whole deployment."""
+
+    now: float
+    stop: float  # Nothing later is simulated.
+    seed: int
+    loop_period: float  # Seconds that a scheduler loop takes.
+    batch: int  # The most instances that one loop admits, over all schedulers.
+    queued_timeout: float  # Seconds after which a queued instance is requeued.
+    token_lifetime: float  # Seconds after which it fails when it starts.
+    has_triggerer: bool
+    loop_at: float = NEVER  # The next scheduler loop, if there is anything for one to do.
+    last_loop: float = -NEVER
+    sweep_at: float = NEVER  # The next search for instances stuck in `queued`.
+    arrivals: int  # Runs that come due by the clock. They are the first rows of `runs`.
+    next_arrival: int
+    events: int  # Rows of `events` in use.
+    instances_used: int  # Rows of `instances` ever used.
+    free_instance: int = NONE  # The list of those that can be used again.
+    logged: int  # Rows of `log` in use.
+    active_cohorts: int  # Entries of `active` in use.
+    ready_first: int = NONE  # The list of cells that the next loop schedules or ends.
+    ready_last: int = NONE
+    changed_dag: int = NONE  # The list of DAGs that may be able to start a run.
+    closing_run: int = NONE  # The list of runs that have ended since the last loop.
+    queued: int  # Instances that wait for a worker now.
+    attempts: float  # So far.
+    requeues: int  # So far.
+    watched_is_scheduled: bool  # An instance is watched, and has not been admitted yet.
+    watched_is_waiting: bool  # It has not started yet.
+    watched_starts_at: float = NEVER
 
 
-LINKS: dict[np.dtype[Any], list[str]] = {}
+class Dag:
+    tasks_from: int
+    tasks_to: int
+    run_limits_from: int  # Indexes of the first copy of each limit that its runs have to themselves.
+    run_limits_to: int
+    timeout: float  # Seconds that a run may be open.
+    catchup: bool
+    max_runs: int
+    backfill_has_own_cap: bool
+    max_backfill_runs: int
+    open_runs: int
+    open_backfill_runs: int  # Counted apart only if the backfill has its own cap.
+    cells_from: int  # Each open run has a slot: a block of cells from here on, and a copy of each limit.
+    slots_used: int
+    free_cells: int = NONE  # The list of blocks that can be used again.
+    pending_first: int = NONE  # The list of its runs that are due.
+    pending_last: int = NONE
+    backfill_first: int = NONE  # The same, of its backfill.
+    backfill_last: int = NONE
+    latest_tick: int = NONE  # Without catchup, the one scheduled run that is due.
+    is_changed: bool  # It is in `Clock.changed_dag`.
+    next_changed: int = NONE
 
 
-def table(dtype: np.dtype[Any], size: int, **columns: Any) -> Any:
-    rows = np.zeros(size, dtype)
-    for name, values in (dict.fromkeys(LINKS[dtype], NONE) | columns).items():
-        rows[name] = values
-    return rows
+class Task:
+    dag: int
+    seed: int
+    priority: float  # Effective.
+    median: float  # Of its duration, in seconds.
+    sigma: float  # Of the logarithm of its duration.
+    waiting: Waiting
+    is_empty: bool  # It ends without being scheduled.
+    always_fails: bool
+    width: int  # Instances in a run, unless `widths` says otherwise.
+    widths_from: int
+    widths_to: int
+    parents: int  # How many.
+    rule: int  # Its trigger rule's row of `decisions`.
+    children_from: int  # Indexes of tasks.
+    children_to: int
+    cohort: int = NONE
+    claims_from: int  # Those that its cohort does not make for it.
+    claims_to: int
+    route: int = NONE
+    worker_weight: int  # Slots of a worker that an instance takes.
+    wait_slot: int = NONE  # If it waits for other work, which of its run's `waits` says so.
+    retries: int  # After its token has expired. Other failures have their own count.
+    holds_retries: bool  # It sleeps between tries without giving its slots back.
+    failures_from: int
+    failures_to: int
+    delays_from: int
+    delays_to: int
+    uses_from: int
+    uses_to: int
 
 
-CLOCK = record(
-    real="now stop loop_at last_loop sweep_at loop_period queued_timeout token_lifetime parallelism attempts",
-    whole="seed batch held peak_held events instances_used next_arrival active_classes queued logged arrivals requeues "
-    "tasks_per_run has_triggerer backfills_apart",
-    links="free_instance ready_first ready_last changed_dag closing_run",
-)
-DAG = record(
-    real="timeout",
-    whole="tasks_from tasks_to leaders_from leaders_to max_runs max_backfill_runs max_tasks catchup "
-    "open_runs open_backfill_runs active_tasks held cells_next is_changed",
-    links="free_cells next_changed pending_first pending_last backfill_first backfill_last latest_tick",
-)
-TASK = record(
-    # `owed_to_run_cap` is the part of `owed_to_cap` that max_active_tis_per_dagrun caused.
-    real="median sigma priority owed_to_dag owed_to_cap owed_to_run_cap",
-    whole="dag seed width weight parents rule mode is_empty always_fails holds_retries caps_count_deferred "
-    "cap_per_dag cap_per_run children_from children_to failures_from failures_to delays_from delays_to "
-    "uses_from uses_to widths_from widths_to retries is_capped active",
-    # Of the tasks of one class in a DAG, the first (`leader`) keeps the heap of those that the DAG's limit holds.
-    links="klass route leader link_slot held_by_dag held_by_cap",
-)
-RUN = record(
-    real="due logical started_at ended_at width_draw",
-    whole="dag seed kind state is_traced tasks_left active_tasks failed links_from awaited_from awaited_to",
-    links="cells next",
-)
-# One task in one run.
-CELL = record(
-    whole="run task decision left failed active successes failures upstream_failures skips",
-    links="next held_by_dag held_by_cap",
-)
-INSTANCE = record(
-    real="priority logical scheduled_at queued_at started_at admitted_at since until loop_time_seen",
-    # A mapped task's instances are made one by one as each is admitted; `stands_for` counts those still to come.
-    whole="task run cell map_index tie stands_for attempt place is_repeat requeues is_held has_expired",
-    # `held_by` is the limit of its DAG or task that last refused it. `is_held` says that it has not yet been let go.
-    links="child next group failure held_by",
-)
-# Tasks that take the same number of slots from the same pool.
-CLASS = record(
-    # `loop_time` adds up the seconds in which the class waited only for the scheduler's next loop.
-    real="accounted_at waiting loop_time owed_to_scheduler owed_to_pool owed_to_parallelism",
-    whole="pool weight cause is_active",
-    links="heap",
-)
-POOL_RECORD = record(real="capacity used peak", whole="counts_deferred")
-ROUTE = record(
-    real="start_delay", whole="resource needs_worker is_weighted groups_from groups_to length", links="first last"
-)
-GROUP = record(
-    real="startup needed_at", whole="concurrency least most replicas starting busy peak routes_from routes_to turn"
-)
-# One waiting task's dependence on a task, or on a whole run.
-LINK = record(whole="is_done", links="run task waiting")
-FAILURE = record(real="rate", whole="most_attempts is_permanent")
-DELAY = record(real="least most scale")
-# One width of a mapped task. A run has the first whose `below` is above its draw.
-WIDTH = record(real="below", whole="count")
-USE = record(real="tokens", whole="dependency connections")
-DEPENDENCY = record(real="burst per_second drained_until", whole="is_shared open peak")
-EVENT = record(real="time", whole="kind subject")
-TALLY = record(real="count total longest unserved expired")
-LOGGED = record(real="scheduled_at queued_at started_at ended_at", whole="task run map_index attempt state")
+class Run:
+    dag: int
+    seed: int
+    kind: RunKind
+    state: RunState
+    due: float
+    logical_date: float
+    started_at: float = NEVER
+    ended_at: float = NEVER
+    width_draw: float  # From 0 to 1. It picks the widths of its mapped tasks.
+    is_traced: bool  # Its attempts go into the log.
+    slot: int  # Which of its DAG's slots it has while it is open.
+    cells: int = NONE  # The first of them.
+    tasks_left: int
+    failed: bool  # One of its last tasks has.
+    waits_from: int  # One row of `waits` for each of its tasks that waits for other work.
+    waiters_from: int  # Indexes of the `waits` that are for this run.
+    waiters_to: int
+    next: int = NONE
+
+
+class Cell:
+    """One task in one open run."""
+
+    run: int
+    task: int
+    decision: Decision
+    parents_ended: int
+    endings: int  # The `Outcome`s of those, as flags.
+    instances_left: int
+    has_failed: bool  # One of its instances has.
+    next: int
+
+
+class Instance:
+    task: int
+    run: int
+    cell: int
+    map_index: int
+    stands_for: int  # A mapped task's instances are made one by one as each is admitted. This many are left.
+    priority: float
+    logical_date: float
+    seed: int  # It also breaks ties, which Airflow leaves to the database.
+    place: Place
+    attempt: int  # From 1.
+    is_repeat: bool  # This attempt has been on a worker before: it is a further check, or back from its trigger.
+    requeues: int
+    scheduled_at: float  # These three are of the attempt's first pass.
+    queued_at: float
+    started_at: float
+    admitted_at: float  # The latest time that it took its claims.
+    since: float  # When it came to where it is: a limit's line, a queue or a worker.
+    until: float  # When its work is done.
+    failure: int  # How this attempt goes wrong, if it does.
+    has_expired: bool  # Its token has.
+    group: int  # Whose worker it is on.
+    held_by: int  # The claim for which it was last put in a line.
+    is_held: bool  # It is still in that line.
+    loop_time_seen: float  # Its cohort's `loop_time` when it left the line.
+    is_watched: bool
+    child: int  # In a heap.
+    next: int
+
+
+class Cohort:
+    """Tasks whose lanes make the same claims. Their scheduled instances are in one heap."""
+
+    claims_from: int
+    claims_to: int
+    tally: int  # Of their pool.
+    heap: int = NONE
+    waiting: float  # Instances in the heap, with those that they stand for.
+    is_active: bool  # It is in `World.active`.
+    held_by: int = NONE  # The first of its claims that does not fit. With none, it waits for the next loop.
+    accounted_at: float
+    loop_time: float  # Seconds in which it has waited only for a loop.
+    waited_for_loop: float  # The same, added up over its instances.
+
+
+class Limit:
+    """A limit of the model. One that each run has to itself has a row for each of its DAG's slots."""
+
+    capacity: float
+    used: float
+    peak: float
+    counts_deferred: bool
+    tally: int = NONE  # Where its use through the day is added up.
+    lines_from: int
+    lines_to: int
+    held: int  # Instances in its lines.
+    admitted_first: int  # Instances that took it ahead of the watched one.
+
+
+class Claim:
+    limit: int
+    weight: int
+    per_run: bool
+    line: int  # Which of the limit's lines an instance joins if it does not fit.
+    waited: float  # Seconds that instances have spent in `scheduled` for want of it.
+
+
+class Line:
+    """The instances of one cohort and weight that a limit has refused."""
+
+    heap: int = NONE
+    weight: int
+
+
+class Route:
+    tally: int  # Of its queue.
+    start_delay: float  # Seconds from a free worker to a running task.
+    needs_worker: bool
+    groups_from: int  # Indexes of the groups that read it.
+    groups_to: int
+    first: int = NONE  # The list of its queued instances.
+    last: int = NONE
+    length: int  # Worker slots that they want.
+    started_first: int  # Instances that left it ahead of the watched one.
+
+
+class Group:
+    concurrency: int
+    min_replicas: int
+    max_replicas: int
+    startup: float  # Seconds that a new replica takes.
+    routes_from: int  # Indexes of the routes that it reads.
+    routes_to: int
+    replicas: int
+    starting: int  # Replicas on their way.
+    needed_at: float  # When its last replica was last in use.
+    busy: int  # Slots.
+    peak: int
+    turn: int  # The route that it took from last.
+
+
+class Wait:
+    """What one task of one run waits for."""
+
+    run: int = NONE
+    task: int = NONE  # With none, it is the whole run.
+    is_over: bool
+    waiting: int = NONE  # The list of instances to wake.
+
+
+class Failure:
+    rate: float  # The share of attempts.
+    most_attempts: int
+    is_permanent: bool
+
+
+class Delay:
+    """Seconds before a retry, as in `limits.retries.Delay`."""
+
+    least: float
+    most: float
+    scale: float
+
+
+class Width:
+    """A run has the first of its task's widths whose `below` is above the run's draw."""
+
+    below: float
+    count: int
+
+
+class Use:
+    dependency: int
+    connections: int
+    tokens: float
+
+
+class Dependency:
+    burst: float  # Tokens that its bucket holds.
+    per_second: float  # 0 if it has no bucket.
+    is_shared: bool  # All its users draw on one bucket.
+    drained_until: float = -NEVER  # The tokens that come before this are spoken for.
+    open: int  # Connections.
+    peak: int
+
+
+class Event:
+    time: float
+    kind: EventKind
+    subject: int
+
+
+class Tally:
+    """The waits for one pool or queue."""
+
+    count: float
+    total: float  # Seconds.
+    longest: float
+    unserved: float  # Those that never got out.
+    expired: float  # Those whose token had expired when they did.
+
+
+class Attempt:
+    """A row of the log."""
+
+    task: int
+    run: int
+    map_index: int
+    attempt: int
+    outcome: Outcome
+    scheduled_at: float
+    queued_at: float
+    started_at: float
+    ended_at: float
+
+
+class Seen:
+    """An instance, or a task that is done, in a run that is already open when the simulation starts."""
+
+    run: int
+    task: int
+    seen_as: SeenAs
+    map_index: int
+    priority: float
+    since: float  # When it came into that state, which is at or before 0.
+    is_watched: bool  # The simulation stops when it starts.
 
 
 class World(NamedTuple):
-    clock: Any
-    dags: Any
-    tasks: Any
-    runs: Any
-    cells: Any
-    instances: Any
-    classes: Any
-    pools: Any
-    routes: Any
-    groups: Any
-    links: Any
-    failures: Any
-    delays: Any
-    uses: Any
-    widths: Any
-    dependencies: Any
-    events: Any
-    lists: Any  # The slices of indexes that other records point into.
-    active: Any  # The classes that have tasks waiting.
-    tallies: Any  # This and the next two have a row for each pool, then for each queue.
-    bins: Any  # The count and the total of the waits in each bin.
-    hours: Any  # Slot-seconds used in each hour.
-    log: Any
+    clock: Table[Clock]
+    dags: Table[Dag]
+    tasks: Table[Task]
+    runs: Table[Run]  # Those that come due by the clock are first, in that order.
+    cells: Table[Cell]
+    instances: Table[Instance]
+    cohorts: Table[Cohort]
+    limits: Table[Limit]
+    claims: Table[Claim]
+    lines: Table[Line]
+    routes: Table[Route]
+    groups: Table[Group]
+    waits: Table[Wait]
+    failures: Table[Failure]
+    delays: Table[Delay]
+    widths: Table[Width]
+    uses: Table[Use]
+    dependencies: Table[Dependency]
+    events: Table[Event]  # A binary heap, the earliest first.
+    seen: Table[Seen]
+    log: Table[Attempt]
+    tallies: Table[Tally]  # This and the next two have a row for each pool, then for each queue.
+    bins: NDArray[np.float64]  # By tally and bin: the count of waits, and their total.
+    hours: NDArray[np.float64]  # By tally and hour: slot-seconds used.
+    decisions: NDArray[np.int8]  # By trigger rule, the upstream endings seen, and whether all have ended.
+    indexes: NDArray[np.int32]
+    active: NDArray[np.int32]  # The cohorts that have instances waiting.
 
 
 class OutOfRoom(Exception):
-    """The arrays for instances, events or the log were too small. The caller tries again with larger ones."""
+    """The tables of instances, events or the log were too small. The caller tries again with larger ones."""

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from math import ceil, inf
 from operator import attrgetter
 
-from planner.limits.load import Load, Value, grouped, lane_of, one, pool_slots
-from planner.limits.model import Group, Limit, Route, TaskNode
-from planner.limits.usage import PoolUsage, QueueUsage, worker_slots
+from planner.limits.limit import Limit
+from planner.limits.load import Load, Value, grouped, lane_of, one, pool_slots, worker_slots
+from planner.limits.model import TaskNode
+from planner.limits.usage import PoolUsage, QueueUsage
+from planner.limits.workers import Group, Route
 
 ROUNDING = 1e-9
 Burst = Mapping[TaskNode, float]
@@ -59,19 +61,19 @@ def _waits_for_limits(load: Load, pools: list[PoolUsage]) -> Iterator[tuple[Wait
         yield _longest(_scheduled(str(parallelism), b, _room(parallelism.capacity)) for b in bursts), load.tasks
     for dag, tasks in grouped(load.tasks, attrgetter("dag")).items():
         places = load.places(dag.active_tasks, dag)
-        instances = load.runs(dag) * sum([task.spec.map_count for task in tasks])
+        instances = load.runs(dag) * sum([task.width for task in tasks])
         if instances > places and sum(load.burst(tasks).values()) > places:
             bursts = _bursts(load, tasks, one)
             yield _longest(_scheduled(dag.active_tasks.title, burst, _room(places)) for burst in bursts), tasks
     for task in load.tasks:
         for cap in task.caps:
-            places, arrivals = load.places(cap, task.dag), task.spec.map_count * load.runs(task.dag)
+            places, arrivals = load.places(cap, task.dag), task.width * load.runs(task.dag)
             if arrivals > places:
                 yield _scheduled(cap.title, {task: arrivals}, _room(places)), [task]
 
 
 def _room_in_pool(task: TaskNode) -> float:
-    return lane_of(task).pool.fits(task.spec.pool_slots)
+    return lane_of(task).pool.fits(task.pool_slots)
 
 
 def _room(places: float) -> Value:
@@ -99,7 +101,7 @@ def _wait(limit: str, burst: Burst, fits: Value, last: TaskNode, workers: float 
         return Wait(limit, arrivals, running)
     parts[last] -= min(1, burst[last]) / fits(last)
     length = _time_to_clear(parts, waves, admitted / running) / waves
-    return Wait(limit, arrivals, running, waves, length, assumed=sum(task.spec.duration is None for task in burst))
+    return Wait(limit, arrivals, running, waves, length, assumed=sum(task.duration is None for task in burst))
 
 
 def _time_to_clear(parts: Burst, waves: int, scale: float) -> float:
@@ -128,8 +130,9 @@ def queued_waits(load: Load, queues: list[QueueUsage]) -> dict[Route, Wait]:
 
     def bursts(queue: QueueUsage) -> list[Burst]:
         if queue.route not in admitted:
-            cost = worker_slots(queue.route)
-            admitted[queue.route] = [_slowest(b, queue.demand, cost) for b in _bursts(load, queue.users, cost)]
+            admitted[queue.route] = [
+                _slowest(b, queue.demand, worker_slots) for b in _bursts(load, queue.users, worker_slots)
+            ]
         return admitted[queue.route]
 
     waits = {}
@@ -158,7 +161,7 @@ def queued_waits(load: Load, queues: list[QueueUsage]) -> dict[Route, Wait]:
 
 
 def _is_heavy(task: TaskNode) -> bool:
-    return worker_slots(lane_of(task).route)(task) > 1
+    return worker_slots(task) > 1
 
 
 def _slowest(burst: Burst, room: float, cost: Callable[[TaskNode], float]) -> Burst:
@@ -178,4 +181,9 @@ def _queued(route: Route, bursts: list[tuple[Burst, float]], own: Burst, load: L
     others[last] = max(others[last] - 1, 0)
     burst = dict(_slowest(others, load.deployment.parallelism.capacity - 1, one))
     burst[last] = burst.get(last, 0) + 1
-    return _wait(f"workers on {route}", burst, lambda task: route.known_room(task.spec.pool_slots) or 1, last)
+    return _wait(
+        f"workers on {route}",
+        burst,
+        lambda task: route.listed_workers_fit(lane_of(task).worker_claim.weight) or 1,
+        last,
+    )

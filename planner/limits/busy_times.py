@@ -10,14 +10,14 @@ from zoneinfo import ZoneInfo
 
 from planner.limits.load import Load
 from planner.limits.model import DagNode
-from planner.plan.schedule import cadence, cron_of
+from planner.plan.schedule import cadence
 
 MINUTES = 1440
 Spans = tuple[tuple[int, int], ...]
 ALL_DAY: Spans = ((0, MINUTES),)
 
 
-class Timetable:
+class BusyTimes:
     def __init__(self, load: Load) -> None:
         self.load = load
         self._spans: dict[DagNode, Spans] = {}
@@ -29,10 +29,10 @@ class Timetable:
         return self._spans[dag]
 
     def _lasting(self, dag: DagNode, longer: int) -> Spans:
-        spec = dag.spec
-        if dag.backfill or spec.triggered_at or not (spec.schedule and cron_of(spec.schedule)):
+        cron = dag.arrivals.cron
+        if cron is None or dag.backfill or dag.arrivals.extra_runs:
             return ALL_DAY
-        return _spans(spec.schedule, spec.timezone, min(ceil(self.load.run_length(dag) / 60) + longer, MINUTES))
+        return _spans(cron, dag.arrivals.timezone, min(ceil(self.load.run_length(dag) / 60) + longer, MINUTES))
 
     def wait_for(self, dag: DagNode, others: Collection[DagNode]) -> None:
         """Keep a DAG's runs open until the nearest run of each of the others has ended."""

@@ -1,0 +1,84 @@
+"""What makes the runs of a DAG."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum
+
+from planner.limits.limit import Limit
+from planner.limits.versions import Behaviour
+from planner.plan import schedule, schema
+from planner.plan.schedule import Cadence
+
+
+class Origin(Enum):
+    TIMETABLE = "a timetable"
+    ONCE = "one run"
+    CONTINUOUS = "a new run as each ends"
+    ASSETS = "assets"
+    ANOTHER_TASK = "another DAG's task"
+    MANUAL = "people or outside systems"
+    UNKNOWN = "a timetable that Slotwise does not understand"
+
+
+NAMED_ORIGINS = {
+    None: Origin.MANUAL,
+    schedule.ONCE: Origin.ONCE,
+    schedule.CONTINUOUS: Origin.CONTINUOUS,
+    schedule.ASSETS: Origin.ASSETS,
+    schedule.UNKNOWN: Origin.UNKNOWN,
+}
+
+
+@dataclass(slots=True)
+class Arrivals:
+    origin: Origin
+    schedule: str | None  # As the plan spells it.
+    timezone: str
+    cadence: Cadence | None  # Set if the origin is a timetable.
+    catchup: bool
+    extra_runs: list[datetime]  # Triggered at these times, besides.
+    triggered_runs_have_dates: bool  # Without a logical date, a run's tasks come after others of their priority.
+
+    @property
+    def cron(self) -> str | None:
+        if self.origin is Origin.TIMETABLE and self.schedule:
+            return schedule.cron_of(self.schedule)
+        return None
+
+    @property
+    def is_by_the_clock(self) -> bool:
+        """Whether the plan itself says when runs come, with nothing needed from outside."""
+        return self.origin in (Origin.TIMETABLE, Origin.ONCE, Origin.CONTINUOUS)
+
+
+@dataclass(slots=True)
+class Backfill:
+    runs: int | None  # Logical dates to run. None if there are just enough to fill its cap.
+    max_active_runs: int  # As it was asked for.
+    start: datetime | None
+    limit: Limit  # On its open runs: one of its own, or the DAG's.
+    has_own_cap: bool
+    shares_parallelism: bool  # Airflow 2 runs a backfill in a process with a parallelism of its own.
+
+    @property
+    def open_runs(self) -> int:
+        """The most that it has at once."""
+        return int(min(self.limit.capacity, self.runs or self.limit.capacity))
+
+    @property
+    def total_runs(self) -> int:
+        return self.runs or self.max_active_runs
+
+
+def arrivals_of(dag: schema.Dag, behaviour: Behaviour) -> Arrivals:
+    origin = NAMED_ORIGINS.get(dag.schedule, Origin.TIMETABLE)
+    catchup = behaviour.catches_up_by_default if dag.catchup is None else dag.catchup
+    return Arrivals(
+        origin=origin,
+        schedule=dag.schedule,
+        timezone=dag.timezone,
+        cadence=schedule.cadence(dag.schedule),
+        catchup=catchup and origin is not Origin.CONTINUOUS,
+        extra_runs=dag.triggered_at or [],
+        triggered_runs_have_dates=behaviour.triggered_runs_have_dates,
+    )

@@ -1,0 +1,21 @@
+"""A typed result is a dataclass. Its JSON, and its schema in the API, come from its fields."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+Result = TypeVar("Result")
+Json = dict[str, Any]
+
+
+adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def as_json(result: object) -> Json:
+    return adapter(type(result)).dump_python(result, mode="json", by_alias=True)
+
+
+def from_json(kind: type[Result], stored: Json) -> Result:
+    return adapter(kind).validate_python(stored)
