@@ -67,7 +67,7 @@ def command(tmp_path, seed):
     (path := tmp_path / "plan.json").write_text(json.dumps(random_plan(seed)))
 
     def run(name, *options):
-        done = CliRunner().invoke(slotwise, [name, str(path), *WINDOW.split(), *options])
+        done = CliRunner().invoke(slotwise, [name, str(path), "--exit-code", *WINDOW.split(), *options])
         return (done.exit_code, json.loads(done.stdout)) if done.stdout else (2, str(done.exception))
 
     return run
