@@ -1,6 +1,7 @@
 """Triage cases. They can be made, read and deleted, and never changed."""
 
-from typing import Any
+from dataclasses import dataclass, fields
+from datetime import datetime
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
@@ -9,41 +10,48 @@ from rest_framework.response import Response
 
 from planner.api.base import Endpoint
 from planner.api.formats import body_text
-from planner.api.openapi import TEXT, WHOLE, documented, lists, many, record, schema_of
+from planner.api.openapi import documented, lists, schema_of
+from planner.serializing import Json, as_json
 from planner.store import cases, models
 from planner.store.roles import admin_only
 from planner.triage.evidence import Evidence
 from planner.triage.unquoted import load_evidence
-
-BRIEF = {
-    "id": WHOLE,
-    "revision": WHOLE,
-    **dict.fromkeys(("author", "created_at", "attempt", "boundary", "summary"), TEXT),
-}
-CASE = record(
-    **BRIEF,
-    because=many(TEXT),
-    ruled_out=many(TEXT),
-    next_step=TEXT,
-    command=TEXT,
-    before_clearing=many(TEXT),
-    lines=record(recognised=WHOLE, about_others=WHOLE, unrecognised=WHOLE),
-    evidence={"type": "object"},
-)
+from planner.triage.verdict import Boundary, Report
 
 
-def case_json(case: models.Case) -> dict[str, Any]:
-    return {field: getattr(case, field) for field in BRIEF} | case.diagnosis | {"evidence": case.evidence}
+@dataclass(kw_only=True)
+class Saved:
+    id: int
+    revision: int
+    author: str
+    created_at: datetime
+
+
+@dataclass(kw_only=True)
+class CaseInBrief(Saved):
+    attempt: str
+    boundary: Boundary
+    summary: str
+
+
+@dataclass(kw_only=True)
+class Case(Report, Saved):
+    pass
+
+
+def case_json(case: models.Case) -> Json:
+    report = vars(cases.report_of(case))
+    return as_json(Case(id=case.pk, revision=case.revision, author=case.author, created_at=case.created_at, **report))
 
 
 class Cases(Endpoint):
     change_options = ()
 
-    @lists("list_cases", record(**BRIEF))
+    @lists("list_cases", schema_of(CaseInBrief))
     def get(self, request: Request, plan_id: int) -> Response:
-        return self.paged(self.plan.cases.values(*BRIEF), dict)
+        return self.paged(self.plan.cases.values(*(field.name for field in fields(CaseInBrief))), dict)
 
-    @documented("open_case", CASE, body=schema_of(Evidence), statuses=(201,))
+    @documented("open_case", schema_of(Case), body=schema_of(Evidence), statuses=(201,))
     def post(self, request: Request, plan_id: int) -> Response:
         """Diagnose one attempt. A connection to Airflow fills in what is not stated.
 
@@ -54,7 +62,7 @@ class Cases(Endpoint):
 
 
 class OneCase(Endpoint):
-    @documented("get_case", CASE)
+    @documented("get_case", schema_of(Case))
     def get(self, request: Request, plan_id: int, case_id: int) -> Response:
         return Response(case_json(get_object_or_404(self.plan.cases, pk=case_id)))
 

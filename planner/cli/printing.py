@@ -13,7 +13,6 @@ from planner.rules.finding import Finding
 from planner.rules.headlines import Headline
 from planner.rules.report import docs_link
 from planner.rules.review import Review
-from planner.triage.ticket import NO_MORE_WORKERS, what_became_of_lines
 from planner.wording import count, exact_span, listing, resource_name, shown, span
 
 MOST_ROWS = 15
@@ -83,22 +82,6 @@ def _print_finding(finding: Finding) -> None:
         paragraph(fix.text, indent + 2, "Fix: ")
     paragraph(docs_link(finding.rule), indent + 2, "See: ", dim=True)
     say()
-
-
-def print_diagnosis(diagnosis: dict[str, Any]) -> None:
-    say(f"{click.style(diagnosis['summary'] + '.', bold=True)} ({diagnosis['boundary']})")
-    for line in diagnosis["because"]:
-        paragraph(line)
-    for line in diagnosis["ruled_out"]:
-        paragraph(line, 2, "Ruled out: ", dim=True)
-    if lines := what_became_of_lines(diagnosis):
-        paragraph(lines, dim=True)
-    say()
-    paragraph(diagnosis["next_step"] + f" {NO_MORE_WORKERS}" * (diagnosis["more_workers_help"] is False), 0, "Next: ")
-    say(f"  {diagnosis['command']}\n" if diagnosis["command"] else "")
-    say("Confirm before any clear or re-run:")
-    for line in diagnosis["before_clearing"]:
-        paragraph(line, 2, "- ")
 
 
 def print_upgrade(comparison: dict[str, Any]) -> None:

@@ -1,11 +1,15 @@
 """`slotwise triage`."""
 
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from planner.cli.common import output_format, plan_from, print_json
 from planner.plan import text
+
+if TYPE_CHECKING:
+    from planner.triage.evidence import Evidence
+    from planner.triage.verdict import Report
 
 
 @click.command()
@@ -30,7 +34,7 @@ def triage(
     **named: Any,
 ) -> None:
     """Say why one attempt is still waiting. URL is its page in Airflow."""
-    from planner.cli.printing import print_diagnosis
+    from planner.serializing import as_json
     from planner.triage.diagnosis import diagnose
     from planner.triage.evidence import identified
     from planner.triage.ticket import as_markdown
@@ -40,26 +44,48 @@ def triage(
     named["messages"] = messages and text.decode(messages.read(text.MAX_BYTES + 1))
     known = identified(stated | {name: value for name, value in named.items() if value})
     if airflow_url:
-        known = identified(_ask_airflow(airflow_url, known))
+        known = _ask_airflow(airflow_url, known)
     diagnosis = diagnose(plan_from(plan), known)
     if form == "json":
-        print_json(diagnosis)
+        print_json(as_json(diagnosis))
     elif form == "markdown":
         click.echo(as_markdown(diagnosis), nl=False)
     else:
-        print_diagnosis(diagnosis)
+        _print(diagnosis)
 
 
-def _ask_airflow(url: str, known: dict[str, Any]) -> dict[str, Any]:
+def _ask_airflow(url: str, known: "Evidence") -> "Evidence":
     from planner.cli.importing import credentials_from_environment
-    from planner.sources.airflow.attempt import TRIAGE, AttemptReading, beneath, read_attempt
+    from planner.sources.airflow.attempt import TRIAGE, AttemptReading, read_attempt
     from planner.sources.airflow.client import AirflowError, connect
+    from planner.triage.evidence import filled_in
 
     try:
         with connect(url, credentials_from_environment(), patience=TRIAGE) as client:
-            reading = read_attempt(client, known)
+            reading = read_attempt(client, known.address, known.try_number)
     except AirflowError as error:
         reading = AttemptReading(failure=error)
     if reading.failure:
         click.echo(f"Airflow could not tell everything, so this rests on what is known. {reading.remark}", err=True)
-    return beneath(known, reading.facts)
+    return filled_in(known, reading.facts)
+
+
+def _print(report: "Report") -> None:
+    from planner.cli.printing import paragraph, say
+    from planner.triage.ticket import next_step, what_became_of_lines
+
+    say(f"{click.style(report.summary + '.', bold=True)} ({report.boundary})")
+    for line in report.because:
+        paragraph(line)
+    for line in report.ruled_out:
+        paragraph(line, 2, "Ruled out: ", dim=True)
+    if lines := what_became_of_lines(report.lines):
+        paragraph(lines, dim=True)
+    say()
+    paragraph(next_step(report), 0, "Next: ")
+    if report.command:
+        say(f"  {report.command}")
+    say()
+    say("Confirm before any clear or re-run:")
+    for line in report.before_clearing:
+        paragraph(line, 2, "- ")

@@ -1,11 +1,13 @@
 """When one waiting instance will start, by a simulation that begins with the work that is under way."""
 
+import logging
 from dataclasses import dataclass
 
+from planner.forecast.kernel import is_compiled
 from planner.forecast.kernel.records import NEVER
 from planner.forecast.kernel.world import World
 from planner.forecast.observed import Observed
-from planner.forecast.replications import replicate
+from planner.forecast.replications import COMPILING, replicate
 from planner.forecast.tables import Tables
 from planner.forecast.window import Present, Window
 from planner.limits.limit import Limit
@@ -27,6 +29,8 @@ class LikelyStart:
 
 def likely_start(review: Review, present: Present, now: float, limit: Limit) -> LikelyStart:
     """Of the watched instance, which waits for this limit. It is that of the middle replication."""
+    if not is_compiled():
+        logging.getLogger(__name__).warning("%s.", COMPILING)
     for seconds in WINDOWS:
         tables = Tables(review, Window(now, seconds, Observed(), present))
         tables.initial.clock[0].stop = seconds

@@ -3,13 +3,14 @@
 import threading
 import time
 from dataclasses import dataclass
-from typing import Any
 
-from planner.sources.airflow.attempt import TRIAGE, AttemptReading, beneath, read_attempt
+from planner.sources.airflow.attempt import TRIAGE, AttemptReading, read_attempt
 from planner.sources.airflow.client import AirflowError
+from planner.sources.airflow.facts import Facts
 from planner.sources.airflow.paging import timestamp
 from planner.store import models
 from planner.store.connections import opened
+from planner.triage.evidence import Evidence, filled_in
 from planner.wording import span
 
 # Half of the web server's threads, so that the site answers however many people ask why.
@@ -19,11 +20,11 @@ _asking = threading.BoundedSemaphore(MOST_AT_ONCE)
 
 @dataclass
 class LiveEvidence:
-    evidence: dict[str, Any]
+    evidence: Evidence
     error: str = ""  # Why Airflow could not be asked, or did not tell everything.
 
 
-def ask_airflow(plan: models.Plan, stated: dict[str, Any]) -> LiveEvidence:
+def ask_airflow(plan: models.Plan, stated: Evidence) -> LiveEvidence:
     """Takes a few seconds at most. What was stated comes first, then what Airflow says, then the last poll."""
     connection = models.Connection.objects.filter(plan=plan).first()
     if connection is None:
@@ -32,12 +33,12 @@ def ask_airflow(plan: models.Plan, stated: dict[str, Any]) -> LiveEvidence:
     facts, remark = reading.facts, reading.remark
     if not reading.has_instance and connection.polled_at:
         if polled := _as_polled(plan, stated, connection.polled_at):
-            facts = polled | facts
+            facts = {**polled, **facts}
             remark += f" What the last poll saw of it, {span(time.time() - connection.polled_at)} ago, is used instead."
-    return LiveEvidence(beneath(stated, facts), remark)
+    return LiveEvidence(filled_in(stated, facts), remark)
 
 
-def _read(connection: models.Connection, stated: dict[str, Any]) -> AttemptReading:
+def _read(connection: models.Connection, stated: Evidence) -> AttemptReading:
     # Waiting for a turn would hold a server thread just the same.
     if not _asking.acquire(blocking=False):
         return AttemptReading(
@@ -45,26 +46,28 @@ def _read(connection: models.Connection, stated: dict[str, Any]) -> AttemptReadi
         )
     try:
         with opened(connection, TRIAGE) as client:
-            return read_attempt(client, stated)
+            return read_attempt(client, stated.address, stated.try_number)
     except AirflowError as error:
         return AttemptReading(failure=error)
     finally:
         _asking.release()
 
 
-def _as_polled(plan: models.Plan, stated: dict[str, Any], polled_at: float) -> dict[str, Any]:
-    index = -1 if stated["map_index"] is None else stated["map_index"]
-    names = {name: stated[name] for name in ("dag_id", "run_id", "task_id")}
-    found = models.Waiting.objects.filter(plan=plan, map_index=index, **names)
-    if stated["try_number"] is not None:
-        found = found.filter(try_number=stated["try_number"])
+def _as_polled(plan: models.Plan, stated: Evidence, polled_at: float) -> Facts:
+    address = stated.address
+    found = models.Waiting.objects.filter(
+        plan=plan, dag_id=address.dag_id, run_id=address.run_id, task_id=address.task_id, map_index=address.map_index
+    )
+    if stated.try_number is not None:
+        found = found.filter(try_number=stated.try_number)
     waiting = found.order_by("-try_number", "since").first()
     if waiting is None:
-        return {}
-    resource, began = ("pool", "scheduled_at") if waiting.state == "scheduled" else ("queue", "queued_at")
-    facts: dict[str, Any] = {resource: waiting.resource}
-    # Someone who states another state knows of a later moment than the poll.
-    if stated["state"] in (None, waiting.state):
-        facts |= {"state": waiting.state, "try_number": waiting.try_number}
-        facts |= {began: timestamp(waiting.since), "observed_at": timestamp(polled_at)}
-    return facts
+        return Facts()
+    if waiting.state == "scheduled":
+        place, began = Facts(pool=waiting.resource), Facts(scheduled_at=timestamp(waiting.since))
+    else:
+        place, began = Facts(queue=waiting.resource), Facts(queued_at=timestamp(waiting.since))
+    if stated.state not in (None, waiting.state):
+        return place  # Someone who states another state knows of a later moment than the poll.
+    seen = Facts(state=waiting.state, try_number=waiting.try_number, observed_at=timestamp(polled_at))
+    return {**place, **began, **seen}

@@ -2,18 +2,26 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any
+from dataclasses import replace
 
 from planner.limits.limit import Status
 from planner.plan.schema import Plan
 from planner.triage import waiting
-from planner.triage.evidence import EVIDENCE
+from planner.triage.evidence import Evidence
 from planner.triage.situation import Situation
-from planner.triage.verdict import SCHEDULER_CHECK, Diagnosis, before_clearing, pod_command, states_command
+from planner.triage.verdict import (
+    SCHEDULER_CHECK,
+    Diagnosis,
+    Report,
+    Subscription,
+    before_clearing,
+    pod_command,
+    states_command,
+)
 from planner.triage.waiting import ADMISSION_FAULTS, ROUTING_FAULTS, unknown
 from planner.wording import listing, near_match, shown
 
+MOST_SUBSCRIPTIONS = 100
 # For each sign that a start failed: what went wrong, and the correction.
 START_FAILURES = {
     "no-node": (
@@ -42,21 +50,19 @@ START_FAILURES = {
 }
 
 
-def diagnose(plan: Plan, stated: dict[str, Any]) -> dict[str, Any]:
-    """`stated` is evidence that `identified` has passed. The result holds it too, without the pasted text."""
-    evidence = EVIDENCE.validate_python(stated)
+def diagnose(plan: Plan, evidence: Evidence) -> Report:
     situation = Situation(plan, evidence)
-    diagnosis, route = _boundary(situation), situation.task.lane and situation.task.lane.route
-    diagnosis.ruled_out = [text for boundary, text in _ruled_out(situation) if boundary != diagnosis.boundary]
-    diagnosis.before_clearing = before_clearing(evidence, bool(route and route.makes_containers))
-    workers = [{"name": group.name, "queues": group.queues} for group in situation.deployment.groups[:100]]
-    return {
-        "attempt": evidence.title,
-        **asdict(diagnosis),
-        "subscriptions": workers,
-        "lines": asdict(situation.reading.lines),
-        "evidence": stated | situation.reading.kept_text(),
-    }
+    diagnosis, lane, kept = _boundary(situation), situation.task.lane, situation.reading.kept_text()
+    groups = situation.deployment.groups[:MOST_SUBSCRIPTIONS]
+    return Report(
+        **vars(diagnosis),
+        attempt=evidence.title,
+        ruled_out=[text for boundary, text in _ruled_out(situation) if boundary != diagnosis.boundary],
+        before_clearing=before_clearing(evidence, in_container=lane is not None and lane.route.makes_containers),
+        subscriptions=[Subscription(group.name, group.queues) for group in groups],
+        lines=situation.reading.lines,
+        evidence=replace(evidence, messages=kept["messages"], events=kept["events"]),
+    )
 
 
 def _boundary(situation: Situation) -> Diagnosis:
@@ -74,7 +80,7 @@ def _boundary(situation: Situation) -> Diagnosis:
     if evidence.has_started or (situation.task.lane is None and evidence.state is None):
         return _ran(situation)
     # A paused DAG or a dead scheduler does not hold back what is already with the executor.
-    state = evidence.state or ("queued" if evidence.queued_at else "scheduled" if evidence.scheduled_at else None)
+    state = _state(evidence)
     if state not in ("queued", "failed") and (stopped := _nothing_is_scheduled(situation)):
         return stopped
     if not (situation.is_in_plan or evidence.pool or evidence.queue or situation.signals):
@@ -90,7 +96,9 @@ def _boundary(situation: Situation) -> Diagnosis:
         return waiting.in_scheduled(situation)
     if state in ("queued", "failed", "up_for_retry"):
         diagnosis = waiting.in_queued(situation)
-        return (diagnosis.boundary == "not-enough-evidence" and _scheduler_down(situation)) or diagnosis
+        if diagnosis.boundary == "not-enough-evidence":
+            return _scheduler_down(situation) or diagnosis
+        return diagnosis
     if fault := next(iter(situation.faults.values()), None):
         return waiting.from_finding(situation, fault)
     return unknown(
@@ -98,6 +106,14 @@ def _boundary(situation: Situation) -> Diagnosis:
         "Read its state: scheduled waits for a limit, queued for a worker.",
         states_command(evidence),
     )
+
+
+def _state(evidence: Evidence) -> str | None:
+    if evidence.state:
+        return evidence.state
+    if evidence.queued_at:
+        return "queued"
+    return "scheduled" if evidence.scheduled_at else None
 
 
 def _contradictions(situation: Situation) -> Iterator[str]:
@@ -121,12 +137,11 @@ def _contradictions(situation: Situation) -> Iterator[str]:
 
 
 def _failed_to_start(situation: Situation) -> Diagnosis | None:
-    if kind := next((kind for kind in START_FAILURES if kind in situation.signals), None):
-        route = situation.task.lane and situation.task.lane.route
-        command = pod_command(situation.evidence) if route and route.makes_pods else ""
-        return Diagnosis(
-            "start-failed", START_FAILURES[kind][0], [situation.signals[kind]], START_FAILURES[kind][1], command
-        )
+    lane = situation.task.lane
+    for kind, (summary, correction) in START_FAILURES.items():
+        if kind in situation.signals:
+            command = pod_command(situation.evidence) if lane and lane.route.makes_pods else ""
+            return Diagnosis("start-failed", summary, [situation.signals[kind]], correction, command)
     finding = situation.faults.get("missing-requirement")
     if finding and situation.evidence.state in ("failed", "up_for_retry"):
         return Diagnosis("start-failed", "Its workers lack what it requires", [finding.message], finding.fixes[0].text)

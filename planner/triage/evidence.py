@@ -1,13 +1,16 @@
 """What is known of one attempt. Anything but its name may be missing."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field
 
 from planner.plan.problems import BadInput, Problem
 from planner.plan.schema import Part, about
 from planner.plan.values import Count, Id, Moment, Name, PositiveCount
+from planner.serializing import Json, as_json, from_json
+from planner.sources.airflow.address import Address
+from planner.sources.airflow.facts import Facts
 from planner.triage.address import attempt_at
 from planner.triage.unquoted import validated
 
@@ -95,6 +98,11 @@ class Evidence(Part):
         return f"{self.dag_id}/{self.task_id}"
 
     @property
+    def address(self) -> Address:
+        map_index = -1 if self.map_index is None else self.map_index
+        return Address(str(self.dag_id), str(self.run_id), str(self.task_id), map_index)
+
+    @property
     def title(self) -> str:
         index = f", map index {self.map_index}" if self.map_index not in (None, -1) else ""
         return f"{self.task} in {self.run_id}{index}" + (f", try {self.try_number}" if self.try_number else "")
@@ -109,21 +117,26 @@ class Evidence(Part):
         return self.started_at is not None and (self.started_at != self.ended_at or bool(self.hostname))
 
 
-EVIDENCE = TypeAdapter(Evidence)
-
-
-def identified(stated: dict[str, Any]) -> dict[str, Any]:
+def identified(stated: Json) -> Evidence:
     """The evidence with its URL read and dropped. It still holds the pasted text: keep only what `diagnose` gives."""
     stated = validated(Evidence, stated)
     from_url = attempt_at(stated["url"]) if stated["url"] else {}
-    clashes = [name for name, value in from_url.items() if stated[name] is not None and str(stated[name]) != value]
+    problems = []
+    for name, value in from_url.items():
+        if stated[name] is not None and str(stated[name]) != value:
+            problems.append(Problem("The URL names another one.", (name,)))
     stated = validated(Evidence, stated | from_url | {"url": None})
-    problems = [Problem("The URL names another one.", (name,)) for name in clashes]
-    problems += [
-        Problem("This is required, here or in the URL.", (name,))
-        for name in ("dag_id", "run_id", "task_id")
-        if not stated[name]
-    ]
+    for name in ("dag_id", "run_id", "task_id"):
+        if not stated[name]:
+            problems.append(Problem("This is required, here or in the URL.", (name,)))
     if problems:
         raise BadInput(problems)
-    return stated
+    return from_json(Evidence, stated)
+
+
+def filled_in(evidence: Evidence, facts: Facts) -> Evidence:
+    """What the user stated is kept. The facts fill the blanks."""
+    stated = {name: value for name, value in as_json(evidence).items() if value not in (None, [])}
+    if not evidence.others and "others" in facts:
+        del stated["others_complete"]
+    return identified({**facts, **stated})

@@ -13,6 +13,7 @@ from planner.limits.scheduler import NO_LOGICAL_DATE
 from planner.plan.problems import BadInput
 from planner.plan.schedule import DAY
 from planner.triage.situation import Occupancy, Situation
+from planner.triage.verdict import Diagnosis
 from planner.wording import count, listing, shown, span
 
 # A run id starts with the run's type. These may have no logical date, whatever time follows.
@@ -33,10 +34,10 @@ class _Instance:
     is_watched: bool = False
 
 
-def outlook(situation: Situation, occupancy: Occupancy, state: State) -> list[str]:
-    """Sentences on when it starts. There are none if it is not known who fills the limit."""
+def add_outlook(diagnosis: Diagnosis, situation: Situation, occupancy: Occupancy, state: State) -> None:
+    """Nothing is added unless it is known who fills the limit."""
     if occupancy.has_room(occupancy.held):
-        return []
+        return
     # Numba is slow to import, and most diagnoses do not need it.
     from planner.forecast.likely_start import likely_start
 
@@ -44,24 +45,27 @@ def outlook(situation: Situation, occupancy: Occupancy, state: State) -> list[st
     try:
         start = likely_start(situation.review, present, situation.now.timestamp(), occupancy.limit)
     except BadInput:
-        return ["The plan makes too many runs to forecast when it starts."]
+        diagnosis.because.append("The plan makes too many runs to forecast when it starts.")
+        return
     if start.seconds == inf:
-        return ["By the forecast it does not start within a week."]
+        diagnosis.because.append("By the forecast it does not start within a week.")
+        return
+    place, when = start.ahead + 1, _when(start.seconds)
     backfilled = {run.dag_id for run in present.runs if run.is_backfill}
-    unlisted = sorted(map(shown, backfilled - present.backfill_dates.keys()))
-    if unlisted:
-        return [
-            f"It is at best number {start.ahead + 1:,} in line, and starts {_when(start.seconds)} at the earliest.",
+    if unlisted := sorted(map(shown, backfilled - present.backfill_dates.keys())):
+        diagnosis.because += [
+            f"It is at best number {place:,} in line, and starts {when} at the earliest.",
             f"The plan does not list the backfill of {listing(unlisted)}, whose further runs may go first too.",
         ]
-    sentences = [f"It is number {start.ahead + 1:,} in line, and likely to start {_when(start.seconds)}."]
+        return
+    diagnosis.place_in_line, diagnosis.starts_in_s = place, round(start.seconds)
+    diagnosis.because.append(f"It is number {place:,} in line, and likely to start {when}.")
     for dag_id, dates in present.backfill_dates.items():
         if dates:
-            sentences.append(
+            diagnosis.because.append(
                 f"That allows for up to {count(len(dates), 'more run')} of the backfill of {shown(dag_id)}. "
                 "At equal priority, older logical dates go first."
             )
-    return sentences
 
 
 def _when(seconds: float) -> str:

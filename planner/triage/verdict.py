@@ -1,10 +1,11 @@
 """The outcome of triage: one boundary, and one thing to do there."""
 
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from planner.triage.evidence import Evidence
+from planner.triage.signals import LineCounts
 
 Boundary = Literal[
     "never-fits",
@@ -30,8 +31,26 @@ class Diagnosis:
     command: str = ""
     more_workers_help: bool | None = False  # None if that is not known.
     protects: str = ""  # The dependency for whose sake the wait is right.
-    ruled_out: list[str] = field(default_factory=list)
-    before_clearing: list[str] = field(default_factory=list)
+    place_in_line: int | None = None  # These two are the forecast's, if it is known who fills the limit.
+    starts_in_s: float | None = None
+
+
+@dataclass
+class Subscription:
+    name: str
+    queues: list[str] | None
+
+
+@dataclass(kw_only=True)
+class Report(Diagnosis):
+    """All that is kept of a triage. The evidence holds the recognised messages in place of the pasted text."""
+
+    attempt: str
+    ruled_out: list[str]
+    before_clearing: list[str]
+    subscriptions: list[Subscription]
+    lines: LineCounts
+    evidence: Evidence
 
 
 def states_command(evidence: Evidence) -> str:

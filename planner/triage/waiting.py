@@ -4,7 +4,7 @@ from planner.limits.dependencies import DependencyUsage
 from planner.limits.limit import Limit, State
 from planner.limits.load import lane_of
 from planner.rules.finding import Finding
-from planner.triage.outlook import outlook
+from planner.triage.outlook import add_outlook
 from planner.triage.situation import Occupancy, Other, Situation
 from planner.triage.verdict import CELERY, SCHEDULER_CHECK, Diagnosis, pod_command, states_command
 from planner.wording import count, listing, shown, span
@@ -97,8 +97,9 @@ def _limit_is_full(situation: Situation, occupancy: Occupancy) -> Diagnosis:
         because.append(situation.signals[limit.kind.name])
     if occupancy.holders:
         because.append(f"They are held by {_names(occupancy.holders)}.")
-        because += outlook(situation, occupancy, State.SCHEDULED)
-    return _waits_for(situation, limit, because, occupancy.holders)
+    diagnosis = _waits_for(situation, limit, because, occupancy.holders)
+    add_outlook(diagnosis, situation, occupancy, State.SCHEDULED)
+    return diagnosis
 
 
 def _logged_as_full(situation: Situation, kind: str) -> Diagnosis:
@@ -175,11 +176,12 @@ def _with_known_workers(situation: Situation) -> Diagnosis:
         because = [
             f"{workers.used:,.0f} of the {count(route.slots, 'slot')} of {names} are taken, and it needs "
             f"{workers.claim.weight:,}. They are running {_names(workers.holders)}.",
-            *outlook(situation, workers, State.QUEUED),
         ]
         step = f"Add a worker that reads {route}. One that reads other queues would not help."
         summary = f"The workers on {route} are full"
-        return Diagnosis("capacity-full", summary, because, step, more_workers_help=route.is_default)
+        diagnosis = Diagnosis("capacity-full", summary, because, step, more_workers_help=route.is_default)
+        add_outlook(diagnosis, situation, workers, State.QUEUED)
+        return diagnosis
     always_up = sum(group.min_replicas * group.concurrency for group in route.groups)
     if evidence.queued_at and workers.used + workers.claim.weight > always_up:
         age = (situation.now - evidence.queued_at).total_seconds()

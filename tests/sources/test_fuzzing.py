@@ -87,4 +87,4 @@ def test_pasted_addresses_and_messages(ending, messages):
         {"dag_id": "finance", "task_id": "t", "run_id": "r"},
     ):
         with suppress(BadInput):
-            assert diagnose(read_plan(FIVE_SLOTS), identified(stated | {"messages": messages}))["next_step"]
+            assert diagnose(read_plan(FIVE_SLOTS), identified(stated | {"messages": messages})).next_step

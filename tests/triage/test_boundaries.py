@@ -3,6 +3,7 @@ import pytest
 
 from planner.plan.problems import BadInput
 from planner.plan.read import validate
+from planner.serializing import as_json
 from planner.triage.diagnosis import diagnose
 from planner.triage.evidence import identified
 from planner.triage.ticket import as_markdown
@@ -31,7 +32,7 @@ def others(count, state="running", **fields):
 
 
 def diagnosed(**evidence):
-    return diagnose(validate(PLAN), identified(ATTEMPT | evidence))
+    return as_json(diagnose(validate(PLAN), identified(ATTEMPT | evidence)))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +112,7 @@ def test_only_what_the_evidence_shows_is_ruled_out():
 )
 def test_an_attempt_is_read_from_its_url(url):
     found = identified({"url": url})
-    assert [found[key] for key in ("dag_id", "run_id", "task_id", "map_index", "url")] == [
+    assert [getattr(found, key) for key in ("dag_id", "run_id", "task_id", "map_index", "url")] == [
         "d",
         "manual__2027-01-02T00:00:00+00:00",
         "g.t",

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from planner.serializing import as_json
 from planner.triage.evidence import identified
 from tests.helpers import DATA
 from tests.servers import SLOTWISE, environment
@@ -113,7 +114,7 @@ print(json.dumps(models.Case.objects.values("evidence", "diagnosis", "original_t
 
 @pytest.mark.postgres
 def test_the_migration_on_postgresql(postgres_url, tmp_path):
-    evidence = identified({"dag_id": "finance", "task_id": "build", "run_id": "r"})
+    evidence = as_json(identified({"dag_id": "finance", "task_id": "build", "run_id": "r"}))
     case = {"evidence": evidence | {"messages": MESSAGES, "events": EVENTS}, "diagnosis": {"because": REASONS}}
     command = [sys.executable, "-m", "django", "shell", "--settings", "planner.site.settings", "-v0", "-c", UPGRADING]
     env = environment(tmp_path, DATABASE_URL=postgres_url)

@@ -5,10 +5,11 @@ from functools import cache
 import pytest
 
 from planner.plan.read import read_plan
-from planner.sources.airflow.attempt import beneath, read_attempt
+from planner.serializing import as_json
+from planner.sources.airflow.attempt import read_attempt
 from planner.sources.airflow.client import Credentials, connect
 from planner.triage.diagnosis import diagnose
-from planner.triage.evidence import identified
+from planner.triage.evidence import filled_in, identified
 from tests.helpers import DATA
 from tests.stand_in import TOKEN, StandIn, recording, serving
 
@@ -40,7 +41,8 @@ def diagnosed(airflow, major, names):
         for name in names:
             own = next(i for i in airflow.instances if f"{i['dag_id']}/{i['task_id']}" == name)
             stated = identified({"dag_id": own["dag_id"], "task_id": own["task_id"], "run_id": own["dag_run_id"]})
-            yield diagnose(plan_of(major), identified(beneath(stated, read_attempt(client, stated).facts)))
+            facts = read_attempt(client, stated.address, None).facts
+            yield as_json(diagnose(plan_of(major), filled_in(stated, facts)))
 
 
 @pytest.mark.parametrize("later", [False, True], ids=["while queued", "after the timeout"])
@@ -78,4 +80,4 @@ def test_pasted_lines_count_only_for_the_attempt_that_they_name(major, log, task
         zip(("dag_id", "task_id"), task.split("/"), strict=True), run_id="run_1", map_index=index, state="scheduled"
     )
     evidence = identified(stated | {"messages": recording(major)["files"][f"logs/{log}.log"]})
-    assert diagnose(plan_of(major), evidence)["boundary"] == boundary
+    assert diagnose(plan_of(major), evidence).boundary == boundary

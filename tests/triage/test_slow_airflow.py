@@ -82,7 +82,7 @@ def test_cases_that_wait_for_airflow_leave_threads_for_the_site(airflow, plan, m
         asked = as_completed(threads.submit(live_evidence.ask_airflow, plan, identified(NAMES)) for _ in range(8))
         turned_away = [next(asked).result().error for _ in range(4)]
         recovered.set()
-        assert [future.result().evidence["state"] for future in asked] == ["queued"] * 4
+        assert [future.result().evidence.state for future in asked] == ["queued"] * 4
     assert all("other cases are waiting" in error for error in turned_away)
     assert live_evidence.ask_airflow(plan, identified(NAMES)).error == ""
 

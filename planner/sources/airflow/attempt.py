@@ -5,10 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
 
 from planner.history.attempts import UNFINISHED
 from planner.plan.problems import BadInput
+from planner.sources.airflow.address import Address, segment
 from planner.sources.airflow.client import (
     WRONG_SHAPE,
     AirflowError,
@@ -16,31 +16,24 @@ from planner.sources.airflow.client import (
     Patience,
     UnlimitedPool,
     is_withheld,
-    segment,
 )
-from planner.sources.airflow.instances import Address, address_of
+from planner.sources.airflow.facts import Facts, OtherInstance
+from planner.sources.airflow.instances import address_of
 from planner.sources.airflow.paging import Instance, identity, list_instances
 from planner.sources.loose import mapping, mappings
 from planner.wording import listing
 
-Json = dict[str, Any]
 # Someone is waiting for the answer.
 TRIAGE = Patience(outage=1, answer=5, total=5)
 MOST_OTHERS = 3000
-COPIED = ("try_number", "map_index", "hostname", "executor", "pool", "pool_slots", "queue", "priority_weight")
-TIMES = {
-    "scheduled_at": "scheduled_when",
-    "queued_at": "queued_when",
-    "started_at": "start_date",
-    "ended_at": "end_date",
-}
+SINCE = {"scheduled": "scheduled_when", "queued": "queued_when", "running": "start_date", "deferred": "start_date"}
 
 
 @dataclass
 class AttemptReading:
     """What Airflow told of an attempt, as fields of the evidence, and what it did not."""
 
-    facts: Json = field(default_factory=dict)
+    facts: Facts = field(default_factory=lambda: Facts())
     has_instance: bool = False
     unread: list[str] = field(default_factory=list)
     failure: AirflowError | None = None
@@ -58,27 +51,18 @@ class AttemptReading:
         self.failure = self.failure or error
 
 
-def beneath(stated: Json, facts: Json) -> Json:
-    """What the user stated is kept. The facts fill the blanks."""
-    kept = {name: value for name, value in stated.items() if value not in (None, [])}
-    if not stated["others"] and "others" in facts:
-        kept.pop("others_complete", None)
-    return stated | facts | kept
-
-
-def read_attempt(client: Client, stated: Json) -> AttemptReading:
+def read_attempt(client: Client, address: Address, try_number: int | None) -> AttemptReading:
     """The parts are asked for side by side, so that one which hangs or fails does not cost the others."""
     reading = AttemptReading()
-    index = -1 if stated["map_index"] is None else stated["map_index"]
-    address = Address(stated["dag_id"], stated["run_id"], stated["task_id"], index)
-    start: Callable[..., Future[Json]] = client.threads.submit
+    start: Callable[..., Future[Facts]] = client.threads.submit
     parts = {"its DAG": start(_dag, client, address), "the scheduler's health": start(_scheduler, client)}
     try:
-        own = _instance(client, address, stated["try_number"])
-        is_latest = stated["try_number"] in (None, own["try_number"])
+        own = _instance(client, address, try_number)
+        is_latest = try_number in (None, own["try_number"])
         if not is_latest:
             parts.clear()  # What is so now says nothing about an earlier try.
-            own = _earlier_try(client, address_of(own), stated["try_number"])
+            assert try_number is not None
+            own = _earlier_try(client, address_of(own), try_number)
         reading.facts = _own_facts(own)
     except (AirflowError, *WRONG_SHAPE) as error:
         reading.missed("the task instance", error)
@@ -91,21 +75,39 @@ def read_attempt(client: Client, stated: Json) -> AttemptReading:
             parts["its run"] = start(_run, client, own)
             try:
                 # This hands its pages to the client's threads, so it must not wait in one of them.
-                reading.facts |= _others(client, own)
+                reading.facts.update(_others(client, own))
             except (AirflowError, *WRONG_SHAPE) as error:
                 reading.missed("the other task instances", error)
     for what, part in parts.items():
         try:
-            reading.facts |= part.result()
+            reading.facts.update(part.result())
         except (AirflowError, *WRONG_SHAPE) as error:
             reading.missed(what, error)
     return reading
 
 
-def _own_facts(own: Instance) -> Json:
-    facts = {name: own.get(name) for name in COPIED if own.get(name) != ""}
-    facts |= {name: own.get(key) for name, key in TIMES.items()}
-    return facts | {"state": own["state"] or "none", "observed_at": datetime.now(UTC).isoformat()}
+def _own_facts(own: Instance) -> Facts:
+    return Facts(
+        state=own["state"] or "none",
+        try_number=own.get("try_number"),
+        map_index=own.get("map_index"),
+        logical_date=_logical_date(own),
+        scheduled_at=own.get("scheduled_when"),
+        queued_at=own.get("queued_when"),
+        started_at=own.get("start_date"),
+        ended_at=own.get("end_date"),
+        observed_at=datetime.now(UTC).isoformat(),
+        hostname=own.get("hostname") or None,
+        executor=own.get("executor") or None,
+        pool=own.get("pool") or None,
+        pool_slots=own.get("pool_slots"),
+        queue=own.get("queue") or None,
+        priority_weight=own.get("priority_weight"),
+    )
+
+
+def _logical_date(instance: Instance) -> str | None:
+    return instance.get("logical_date") or instance.get("execution_date")
 
 
 def _instance(client: Client, address: Address, try_number: int | None) -> Instance:
@@ -149,7 +151,7 @@ def _earlier_try(client: Client, address: Address, number: int) -> Instance:
     raise BadInput.because("Airflow has no such try of this task instance.", ("try_number",))
 
 
-def _pool(client: Client, own: Instance) -> Json:
+def _pool(client: Client, own: Instance) -> Facts:
     try:
         pool = client.get(f"/pools/{segment(own['pool'])}")
     except UnlimitedPool:
@@ -161,40 +163,48 @@ def _pool(client: Client, own: Instance) -> Json:
     return {"pool_exists": True, "pool_total": pool["slots"], "pool_occupied": pool.get("occupied_slots")}
 
 
-def _dag(client: Client, address: Address) -> Json:
+def _dag(client: Client, address: Address) -> Facts:
     return {"dag_paused": mapping(client.optional(f"/dags/{segment(address.dag_id)}/details")).get("is_paused")}
 
 
-def _run(client: Client, own: Instance) -> Json:
+def _run(client: Client, own: Instance) -> Facts:
     if own["state"]:
         return {}
     return {"run_state": mapping(client.optional(address_of(own).run_path)).get("state")}
 
 
-def _scheduler(client: Client) -> Json:
+def _scheduler(client: Client) -> Facts:
     status = mapping(client.optional("/monitor/health" if client.is_v2 else "/health"), "scheduler").get("status")
     return {"scheduler_healthy": status and status == "healthy"}
 
 
-def _others(client: Client, own: Instance) -> Json:
+def _others(client: Client, own: Instance) -> Facts:
     holding = list_instances(client, MOST_OTHERS, state=["queued", "running", "deferred"])
     waiting = list_instances(client, MOST_OTHERS, state=["scheduled"], pool=[own["pool"]])
     unique = {identity(other): other for other in holding.instances + waiting.instances}
     unique.pop(identity(own), None)
-    since = {"scheduled": "scheduled_when", "queued": "queued_when", "running": "start_date", "deferred": "start_date"}
-    others = [
-        {
-            name: other.get(name)
-            for name in ("dag_id", "task_id", "state", "pool", "pool_slots", "queue", "priority_weight")
-        }
-        | {"run_id": other["dag_run_id"], "since": other.get(since[other["state"]])}
-        for other in unique.values()
-        if other["state"] in since
-    ]
+    others = [_other(instance) for instance in unique.values() if instance["state"] in SINCE]
     return {"others": others, "others_complete": holding.complete}
 
 
-def _events(client: Client, own: Instance) -> Json:
+def _other(instance: Instance) -> OtherInstance:
+    return OtherInstance(
+        dag_id=instance["dag_id"],
+        run_id=instance["dag_run_id"],
+        task_id=instance["task_id"],
+        state=instance["state"],
+        logical_date=_logical_date(instance),
+        map_index=instance.get("map_index"),
+        pool=instance.get("pool"),
+        pool_slots=instance.get("pool_slots"),
+        queue=instance.get("queue"),
+        executor=instance.get("executor") or None,
+        priority_weight=instance.get("priority_weight"),
+        since=instance.get(SINCE[instance["state"]]),
+    )
+
+
+def _events(client: Client, own: Instance) -> Facts:
     names = {"dag_id": own["dag_id"], "task_id": own["task_id"], "run_id": own["dag_run_id"]}
     reply = client.optional("/eventLogs", **names, **address_of(own).region, limit=100)
     same = {"run_id": own["dag_run_id"], "map_index": own["map_index"], "try_number": own["try_number"]}
@@ -208,7 +218,7 @@ def _events(client: Client, own: Instance) -> Json:
     return {"events": "\n".join(lines) or None}
 
 
-def _log(client: Client, own: Instance) -> Json:
+def _log(client: Client, own: Instance) -> Facts:
     """Only whether the log can be read. Its text is the task's own, and is not kept."""
     if not own.get("hostname"):
         return {}

@@ -11,7 +11,7 @@ from itertools import islice
 from math import inf
 from time import monotonic
 from typing import Any, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import httpx
 from pydantic_core import from_json
@@ -100,11 +100,6 @@ def check_url(url: str) -> str:
         raise BadInput.because("Leave the user name and password out of the address.", ("url",))
     path = parts.path.rstrip("/").removesuffix("/api/v1").removesuffix("/api/v2").removesuffix("/home")
     return f"{parts.scheme}://{parts.netloc}{path}"
-
-
-def segment(name: str) -> str:
-    # A name that is only dots would be read as a step up the path.
-    return quote(name, safe="") if name.strip(".") else "%2E" * len(name)
 
 
 class Client:

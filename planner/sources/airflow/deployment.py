@@ -17,7 +17,8 @@ from planner.plan.parts import SETTINGS, Data, Ref
 from planner.plan.problems import BadInput
 from planner.sources import dag_facts
 from planner.sources.airflow import zones
-from planner.sources.airflow.client import WRONG_SHAPE, AirflowError, Client, UnlimitedPool, segment
+from planner.sources.airflow.address import segment
+from planner.sources.airflow.client import WRONG_SHAPE, AirflowError, Client, UnlimitedPool
 from planner.sources.airflow.instances import EMPTY_OPERATORS, read_attempts
 from planner.sources.config import SETTINGS as OPTIONS
 from planner.sources.config import Config, describe_settings, release_line

@@ -11,7 +11,8 @@ from pydantic import Field, TypeAdapter
 
 from planner.history import attempts
 from planner.plan.parts import Data
-from planner.sources.airflow.client import WRONG_SHAPE, AirflowError, Client, Unavailable, segment
+from planner.sources.airflow.address import Address
+from planner.sources.airflow.client import WRONG_SHAPE, AirflowError, Client, Unavailable
 from planner.sources.airflow.paging import ChangedInstances, Instance, Listing, list_instances, timestamp
 from planner.wording import count, listing
 
@@ -42,36 +43,6 @@ class Row(NamedTuple):
 
 
 ROW = TypeAdapter(Row)
-
-
-class Address(NamedTuple):
-    """Where Airflow keeps one task instance."""
-
-    dag_id: str
-    run_id: str
-    task_id: str
-    map_index: int
-    region_id: str | None = None
-    region_index: int | None = None
-
-    @property
-    def run_path(self) -> str:
-        return f"/dags/{segment(self.dag_id)}/dagRuns/{segment(self.run_id)}"
-
-    @property
-    def task_path(self) -> str:
-        return f"{self.run_path}/taskInstances/{segment(self.task_id)}"
-
-    @property
-    def path(self) -> str:
-        return self.task_path if self.map_index < 0 else f"{self.task_path}/{self.map_index}"
-
-    @property
-    def region(self) -> dict[str, Any]:
-        """Query parameters. Without them, Airflow 3.4 answers 400 for a task in a loop."""
-        if self.region_id is None:
-            return {}
-        return {"region_id": self.region_id, "region_index": self.region_index}
 
 
 def address_of(instance: Instance) -> Address:

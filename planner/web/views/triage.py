@@ -57,12 +57,13 @@ def _case_of(plan: models.Plan, case_id: int) -> models.Case:
 @plan_view
 def case(request: HttpRequest, plan: models.Plan, case_id: int) -> HttpResponse:
     found = _case_of(plan, case_id)
-    others = sorted(found.evidence["others"], key=lambda other: other["pool"] != found.evidence["pool"])[:MOST_OTHERS]
+    report = cases.report_of(found)
+    its_pool_first = sorted(report.evidence.others, key=lambda other: other.pool != report.evidence.pool)
     context = {
-        "diagnosis": found.diagnosis,
-        "stated": facts(found.evidence),
-        "others": others,
-        "lines": what_became_of_lines(found.diagnosis),
+        "diagnosis": report,
+        "stated": facts(report.evidence),
+        "others": its_pool_first[:MOST_OTHERS],
+        "lines": what_became_of_lines(report.lines),
         "no_more_workers": NO_MORE_WORKERS,
     }
     return show(request, plan, "waiting", "case", case=found, **context)
