@@ -10,6 +10,7 @@ from planner.alerts.thresholds import suggest
 from planner.api.base import Endpoint
 from planner.api.formats import JSONRenderer, YAMLRenderer, body_text
 from planner.api.openapi import changes_plan, documented, lists, ref
+from planner.layers.kinds import SourceKind
 from planner.limits.usage import usage
 from planner.plan import text
 from planner.plan.parts import change_json
@@ -36,6 +37,9 @@ class Importing(Endpoint):
             "created": outcome.created,
         }
         answer = plan | summary_json(outcome.review) | self.outcome_json(outcome)
+        plan_file = outcome.stack.latest(SourceKind.PLAN_FILE)
+        if plan_file and plan_file.is_new:
+            answer["notes"] = [*answer["notes"], *plan_file.notes]
         return Response(answer, 201 if outcome.created and outcome.revision else 200)
 
 

@@ -30,7 +30,8 @@ OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
     "--history-days", type=click.IntRange(0, 3650), default=30, show_default=True, help="Live history to read."
 )
 @click.option("--save-history", type=OUTPUT, help="Write the history that was read to this CSV file.")
-@click.option("--allow-removals", is_flag=True, help="Go on even if Airflow lacks most of the plan's DAGs or tasks.")
+@click.option("--relearn", is_flag=True, help="Replace stated durations, widths and failure rates with history's.")
+@click.option("--allow-removals", is_flag=True, help="Go on even if most of the plan's DAGs or tasks would be removed.")
 @click.option(
     "--format",
     "form",
@@ -44,11 +45,13 @@ def import_(
     airflow_version: str | None,
     history_days: int,
     save_history: Path | None,
+    relearn: bool,
     allow_removals: bool,
     form: str | None,
 ) -> None:
     """Make one plan of FILES and a live Airflow."""
-    from planner.cli import importing
+    from planner.cli import importing, overwriting
+    from planner.cli.overwriting import Written
     from planner.history import attempts
 
     if not files and not airflow_url:
@@ -57,11 +60,21 @@ def import_(
         raise click.UsageError("--output and --save-history name the same file.")
     _refuse_if_emptied(files)
     intake = importing.read_all(files, airflow_url, airflow_version, history_days)
+    if relearn and not intake.with_attempts:
+        raise click.UsageError("--relearn needs history. Give a history file, or --airflow-url.")
+    intake.relearn = relearn
+    form = form or _format_for(output)
+    written = Written.POOLS if form == "pools" else Written.PLAN
+    if output:
+        overwriting.refuse_another_kind(output, written, files, intake.files)
+    if save_history:
+        overwriting.refuse_another_kind(save_history, Written.HISTORY, files, intake.files)
     result = importing.combine(intake)
     if not allow_removals:
         importing.refuse_mass_removal(intake, result)
+        if output and written is Written.PLAN:
+            overwriting.refuse_losing_a_plan(output, files, result.settled.stated)
     importing.print_remarks(result)
-    form = form or ("json" if output and output.suffix.lower() == ".json" else "yaml")
     content = _formatted(importing.as_stated(result), form)
     writers = {output or Path("-"): lambda file: file.write(content)}
     if save_history:
@@ -70,6 +83,10 @@ def import_(
     for file in files:
         file.close()  # Windows cannot replace a file that is open.
     write_all(writers)
+
+
+def _format_for(output: Path | None) -> str:
+    return "json" if output and output.suffix.lower() == ".json" else "yaml"
 
 
 def _refuse_if_emptied(files: Sequence[BinaryIO]) -> None:

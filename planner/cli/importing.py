@@ -16,17 +16,16 @@ from planner.layers.layer import Layer, Stack, dag_of
 from planner.layers.losses import mass_removal
 from planner.layers.overlay import resolve, voices
 from planner.layers.questions import open_questions
-from planner.layers.readings import accept
 from planner.layers.settle import Settled, settle
 from planner.plan.parts import KINDS, OWN_SETTINGS, SETTINGS, Data, describe, split, with_defaults
 from planner.plan.problems import BadInput
 from planner.plan.schema import Plan
 from planner.plan.write import to_document
-from planner.sources import learning
 from planner.sources.airflow.client import AirflowError, Credentials, connect
 from planner.sources.airflow.deployment import LiveReading, read_deployment
+from planner.sources.contradictions import note_contradictions
 from planner.sources.files import Files, Upload, read_files
-from planner.sources.intake import Intake, blank_stack, lay, lay_plan_file
+from planner.sources.intake import Intake, blank_stack, lay, lay_history, lay_plan_file
 from planner.sources.plan_files import combined
 from planner.wording import listing
 
@@ -105,8 +104,12 @@ def learnt_from(history: pl.DataFrame, plan: Plan) -> Plan:
     if not plan.dags:
         return plan
     stack = Stack()
-    lay_plan_file(stack, split(plan))
-    accept(stack, learning.from_history(history, stack))
+    parts = split(plan)
+    lay_plan_file(stack, parts)
+    learnt = lay_history(stack, history)
+    learnt.notes.clear()  # The others are about importing it.
+    note_contradictions(stack, [learnt], parts)
+    print_notes(learnt.title, learnt.notes)
     return settle(stack).plan()
 
 

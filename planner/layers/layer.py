@@ -67,6 +67,9 @@ class Layer(Statements):
     guesses: Parts = field(default_factory=dict)  # Used only where nobody states a value.
     observed: Parts = field(default_factory=dict)  # What attempts have shown about their tasks.
     learnt: Parts = field(default_factory=dict)  # Beneath everything else, and part of no revision.
+    learnt_before: Parts = field(default_factory=dict)  # For each field, a list of the values that it has replaced.
+    measured: Parts = field(default_factory=dict)  # What history has enough attempts to be sure of.
+    echoed: Parts = field(default_factory=dict)  # Its values, now or earlier, that a plan file only repeated.
     complete: set[str] = field(default_factory=set)  # Kinds of part of which it lists every one.
     complete_dags: set[str] = field(default_factory=set)  # DAGs of which it lists every task.
     spared: set[Ref] = field(default_factory=set)  # Parts that its complete lists cannot speak for.
@@ -77,10 +80,15 @@ class Layer(Statements):
     questions: list[Question] = field(default_factory=list)
     stored_as: int | None = None  # The id of the source's row, if it has one.
     is_new: bool = False  # It has just been read.
+    is_override: bool = False  # Its reader can tell that it is no new version of the earlier file of its name.
 
     @property
     def title(self) -> str:
         return f"{self.kind} ({self.name})" if self.name else str(self.kind)
+
+    def values_of(self, ref: Ref) -> Data:
+        """All that it gives for a part, however sure it is."""
+        return self.guesses.get(ref, {}) | self.observed.get(ref, {}) | self.parts.get(ref, {})
 
     def guess(self, ref: Ref, **values: Any) -> None:
         self.guesses.setdefault(ref, {}).update(values)

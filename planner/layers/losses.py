@@ -22,10 +22,16 @@ class MassRemoval:
     def size(self) -> int:
         return self.dags + self.tasks
 
+    @property
+    def what_goes(self) -> str:
+        return (
+            f"{self.dags:,} of the plan's {count(self.of_dags, 'DAG')} "
+            f"and {self.tasks:,} of its {count(self.of_tasks, 'task')}"
+        )
+
     def __str__(self) -> str:
         return (
-            f"This sync would remove {self.dags:,} of the plan's {count(self.of_dags, 'DAG')} and {self.tasks:,} of "
-            f"its {count(self.of_tasks, 'task')}. "
+            f"This sync would remove {self.what_goes}. "
             "Airflow may be part-way through a deploy, or hiding them from this user."
         )
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from planner.layers.kinds import POOL_CREATORS, Rank, SourceKind
 from planner.layers.layer import Layer, Stack, Statements, Typed, dag_of
 from planner.plan.parts import SETTINGS, Data, Parts, Ref
+from planner.plan.schedule import ASSETS, UNKNOWN
 from planner.plan.schema import DEFAULT_POOL
 
 RETRY_FIELDS = ("retries", "retry_delay", "retry_backoff", "max_retry_delay")
@@ -85,10 +86,15 @@ def _what_airflow_may_say(stated: Data, beneath: Resolved) -> Data:
     return {name: value for name, value in stated.items() if name not in beyond}
 
 
+def gives_no_times(dag: Data) -> bool:
+    """Whether a source says that the DAG is manual, runs on assets, or has a timetable that is not understood."""
+    return "schedule" in dag and dag["schedule"] in (None, ASSETS, UNKNOWN)
+
+
 def beyond_airflow(stated: Data, known: Data) -> Iterator[str]:
     """The fields of a part in which others know more than the running system does."""
-    if "schedule" in stated and stated["schedule"] is None:
-        yield "schedule"  # It may be a stand-in for a DAG that is triggered from outside.
+    if gives_no_times(stated) and known.get("schedule") not in (None, UNKNOWN):
+        yield "schedule"  # It may be a stand-in for the times at which the DAG is triggered.
     if stated.get("sensor") == "poke" and known.get("sensor") == "deferred":
         yield "sensor"  # A serialized sensor rarely says that it defers.
     if known.get("retry_style") not in (None, "airflow"):

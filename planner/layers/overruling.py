@@ -5,7 +5,7 @@ It then sinks beneath the sources, and shows again if they stop stating the fiel
 
 from planner.layers.kinds import Rank
 from planner.layers.layer import Layer, Stack, Typed
-from planner.layers.overlay import beyond_airflow, leaves_out
+from planner.layers.overlay import beyond_airflow, gives_no_times, leaves_out
 from planner.plan.parts import SETTINGS, Data, Ref
 
 
@@ -66,7 +66,7 @@ def drop_outdated(overruled: Typed, earlier: Layer, now: Layer) -> None:
             continue
         if ref == SETTINGS or (ref[0] == "worker" and after):
             outdated = before.keys() - after.keys()
-        elif "schedule" in after and after["schedule"] is None and typed.get("schedule") == before.get("schedule"):
+        elif gives_no_times(after) and typed.get("schedule") == before.get("schedule"):
             outdated = {"schedule"}
         else:
             continue

@@ -2,6 +2,7 @@
 
 from planner.layers.layer import ALL_OF, UNKNOWN_QUEUES, Layer, Place, Question, Stack
 from planner.layers.overlay import Basis, Voice, resolve, voices
+from planner.plan.schedule import UNKNOWN
 from planner.wording import listing
 
 
@@ -21,7 +22,7 @@ def _is_stated(place: Place, stating: list[Voice]) -> bool:
     value = resolve(place.ref, stating).values.get(place.field)
     if place.field in ALL_OF.values():
         return value is True
-    return value is not None and (place.field, value) != ("queues", UNKNOWN_QUEUES)
+    return value is not None and (place.field, value) not in (("queues", UNKNOWN_QUEUES), ("schedule", UNKNOWN))
 
 
 def _worded(question: Question, unanswered: list[Place]) -> str:

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+from planner.layers.echoes import drop_echoes, remember_learnt
 from planner.layers.kinds import HELM, SourceKind
-from planner.layers.layer import Layer, Stack, dag_of
+from planner.layers.layer import ALL_OF, Layer, Stack, dag_of
 from planner.layers.overruling import drop_outdated, overrule
-from planner.plan.parts import SETTINGS, Parts
+from planner.plan.parts import SETTINGS, Parts, describe
+from planner.wording import listing
 
 PASTED, REQUEST_BODY, STANDARD_INPUT = "pasted text", "request body", "<stdin>"
 # These do not say which file it was, so one such reading is not taken for a new version of another.
@@ -18,15 +20,19 @@ def accept(stack: Stack, layer: Layer, newly_read: Layer | None = None) -> Layer
     """Give the layer as it now stands. `newly_read` is the part of it that was not carried over."""
     overrule(stack, newly_read or layer)
     earlier = _same_source(stack, layer)
+    echoed = dict(earlier.echoed) if earlier else {}
     for other in list(stack.sources):
         if other.kind is layer.kind and other is not earlier:
             _give_way(stack, other, layer)
+            for ref in other.echoed.keys() & layer.parts.keys() - other.parts.keys():
+                echoed[ref] = other.echoed.pop(ref)
     if earlier:
         stack.sources.remove(earlier)
-        if _adds_to(earlier, layer):
-            layer = _joined(earlier, layer)
+        layer = _after(earlier, layer)
         drop_outdated(stack.overruled, earlier, layer)
         layer.stored_as = earlier.stored_as
+    layer.echoed = echoed
+    drop_echoes(stack, layer)
     layer.is_new = True
     stack.sources.append(layer)
     return layer
@@ -42,14 +48,47 @@ def _same_source(stack: Stack, layer: Layer) -> Layer | None:
     return None
 
 
-def _adds_to(earlier: Layer, layer: Layer) -> bool:
-    """Whether a reading is another file, although it has the name of an earlier one."""
+def _after(earlier: Layer, layer: Layer) -> Layer:
+    """What becomes of a layer when its source is read again."""
+    if layer.kind is SourceKind.HISTORY:
+        remember_learnt(earlier, layer)
     if any(layer.kind in kinds for kinds in ONE_OF_A_KIND):
-        return False
+        return layer
     if layer.name in NAMELESS:
+        return _joined(earlier, layer)
+    if _is_another_file(earlier, layer):
+        layer.notes.append(
+            f"It does not look like a new version of the earlier {layer.name}, so both are kept. "
+            "To replace that one, forget this source and import the file again."
+        )
+        return _joined(earlier, layer)
+    if dropped := _no_longer_stated(earlier, layer):
+        layer.notes.append(f"It replaces the earlier {layer.name}, and no longer has {listing(dropped, most=8)}.")
+    return layer
+
+
+def _is_another_file(earlier: Layer, layer: Layer) -> bool:
+    """Files from different folders can have the same name."""
+    if layer.is_override:
         return True
     before, now = earlier.parts.keys() - {SETTINGS}, layer.parts.keys() - {SETTINGS}
-    return bool(before and now) and before.isdisjoint(now)
+    if before or now:
+        return bool(before and now) and before.isdisjoint(now)
+    return bool(earlier.settings and layer.settings) and earlier.settings.keys().isdisjoint(layer.settings)
+
+
+def _no_longer_stated(earlier: Layer, layer: Layer) -> list[str]:
+    dropped = []
+    for ref, before in earlier.parts.items():
+        if ref == SETTINGS:
+            dropped += [name for name in before if name not in layer.settings and name not in ALL_OF.values()]
+        elif ref in layer.parts:
+            for name, value in before.items():
+                if value is not None and name not in layer.parts[ref]:
+                    dropped.append(f"{name} of {describe(ref)}")
+        elif ref[0] != "task" or ("dag", dag_of(ref)) in layer.parts:
+            dropped.append(describe(ref))
+    return dropped
 
 
 def _joined(earlier: Layer, layer: Layer) -> Layer:

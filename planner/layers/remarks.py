@@ -3,14 +3,16 @@
 from collections import defaultdict
 from typing import Any
 
-from planner.layers.kinds import POOL_CREATORS
-from planner.layers.layer import ALL_OF, Layer, Stack, Statements, dag_of
-from planner.layers.overlay import leaves_out, resolve, voices
+from planner.layers.kinds import POOL_CREATORS, Rank
+from planner.layers.layer import ALL_OF, Layer, Stack, Statements, Typed, dag_of
+from planner.layers.overlay import gives_no_times, leaves_out, resolve, voices
 from planner.plan.parts import Ref, describe
+from planner.plan.schedule import ASSETS, UNKNOWN
 from planner.wording import count, listing, verb
 
 Listed = dict[Ref, Statements]
 MOST_NAMED = 5
+IN_AIRFLOW = {None: "none", ASSETS: "assets", UNKNOWN: "a timetable of its own"}
 
 
 def remark_on_clashes(stack: Stack, read: list[Layer], before: Listed, now: Listed) -> None:
@@ -19,6 +21,7 @@ def remark_on_clashes(stack: Stack, read: list[Layer], before: Listed, now: List
         layer.notes += _hidden(layer, stack, now)
         layer.notes += _pushed_out(layer, before, now)
         layer.notes += _kept_beside(layer, now)
+        layer.notes += _schedules_kept(layer, stack)
 
 
 def _outranked(layer: Layer, stack: Stack, now: Listed) -> list[str]:
@@ -37,6 +40,29 @@ def _outranked(layer: Layer, stack: Stack, now: Listed) -> list[str]:
         f"{title} says otherwise and outranks it, so {count(len(clashes), 'value')} "
         f"{verb(len(clashes), 'is', 'are')} not used: {listing(clashes, MOST_NAMED)}."
         for title, clashes in beaten.items()
+    ]
+
+
+def _schedules_kept(layer: Layer, stack: Stack) -> list[str]:
+    """A schedule in a plan file may be a stand-in, or one that Airflow has since dropped. Only a person can tell."""
+    if layer.kind.rank is not Rank.RUNNING:
+        return []
+    among, clashes = voices(stack), []
+    for ref, stated in layer.parts.items():
+        if not gives_no_times(stated):
+            continue
+        resolved = resolve(ref, among)
+        kept, origin = resolved.values.get("schedule"), resolved.origins.get("schedule")
+        if origin is None or origin.is_running_system or kept in (None, stated["schedule"]):
+            continue
+        if isinstance(origin.layer, Typed) and "schedule" in origin.layer.authors.get(ref, ()):
+            continue
+        clashes.append(f"{ref[1]} ({kept} in the plan, {IN_AIRFLOW[stated['schedule']]} in Airflow)")
+    if not clashes:
+        return []
+    return [
+        f"The plan and Airflow disagree on the schedule of {listing(clashes, MOST_NAMED)}. "
+        "The plan's is kept, since it may say when the DAG is triggered. Delete it if it is out of date."
     ]
 
 

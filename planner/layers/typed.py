@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable
 
+from planner.layers.echoes import mark_echoes, without_learnt
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import ALL_OF, UNKNOWN_QUEUES, Stack, Typed, dag_of
 from planner.layers.overlay import Basis, Voice, existing, resolve, voices
-from planner.layers.settle import settle
 from planner.plan.parts import KINDS, SETTINGS, Change, Data, Parts, Ref, plain_defaults, with_defaults
 
 
@@ -122,15 +122,16 @@ def record_plan_file(stack: Stack, parts: Parts) -> None:
     """The file becomes the whole plan. The sources keep their layers, and speak again when they are next read."""
     was_there = stack.held.parts if stack.is_one_layer else existing(stack)
     from_sources = _sources_alone(stack)
-    learnt = settle(stack).learnt if stack.latest(SourceKind.HISTORY) else {}
+    history = stack.latest(SourceKind.HISTORY)
     held = Typed()
     for ref, data in parts.items():
         data = as_statements(ref, data)
         if ref == SETTINGS:
             data = _without_unknown_lists(data, parts)
-        if ref in learnt:  # An export holds the learnt values too, and they must go on being learnt.
-            data = {name: value for name, value in data.items() if learnt[ref].get(name) != value}
         earlier = stack.overruled.parts.get(ref, {}) | stack.held.parts.get(ref, {})
+        if history and ref in history.learnt:
+            data = without_learnt(history, ref, data, resolve(ref, from_sources).values | earlier)
+        mark_echoes(stack, ref, data, earlier)
         data = _with_typed_defaults(ref, data, earlier)
         held.parts[ref] = _and_nothing_else(ref, data, from_sources)
         if authors := stack.held.authors.get(ref):
@@ -159,10 +160,17 @@ def _without_unknown_lists(settings: Data, parts: Parts) -> Data:
 def _waiting_for_their_parts(stack: Stack, was_there: Collection[Ref], in_file: Collection[Ref]) -> Typed:
     """An export cannot hold what was typed for a DAG that is away, so importing it must not erase that."""
     waiting = Typed()
+    returning = set()  # No source will list these again, so they stay listed here.
     for typed in (stack.overruled, stack.held):
         for ref, data in typed.parts.items():
             if ref not in was_there and ref not in in_file and (dag_of(ref) or ref[0] in ALL_OF):
                 waiting.parts[ref] = waiting.parts.get(ref, {}) | data
                 waiting.authors[ref] = waiting.authors.get(ref, {}) | typed.authors.get(ref, {})
-                waiting.unlisted.add(ref)
+                if ref not in typed.unlisted and _is_away_with_its_dag(ref, was_there):
+                    returning.add(ref)
+    waiting.unlisted = waiting.parts.keys() - returning
     return waiting
+
+
+def _is_away_with_its_dag(ref: Ref, was_there: Collection[Ref]) -> bool:
+    return ref[0] in ("task", "backfill") and ("dag", dag_of(ref)) not in was_there

@@ -235,7 +235,9 @@ class Task(Part):
 class Dag(Part):
     dag_id: Id
     owner: Name | None = about("Findings can be filtered by owner.")
-    schedule: Schedule | None = about("Cron, a preset such as @daily, or an interval such as 30m.")
+    schedule: Schedule | None = about(
+        "Cron, a preset such as @daily, an interval such as 30m, Asset or unknown. Blank is manual."
+    )
     max_active_runs: Count | None = about("Runs at once.")
     max_active_tasks: Count | None = about("Tasks at once: per DAG in Airflow 2, per run in Airflow 3.")
     paused: bool = about("A paused DAG adds no load, and its findings are only information.", False)

@@ -19,6 +19,7 @@ from planner.sources import celery, compose, helm, learning, serialized, worker_
 from planner.sources.airflow.carrying_over import carry_over
 from planner.sources.airflow.deployment import LiveReading
 from planner.sources.config import Config, config_reading, guess_version, major_by_options
+from planner.sources.contradictions import measure, note_contradictions, relearn
 from planner.sources.files import Files, reading_file
 from planner.sources.plan_files import combined
 from planner.sources.reading import Reading
@@ -30,6 +31,7 @@ class Intake:
     files: Files = field(default_factory=Files)
     live: LiveReading | None = None
     version: str | None = None  # As the person chose it, whatever the sources say.
+    relearn: bool = False  # History's values replace those that files state.
 
     @property
     def with_attempts(self) -> list[Reading]:
@@ -63,10 +65,11 @@ def blank_stack(name: str) -> Stack:
 def lay(stack: Stack, intake: Intake, history: pl.DataFrame | None, author: str = "", name: str = "") -> list[Layer]:
     """Give the layers that were read. `history` is all of it, if any is new. `name` overrides a plan file's."""
     files, read = intake.files, list[Layer]()
+    plan_file = None
     if files.plans:
         parts, own_name = combined(files.plans), files.plan_name
         parts[SETTINGS]["name"] = name or own_name
-        lay_plan_file(stack, parts)
+        plan_file = _accept_plan_file(stack, parts)
     before = existing(stack)
     if intake.live or files.has_sources:
         _reopen_empty_lists(stack, before)
@@ -81,18 +84,36 @@ def lay(stack: Stack, intake: Intake, history: pl.DataFrame | None, author: str 
     read += _inspection(files, stack)
     if intake.version:
         typed.state(stack, SETTINGS, checked("settings", {"version": intake.version}), author)
+    learnt = None
     if history is not None and len(history):
-        read.append(accept(stack, learning.from_history(history, stack)))
+        learnt = lay_history(stack, history)
+        read.append(learnt)
     now = existing(stack)
     _check_references(files, readings, now, stack)
+    if learnt and intake.relearn:
+        relearn(stack, learnt, now)
     read = [layer for layer in read if layer in stack.sources]
     remark_on_clashes(stack, read, before, now)
+    note_contradictions(stack, [*read, plan_file] if plan_file else read, now)
+    if plan_file and plan_file.notes:
+        read.append(plan_file)
     return read
 
 
 def lay_plan_file(stack: Stack, parts: Parts) -> None:
+    """An import of nothing but a plan file."""
+    note_contradictions(stack, [_accept_plan_file(stack, parts)], parts)
+
+
+def _accept_plan_file(stack: Stack, parts: Parts) -> Layer:
     typed.record_plan_file(stack, parts)
-    accept(stack, Layer(SourceKind.PLAN_FILE, "", memo={GAVE_ALL: True}))
+    return accept(stack, Layer(SourceKind.PLAN_FILE, "", memo={GAVE_ALL: True}))
+
+
+def lay_history(stack: Stack, history: pl.DataFrame) -> Layer:
+    layer = learning.from_history(history, stack)
+    layer.measured = measure(history, layer.learnt)
+    return accept(stack, layer)
 
 
 def _reopen_empty_lists(stack: Stack, listed: Collection[Ref]) -> None:

@@ -18,7 +18,10 @@ from planner.wording import count
 
 HELD, OVERRULED = "held", "overruled"
 # A piece holds lists of [kind, key, values] under the first names, and of [kind, key] under the second.
-VALUES = {Layer: ("parts", "guesses", "observed", "learnt"), Typed: ("parts", "authors")}
+VALUES = {
+    Layer: ("parts", "guesses", "observed", "learnt", "learnt_before", "measured", "echoed"),
+    Typed: ("parts", "authors"),
+}
 MARKS = {Layer: ("unlisted",), Typed: ("unlisted", "removed")}
 MOST_IN_A_QUERY = 500
 MOST_NOTES = 200

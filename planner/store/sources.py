@@ -74,7 +74,7 @@ def import_sources(edit: Edit, intake: Intake, check: Callable[[Parts, Draft], N
 
 
 def _titles(intake: Intake, read: list[Layer]) -> str:
-    titles = [layer.title for layer in read if layer.kind is not SourceKind.HISTORY]
+    titles = [layer.title for layer in read if layer.kind not in (SourceKind.HISTORY, SourceKind.PLAN_FILE)]
     return listing([SourceKind.PLAN_FILE, *titles] if intake.files.plans else titles)
 
 

@@ -61,8 +61,8 @@ def test_an_airflow_that_lacks_most_dags_does_not_empty_the_file(run, tmp_path):
 
 
 def test_rows_drop_a_cap_that_an_earlier_import_wrote_into_the_plan(run):
-    run("import rows --output plan.yaml", rows=serialized("d", {"task_id": "t"}, max_active_runs=1))
-    again = run("import plan.yaml rows --format json", rows=serialized("d", {"task_id": "t"}))
+    run("import rows --output own.yaml", rows=serialized("d", {"task_id": "t"}, max_active_runs=1))
+    again = run("import own.yaml rows --format json", rows=serialized("d", {"task_id": "t"}))
     assert json.loads(again.stdout)["dags"] == [{"dag_id": "d", "tasks": [{"task_id": "t"}]}]
 
 

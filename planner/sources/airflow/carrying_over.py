@@ -57,8 +57,8 @@ def _keep_pools(reading: LiveReading, earlier: Layer) -> None:
         if ref[0] == "pool":
             reading.parts.setdefault(ref, data)
     if "pool" in earlier.complete:
-        # A pool may have been made since, so one that is not here is unknown and not missing.
-        reading.settings[ALL_OF["pool"]] = False
+        reading.lists_every("pool")
+        reading.spared |= {ref for ref in earlier.spared if ref[0] == "pool"}
 
 
 def _keep_settings(reading: LiveReading, earlier: Layer) -> None:

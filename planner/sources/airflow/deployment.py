@@ -161,7 +161,6 @@ def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> None
     current = [dag for dag in listed if not dag.get("is_stale") and dag.get("is_active", True)]
     # A DAG that fails to import for now is left as it is.
     reading.unread_dags = {dag["dag_id"] for dag in listed if dag.get("has_import_errors")}
-    not_understood = []
     for done, (dag, replies) in enumerate(zip(current, client.each(partial(_fetch_dag, client), current), strict=True)):
         progress(0.05 + 0.65 * done / len(current), f"Read {done + 1:,} of {count(len(current), 'DAG')}")
         details = dag | replies.details
@@ -174,14 +173,10 @@ def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> None
             reading.left_unread.append(f"The DAG {dag['dag_id']} could not be read. {cause}")
             continue
         reading.unread_dags.discard(dag["dag_id"])
-        if not schedule.is_understood:
-            not_understood.append(Place("dag", dag["dag_id"], "schedule"))
     if current and not reading.complete_dags:
         raise AirflowError(f"No DAG could be read. {reading.left_unread[0]}")
     reading.lists_every("dag")
-    if not_understood:
-        how = "It follows assets or a custom timetable. The forecast learns it from history, or type in a schedule."
-        reading.questions.append(Question("When {} runs", how, not_understood, names_its_parts=True))
+    dag_facts.ask_about_unknown_schedules(reading)
 
 
 def _fetch_dag(client: Client, dag: Data) -> DagReplies:
@@ -210,11 +205,11 @@ def _fetch_dag(client: Client, dag: Data) -> DagReplies:
     return replies
 
 
-def _describe_dag(dag: Data, schedule: dag_facts.Schedule, replies: DagReplies, reading: LiveReading) -> None:
+def _describe_dag(dag: Data, schedule: str | None, replies: DagReplies, reading: LiveReading) -> None:
     dag_id = dag["dag_id"]
     if replies.tasks is None:
         raise BadInput.because(replies.error or "Airflow's answer lists no tasks.")
-    fields = {"dag_id": dag_id, "paused": bool(dag.get("is_paused")), "schedule": schedule.text}
+    fields = {"dag_id": dag_id, "paused": bool(dag.get("is_paused")), "schedule": schedule}
     fields |= {name: dag[name] for name in ("max_active_runs", "max_active_tasks", "catchup") if name in dag}
     if replies.details:
         fields["dagrun_timeout"] = dag_facts.seconds(dag.get("dag_run_timeout")) or None
@@ -222,7 +217,7 @@ def _describe_dag(dag: Data, schedule: dag_facts.Schedule, replies: DagReplies, 
         fields["owner"] = owner
     tasks = [dag_facts.TaskFacts(_task_fields(task), task.get("downstream_task_ids")) for task in replies.tasks]
     dag_facts.add_dag(fields, tasks, reading)
-    _describe_zone(dag, schedule.text, reading)
+    _describe_zone(dag, schedule, reading)
     for task in replies.tasks:
         if mapping(task, "class_ref").get("class_name") in EMPTY_OPERATORS:
             reading.guess(("task", f"{dag_id}/{task['task_id']}"), empty=True)
