@@ -36,7 +36,7 @@ class Importing(Endpoint):
             "name": outcome.review.deployment.plan.name,
             "created": outcome.created,
         }
-        answer = plan | summary_json(outcome.review) | self.outcome_json(outcome)
+        answer: dict[str, Any] = plan | summary_json(outcome.review) | self.outcome_json(outcome)
         plan_file = outcome.stack.latest(SourceKind.PLAN_FILE)
         if plan_file and plan_file.is_new:
             answer["notes"] = [*answer["notes"], *plan_file.notes]

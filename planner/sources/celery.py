@@ -14,17 +14,18 @@ NO_REPLY = re.compile(r"No nodes replied|No active Celery workers|No data found|
 Workers = dict[str, Data]
 
 
-def workers_in(document: Any) -> Workers | None:
-    """None if the document is not the output of one of the three commands."""
+def recognises(document: Any) -> bool:
+    if rows := mappings(document):
+        return all("worker_name" in row for row in rows)
+    return bool(mapping(document)) and all("@" in name for name in document)
+
+
+def workers_in(document: Any) -> Workers:
     workers: Workers = {}
-    if mappings(document) and all("worker_name" in entry for entry in mappings(document)):
-        for entry in mappings(document):
-            workers[str(entry["worker_name"])] = {"queues": list(map(str, sequence(entry.get("queues"))))}
-    elif mapping(document) and all("@" in name for name in document):
-        for name, reply in document.items():
-            workers[name] = _facts_in(reply)
-    else:
-        return None
+    for row in mappings(document):
+        workers[str(row["worker_name"])] = {"queues": [str(queue) for queue in sequence(row.get("queues"))]}
+    for name, reply in mapping(document).items():
+        workers[name] = _facts_in(reply)
     return {name: checked("worker", facts) for name, facts in workers.items()}
 
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 from planner.layers.kinds import SourceKind
-from planner.layers.layer import ALL_OF, Layer, Place, Question
+from planner.layers.layer import Layer, Place, Question
 from planner.plan.parts import SETTINGS, Ref
-from planner.sources.compose_services import ComposeFile, Project, Service, Variables, host_name, read_project
+from planner.sources.compose_services import ComposeFile, EnvFile, Project, Service, host_name, read_project
 from planner.sources.config import (
     DEFAULT_QUEUE,
     EXECUTOR,
@@ -18,15 +18,13 @@ from planner.sources.config import (
     option_of,
     release_line,
 )
+from planner.sources.containers import WORKERS, Component
 from planner.sources.loose import mapping, sequence, whole
 from planner.sources.reading import Reading
-from planner.sources.worker_command import describe_worker, options_of
+from planner.sources.worker_command import ALL_WORKERS, INSPECT, describe_worker, options_of
 from planner.wording import listing
 
 FROM_A_VARIABLE = "They come from a variable. Import the .env file too."
-INSPECT = "Import `celery inspect active_queues --json`, or add the workers and untick them under Incomplete lists."
-ALL_WORKERS = Place(*SETTINGS, ALL_OF["worker"])
-WORKERS = ("celery worker", "edge worker")
 # The entrypoints of some widely used images turn these into [core] executor.
 EXECUTOR_VARIABLES = ("AIRFLOW_EXECUTOR", "EXECUTOR")
 # In a layer's memo: it describes a machine that has workers and no scheduler.
@@ -39,25 +37,31 @@ def recognises(document: Any) -> bool:
 
 
 def read_compose(
-    files: list[ComposeFile], variables: Variables, base: Config, version: str | None, earlier: list[Layer]
+    files: list[ComposeFile], env_files: list[EnvFile], base: Config, version: str | None, earlier: list[Layer]
 ) -> Reading:
     """Later files override earlier ones, as with several -f options. `earlier` are the plan's other Compose layers."""
     reading = Reading(SourceKind.COMPOSE, ", ".join(file.name for file in files))
-    project = read_project(files, variables)
+    project = read_project(files, env_files)
     running = [service for service in project.services if service.starts]
+    # A file with no scheduler is no new version of one that has it.
+    if not any(service.runs(Component.SCHEDULER) for service in running):
+        reading.is_override = any(_has_a_scheduler(layer) for layer in earlier if layer.name == reading.name)
     if not running:
         how = "No service in it runs an Airflow scheduler or worker."
         reading.ask("Settings and workers", how, ALL_WORKERS)
         return reading
-    main = next((service for service in running if service.runs("scheduler", "standalone")), running[0])
-    has_scheduler = main.runs("scheduler", "standalone")
+    main = next((service for service in running if service.runs(Component.SCHEDULER)), running[0])
+    has_scheduler = main.runs(Component.SCHEDULER)
     version = _describe_version(project, main, version, reading)
     settings = _config(main, version)
+    for start in main.starts:
+        if start.component not in WORKERS:
+            settings |= Config.of_environment(start.environment, version)
     describe_settings(settings, reading, version)
     describe_default_pool(settings, reading)
     if DEFAULT_QUEUE in settings.values:  # A worker whose environment lacks it does not follow the scheduler's.
         base = Config({DEFAULT_QUEUE: "default"}) | base
-    reading.memo[WORKERS_ONLY] = not has_scheduler
+    reading.memo[WORKERS_ONLY] = not has_scheduler and not reading.is_override
     elsewhere = _workers_on_other_hosts(reading, earlier, stands_alone=bool(main.image))
     for service in running:
         _describe_workers(service, main, base | _config(service, version), elsewhere, reading)
@@ -71,6 +75,10 @@ def read_compose(
             _describe_unstated_executor(main, version, reading)
         _describe_completeness(project, elsewhere, reading)
     return reading
+
+
+def _has_a_scheduler(layer: Layer) -> bool:
+    return layer.memo.get(WORKERS_ONLY) is False
 
 
 def _config(service: Service, version: str | None) -> Config:
@@ -88,14 +96,14 @@ def _describe_version(project: Project, main: Service, known: str | None, readin
     if in_tag and repository.endswith(("apache/airflow", "bitnami/airflow")):
         reading.settings["version"] = in_tag
         return known or in_tag
-    words = {word for service in project.services for word in service.words}
-    options = [option for name in main.environment if (option := option_of(name))]
+    commands = {command for service in project.services for command in service.container.other_commands}
+    options = filter(None, map(option_of, main.environment))
     # The tag of a team's own image need not be an Airflow version.
     if in_tag and "airflow" in repository.lower() and in_tag.startswith(("2.", "3.")):
         guess_version(in_tag, f"the tag of {repository}", reading)
-    elif "api-server" in words:
+    elif "api-server" in commands:
         guess_version("3", "its api-server", reading)
-    elif "webserver" in words:
+    elif "webserver" in commands:
         guess_version("2", "its webserver", reading)
     elif major := major_by_options(options):
         guess_version(major, "the names of its options", reading)
@@ -113,12 +121,15 @@ def _workers_on_other_hosts(reading: Reading, earlier: list[Layer], stands_alone
 
 
 def _describe_workers(service: Service, main: Service, config: Config, elsewhere: set[Ref], reading: Reading) -> None:
-    starts = [start for start in service.starts if start.component in WORKERS]
-    name = host_name(service.name, reading.name) if ("worker", service.name) in elsewhere else service.name
+    starts = service.container.workers
+    name = service.name
+    if ("worker", name) in elsewhere:
+        name = host_name(name, reading.name)
     for number, start in enumerate(starts, 1):
-        ref = describe_worker(
-            name if number == 1 else f"{name} {number}", start.component, options_of(start.words), config, reading
-        )
+        options = options_of(start)
+        if start.component is Component.CELERY_WORKER and _queue_may_be_in_an_unread_file(service, main):
+            options.setdefault("queues", None)
+        ref = describe_worker(name if number == 1 else f"{name} {number}", start.component, options, config, reading)
         stated = service.keys.get("scale")
         if stated is None:
             reading.guess(ref, replicas=1)
@@ -130,10 +141,17 @@ def _describe_workers(service: Service, main: Service, config: Config, elsewhere
         _note_worker(service, main, reading)
 
 
+def _queue_may_be_in_an_unread_file(worker: Service, main: Service) -> bool:
+    """A file that the scheduler reads too would change the default queue for both of them alike."""
+    if DEFAULT_QUEUE in _config(worker, None).values:
+        return False
+    shared = main.unread_files if main.runs(Component.SCHEDULER) else set()
+    return bool(worker.unread_files - shared)
+
+
 def _describe_counts(project: Project, reading: Reading) -> None:
-    for component in ("scheduler", "triggerer"):
-        setting = f"{component}s"
-        numbers = [whole(own.keys.get("scale", 1)) for own in project.services if own.runs(component, "standalone")]
+    for component, setting in ((Component.SCHEDULER, "schedulers"), (Component.TRIGGERER, "triggerers")):
+        numbers = [whole(service.keys.get("scale", 1)) for service in project.services if service.runs(component)]
         total = sum(1 if number is None else number for number in numbers)
         if None in numbers:
             reading.guess(SETTINGS, **{setting: total})
@@ -144,11 +162,11 @@ def _describe_counts(project: Project, reading: Reading) -> None:
 
 def _describe_unstated_executor(main: Service, version: str | None, reading: Reading) -> None:
     workers = [data for (kind, _), data in reading.parts.items() if kind == "worker"]
-    may_be_set_elsewhere = any(main.keys.get(key) for key in ("lacks_env_file", "mounts_config", "build"))
+    may_be_set_elsewhere = main.unread_files or main.keys.get("build") or main.missing_file
     if workers:
         executors = sorted({worker.get("executor") or "CeleryExecutor" for worker in workers})
         reading.guess(SETTINGS, executors=executors)
-    elif may_be_set_elsewhere or main.missing_file:
+    elif may_be_set_elsewhere:
         how = (
             "It may be set in an env file, airflow.cfg or the image. Import that file too, or type it in the settings."
         )
@@ -161,10 +179,10 @@ def _describe_unstated_executor(main: Service, version: str | None, reading: Rea
 
 def _not_understood(project: Project) -> list[str]:
     causes = [f"the included file {path} was not given" for path in project.missing_includes]
-    for service in project.services:
+    for service in project.services + project.doubtful:
         if service.missing_file:
             causes.append(f"{service.name} extends a service of a file that was not given ({service.missing_file})")
-        elif not service.is_understood:
+        elif not service.is_understood or service in project.doubtful:
             causes.append(f"it is not clear what {service.name} starts")
     return causes
 
@@ -192,7 +210,7 @@ def _note_worker(service: Service, main: Service, reading: Reading) -> None:
         reading.notes.append(f"{name} starts only with the profile {' or '.join(profiles)}.")
     if whole(service.keys.get("scale")) == 0:
         reading.notes.append(f"{name} has 0 replicas.")
-    if service.keys.get("lacks_env_file"):
+    if service.keys.get("missing_env_files"):
         how = "It may set the worker's queues or concurrency. Import that file too."
         reading.questions.append(Question(f"{name}: env_file", how, answered_by=[SourceKind.INSPECTION]))
     if any(key.startswith("AIRFLOW__") and key not in service.environment for key in main.environment):

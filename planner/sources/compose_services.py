@@ -1,20 +1,26 @@
 """The services of Compose files: variables resolved, overrides and `extends` applied, and what each one starts."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
 from planner.plan.problems import BadInput
+from planner.plan.values import as_list
+from planner.sources.containers import Component, Container, Start, read_container
 from planner.sources.interpolation import interpolate
 from planner.sources.loose import mapping, overlay, sequence
-from planner.sources.worker_command import Start, starts_in, starts_no_work, words_of
+from planner.sources.shell import arguments_of
 
 Variables = Mapping[str, str | None]
 Keys = dict[str, Any]
 COPIED = ("image", "command", "entrypoint", "scale", "profiles")
-SETUP_NAME = re.compile(r"(^|[-_])(init\w*|migrat\w*|setup|bootstrap|upgrade\w*|cli|create\w*)($|[-_])")
+
+
+@dataclass
+class EnvFile:
+    name: str
+    variables: Variables
 
 
 @dataclass
@@ -27,7 +33,7 @@ class ComposeFile:
 class Service:
     name: str
     keys: Keys
-    starts: list[Start] = field(default_factory=list)
+    container: Container = field(default_factory=Container)
     missing_file: str = ""  # It extends a service of this file, which was not given.
     is_a_base: bool = False  # Others extend it.
     runs_once: bool = False  # Others wait for it to end.
@@ -37,10 +43,17 @@ class Service:
         return self.keys.get("environment", {})
 
     @property
+    def starts(self) -> list[Start]:
+        return self.container.starts
+
+    @property
     def words(self) -> list[str]:
-        command = self.keys.get("command")
-        arguments = command if isinstance(command, list) else words_of(command)
-        return words_of(words_of(self.keys.get("entrypoint")) + arguments)
+        return arguments_of(self.keys.get("entrypoint")) + arguments_of(self.keys.get("command"))
+
+    @property
+    def unread_files(self) -> set[str]:
+        """The files of settings that it reads and that were not given: env files, and a mounted airflow.cfg."""
+        return {*self.keys.get("missing_env_files", ()), *self.keys.get("mounted_configs", ())}
 
     @property
     def image(self) -> str:
@@ -56,31 +69,33 @@ class Service:
         """Whether it is sure that it starts no worker but those that were found."""
         if self.missing_file:
             return False
-        if self.starts or self.runs_once or starts_no_work(self.words):
+        if self.runs_once:
             return True
-        if not self.words and (self.is_a_base or self.keys.get("profiles")):
-            return True
-        return "worker" not in self.name and bool(SETUP_NAME.search(self.name))
+        if not self.words:  # It runs whatever its image does, unless it is only there for others to extend.
+            return self.is_a_base or bool(self.keys.get("profiles") and self.mentions_airflow)
+        return self.container.is_understood
 
-    def runs(self, *components: str) -> bool:
-        return any(start.component in components for start in self.starts)
+    def runs(self, component: Component) -> bool:
+        """`airflow standalone` runs a scheduler and a triggerer."""
+        return any(start.component in (component, Component.STANDALONE) for start in self.starts)
 
 
 @dataclass
 class Project:
     services: list[Service]  # Only Airflow's own.
+    doubtful: list[Service]  # Others of the team's own making, which might run Airflow too.
     missing_includes: list[str]
     second_hosts: list[str]  # Files that were read as whole files for other machines, and not as overrides.
 
 
-def read_project(files: list[ComposeFile], variables: Variables) -> Project:
+def read_project(files: list[ComposeFile], env_files: list[EnvFile]) -> Project:
     merged: dict[str, Keys] = {}
     second_hosts = []
     for file in files:
-        own = {name: _resolved(mapping(keys), variables) for name, keys in mapping(file.document, "services").items()}
+        own = {name: _resolved(mapping(keys), env_files) for name, keys in mapping(file.document, "services").items()}
         if _is_for_another_host(file, own, merged):
             second_hosts.append(file.name)
-            own = {host_name(name, file.name) if name in merged else name: keys for name, keys in own.items()}
+            own = {_free_name(name, file, merged): keys for name, keys in own.items()}
         merged = overlay(merged, own)
     given = {PurePosixPath(file.name).name for file in files}
     services = [_service(name, merged, given) for name in merged]
@@ -88,7 +103,13 @@ def read_project(files: list[ComposeFile], variables: Variables) -> Project:
         service.is_a_base = any(keys.get("extends") == service.name for keys in merged.values())
         service.runs_once = any(service.name in keys.get("waits_for", ()) for keys in merged.values())
     includes = [path for file in files for path in _includes(file.document) if PurePosixPath(path).name not in given]
-    return Project(_of_airflow(services), includes, second_hosts)
+    ours = _of_airflow(services)
+    doubtful = [service for service in services if service not in ours and _might_run_airflow(service)]
+    return Project(ours, doubtful, includes, second_hosts)
+
+
+def _free_name(service: str, file: ComposeFile, taken: dict[str, Keys]) -> str:
+    return host_name(service, file.name) if service in taken else service
 
 
 def host_name(service: str, file: str) -> str:
@@ -101,7 +122,7 @@ def _is_for_another_host(file: ComposeFile, own: dict[str, Keys], earlier: dict[
         return False
     repeated = [name for name in own if name in earlier]
     for name in repeated:
-        is_scheduler = any(start.component == "scheduler" for start in starts_in(words_of(own[name]["command"])))
+        is_scheduler = Service(name, own[name], _container(own[name])).runs(Component.SCHEDULER)
         if is_scheduler or own[name]["image"] != earlier[name].get("image"):
             return False
     return bool(repeated)
@@ -130,8 +151,12 @@ def _service(name: str, merged: dict[str, Keys], given: set[str]) -> Service:
         chain.append(parent)
         link = merged[parent]
         service.keys = overlay(link, service.keys)
-    service.starts = starts_in(words_of(service.keys.get("command"))) or starts_in(service.words)
+    service.container = _container(service.keys)
     return service
+
+
+def _container(keys: Keys) -> Container:
+    return read_container(arguments_of(keys.get("entrypoint")), arguments_of(keys.get("command")))
 
 
 def _of_airflow(services: list[Service]) -> list[Service]:
@@ -141,11 +166,22 @@ def _of_airflow(services: list[Service]) -> list[Service]:
         # A service that is built here, or is only overridden here, has nothing but its command to go by.
         if service not in ours and "image" not in service.keys and any(not start.is_bare for start in service.starts):
             ours.append(service)
-    images = {service.image for service in ours if service.runs("scheduler", "standalone")} - {""}
+    images = {service.image for service in ours if service.runs(Component.SCHEDULER)} - {""}
     return [service for service in services if service in ours or service.image in images]
 
 
-def _resolved(service: Keys, variables: Variables) -> Keys:
+def _might_run_airflow(service: Service) -> bool:
+    """An image that is built here can hold anything. So can one from the team's registry, if an env file sets it up."""
+    if service.is_understood and not service.starts:
+        return False
+    registry, slash, _ = service.image.partition("/")
+    is_private = bool(slash) and ("." in registry or "$" in registry)
+    return bool(service.keys.get("build") or (is_private and service.keys.get("missing_env_files")))
+
+
+def _resolved(service: Keys, env_files: list[EnvFile]) -> Keys:
+    variables = {name: value for file in env_files for name, value in file.variables.items()}
+
     def resolve(value: Any) -> Any:
         if isinstance(value, list):
             return [str(resolve(item)) for item in value if isinstance(item, str | int)]
@@ -159,16 +195,44 @@ def _resolved(service: Keys, variables: Variables) -> Keys:
     if extends := service.get("extends"):
         keys["extends"] = str(mapping(extends).get("service", extends))
         keys["extends_file"] = str(mapping(extends).get("file") or "")
-    waits = mapping(service, "depends_on")
-    if ended := [name for name in waits if mapping(waits, name).get("condition") == "service_completed_successfully"]:
-        keys["waits_for"] = ended
-    if "airflow.cfg" in str(service.get("volumes")):
-        keys["mounts_config"] = True
-    if service.get("env_file"):
-        keys["lacks_env_file"] = not variables
-    environment = service.get("environment")
-    if isinstance(environment, list):
-        pairs = (str(entry).partition("=") for entry in environment)
-        environment = {name: value if equals else None for name, equals, value in pairs}
-    stated = {name: variables.get(name) if own is None else resolve(own) for name, own in mapping(environment).items()}
-    return keys | {"environment": (dict(variables) if service.get("env_file") else {}) | stated}
+    for name, dependency in mapping(service, "depends_on").items():
+        if mapping(dependency).get("condition") == "service_completed_successfully":
+            keys.setdefault("waits_for", []).append(name)
+    if configs := [str(volume) for volume in sequence(service.get("volumes")) if "airflow.cfg" in str(volume)]:
+        keys["mounted_configs"] = configs
+    environment: Keys = {}
+    for entry in as_list(service.get("env_file") or []):
+        path = str(resolve(mapping(entry).get("path", entry)))
+        if given := _env_file_at(path, env_files):
+            environment |= given.variables
+        else:
+            keys.setdefault("missing_env_files", []).append(str(PurePosixPath(path)))
+    for name, value in _stated_environment(service).items():
+        environment[name] = variables.get(name) if value is None else resolve(value)
+    return keys | {"environment": environment}
+
+
+def _env_file_at(path: str, env_files: list[EnvFile]) -> EnvFile | None:
+    """An upload has only the last part of its path, and pasted text has no name to go by."""
+    wanted = PurePosixPath(path)
+    for file in env_files:
+        if PurePosixPath(file.name).parts[-len(wanted.parts) :] == wanted.parts:
+            return file
+    for file in env_files:
+        if PurePosixPath(file.name).name == wanted.name:
+            return file
+    for file in env_files:
+        if "env" not in PurePosixPath(file.name).name.lower():
+            return file
+    return None
+
+
+def _stated_environment(service: Keys) -> Keys:
+    """None stands for a variable that is passed on from outside."""
+    if not isinstance(service.get("environment"), list):
+        return mapping(service, "environment")
+    environment = {}
+    for entry in service["environment"]:
+        name, equals, value = str(entry).partition("=")
+        environment[name] = value if equals else None
+    return environment

@@ -1,87 +1,81 @@
 """Helm values as a layer. Later files override earlier ones, as with several -f options, even in a later import."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from functools import reduce
 from typing import Any
 
 from planner.layers.kinds import SourceKind
-from planner.layers.layer import ALL_OF, Layer, Place, Question
-from planner.layers.readings import NAMELESS
+from planner.layers.layer import Layer, Place, Question
 from planner.plan.parts import SETTINGS, Ref
 from planner.sources.config import Config, describe_default_pool, describe_settings, guess_version
-from planner.sources.helm_values import UNRESOLVED, Values, capacity_values, find_values
+from planner.sources.helm_charts import Values
+from planner.sources.helm_containers import UNRESOLVED
+from planner.sources.helm_files import ValuesFile, merged, notes_on_earlier_files, still_in_force
+from planner.sources.helm_values import DOUBTS
 from planner.sources.loose import overlay
 from planner.sources.pools import add_pools
 from planner.sources.reading import Reading
-from planner.sources.worker_command import describe_worker
+from planner.sources.worker_command import ALL_WORKERS, INSPECT, describe_worker
 from planner.wording import listing, shown
-
-KEDA_MOST, HPA_MOST = 10, 5
 
 
 @dataclass
-class ValuesFile:
-    name: str
-    sections: list[str]  # Its top-level keys, which tell a new version of it from an override of the same name.
-    values: Values
+class Scaler:
+    """The keys that bound an autoscaler, and the chart's default for its upper bound."""
 
-    @classmethod
-    def of(cls, name: str, document: Any) -> "ValuesFile":
-        values = find_values(document) or {}
-        return cls(name, sorted(values), capacity_values(values))
-
-    def is_new_version_of(self, other: "ValuesFile") -> bool:
-        return self.name == other.name and 2 * len(set(self.sections) & set(other.sections)) > len(other.sections)
+    least: str | None  # None if it is the group's own `replicas`.
+    most: str
+    default_most: int | None
 
 
-def read_helm(files: list[ValuesFile], earlier: Layer | None, base: Config, version: str | None) -> Reading:
-    kept = [ValuesFile(**stored) for stored in earlier.memo.get("files", ())] if earlier else []
-    every = _with_new_files(kept, files)
-    reading = _describe(every, base, version)
-    reading.memo["files"] = [asdict(file) for file in every]
-    if beneath := [file.name for file in every if not any(file is new for new in files)]:
-        reading.newly_read = _what_is_new(_describe(files, base, version), earlier, reading)
-        reading.notes.append(
-            f"It is combined with {listing(beneath)} from an earlier import, as with several -f options. "
-            "If it replaces them, forget this source and import it again."
-        )
+SCALERS = {
+    "keda": Scaler("minReplicaCount", "maxReplicaCount", 10),
+    "hpa": Scaler("minReplicaCount", "maxReplicaCount", 5),
+    "autoscaling": Scaler(None, "maxReplicas", None),
+}
+
+
+@dataclass
+class Known:
+    """What the other files and the plan already say."""
+
+    config: Config
+    version: str | None
+    scales: Callable[[Ref], bool]  # Whether a worker group has a range of replicas.
+
+
+def read_helm(files: list[ValuesFile], earlier: Layer | None, known: Known) -> Reading:
+    stored = earlier.memo.get("files", ()) if earlier else ()
+    earlier_files = [ValuesFile(**file) for file in stored]
+    beneath = still_in_force(earlier_files, files)
+    reading = _describe(beneath + files, known)
+    reading.memo["files"] = [asdict(file) for file in beneath + files]
+    reading.notes += notes_on_earlier_files(earlier_files, beneath, files)
+    if earlier and beneath:
+        reading.newly_read = _what_is_new(_describe(files, known), earlier, reading)
     return reading
 
 
-def _with_new_files(kept: list[ValuesFile], files: list[ValuesFile]) -> list[ValuesFile]:
-    places = {}
-    for number, file in enumerate(files):
-        for place, other in enumerate(kept):
-            if place not in places and file.is_new_version_of(other):
-                places[place] = number
-                break
-    # One file keeps its place beneath its overrides. Several are in the order in which they were given.
-    if len(files) == 1 and places and files[0].name not in NAMELESS:
-        return [files[0] if place in places else other for place, other in enumerate(kept)]
-    return [other for place, other in enumerate(kept) if place not in places] + files
-
-
-def _what_is_new(alone: Reading, earlier: Layer | None, whole: Reading) -> Layer:
+def _what_is_new(alone: Reading, earlier: Layer, whole: Reading) -> Layer:
     """What the new files state by themselves, and whatever else they have changed."""
     new = Layer(whole.kind, whole.name, complete=alone.complete & whole.complete)
     for ref, data in whole.parts.items():
-        before, own = earlier.parts.get(ref, {}) if earlier else {}, alone.parts.get(ref, {})
+        before, own = earlier.parts.get(ref, {}), alone.parts.get(ref, {})
         values = {name: value for name, value in data.items() if name in own or before.get(name) != value}
         if values or ref[0] in new.complete:
             new.parts[ref] = values
     return new
 
 
-def _describe(files: list[ValuesFile], base: Config, version: str | None) -> Reading:
-    values = reduce(overlay, [file.values for file in files])
+def _describe(files: list[ValuesFile], known: Known) -> Reading:
+    values = merged(files)
     kind = SourceKind.COMMUNITY_HELM if values.get("community") else SourceKind.OFFICIAL_HELM
     reading = Reading(kind, ", ".join(dict.fromkeys(file.name for file in files)))
     if "version" in values:
         reading.settings["version"] = values["version"]
     elif "major" in values:
         guess_version(values["major"], "the names of its keys", reading)
-    version = version or values.get("version") or values.get("major")
+    version = known.version or values.get("version") or values.get("major")
     if values.get("has_env_from"):
         how = "They override these values. Import the output of `airflow config list`, or sync from Airflow."
         reading.questions.append(Question("Settings that come from extraEnvFrom", how, answered_by=[SourceKind.CFG]))
@@ -93,7 +87,7 @@ def _describe(files: list[ValuesFile], base: Config, version: str | None) -> Rea
         if component in values:
             _describe_replicas(f"{component}s", values[component], reading)
     if "Celery" in str(reading.settings.get("executors", "Celery")):
-        _describe_workers(values, base | shared, version, reading)
+        _describe_workers(values, Known(known.config | shared, version, known.scales), reading)
     _describe_pools(values.get("pools", []), reading)
     return reading
 
@@ -119,18 +113,25 @@ def _describe_replicas(setting: str, section: Values, reading: Reading) -> None:
         reading.guess(SETTINGS, **{setting: 1})
 
 
-def _describe_workers(values: Values, shared: Config, version: str | None, reading: Reading) -> None:
+def _describe_workers(values: Values, known: Known, reading: Reading) -> None:
     section = values.get("workers", {})
     parent = overlay(section, section.get("celery", {}))
+    doubts = [key for key, is_in_doubt in values.get(DOUBTS, {}).items() if is_in_doubt]
     for name, workers in _worker_sets(parent):
-        _describe_set(name, workers, shared | _environment(workers, version), reading)
+        ref = _describe_set(name, workers, known.config | _environment(workers, known.version), reading)
+        _describe_scaling(ref, workers, known, reading)
+        doubts += [f"workers.{key}" for key, is_in_doubt in workers.get(DOUBTS, {}).items() if is_in_doubt]
     is_whole_release = any(values.get(key) for key in ("executor", "version", "has_database"))
     if "workers" not in values:
         _only_guess_workers(reading)
-    if "workers" in values and (is_whole_release or "sets" in parent or parent.get("enabled") is False):
+    if doubts:
+        reading.settings[ALL_WORKERS.field] = False
+        how = f"It is not clear what is started by {listing(sorted(set(doubts)), most=5)}. {INSPECT}"
+        reading.ask("Whether these are all the workers", how, ALL_WORKERS)
+    elif "workers" in values and (is_whole_release or "sets" in parent or parent.get("enabled") is False):
         reading.lists_every("worker")
     elif "workers" in values or is_whole_release:
-        reading.guess(SETTINGS, **{ALL_OF["worker"]: True})  # It may be an override of values that list others.
+        reading.guess(SETTINGS, **{ALL_WORKERS.field: True})  # It may be an override of values that list others.
 
 
 def _only_guess_workers(reading: Reading) -> None:
@@ -146,25 +147,45 @@ def _worker_sets(parent: Values) -> Iterator[tuple[str, Values]]:
         yield str(own.get("name")), overlay(parent, own)
 
 
-def _describe_set(name: str, workers: Values, settings: Config, reading: Reading) -> None:
+def _describe_set(name: str, workers: Values, settings: Config, reading: Reading) -> Ref:
     start: list[Any] = workers.get("start") or ["", {}]
     component, options = start
-    if workers.get("queue") and options.get("queues") is None:
-        options = options | {"queues": None if UNRESOLVED in workers["queue"] else workers["queue"]}
-    ref = describe_worker(name, component, options, settings, reading)
-    keda, hpa, autoscaling = (workers.get(key, {}) for key in ("keda", "hpa", "autoscaling"))
-    if keda.get("enabled") or hpa.get("enabled"):
-        scaler, most = (keda, KEDA_MOST) if keda.get("enabled") else (hpa, HPA_MOST)
-        _describe_count(ref, "replicas", scaler.get("minReplicaCount"), 0, reading)
-        _describe_count(ref, "max_replicas", scaler.get("maxReplicaCount"), most, reading)
+    if options.get("queues") is None:
+        if workers.get("queue"):
+            options = options | {"queues": None if UNRESOLVED in workers["queue"] else workers["queue"]}
+        elif workers.get(DOUBTS, {}).get("command"):
+            options = options | {"queues": None}
+    return describe_worker(name, component, options, settings, reading)
+
+
+def _describe_scaling(ref: Ref, workers: Values, known: Known, reading: Reading) -> None:
+    name = _scaler_in_use(ref, workers, known, reading)
+    if name is None:
+        _describe_count(ref, "replicas", workers.get("replicas"), 1, reading)
+        if any("enabled" in workers.get(other, {}) for other in SCALERS):
+            reading.parts[ref] |= {"max_replicas": None, "scales_on": None}
+        return
+    scaler, section = SCALERS[name], workers[name]
+    if scaler.least:
+        # If the plan enabled it, the plan's least holds, and an export leaves out a least of 1.
+        _describe_count(ref, "replicas", section.get(scaler.least), 0 if section.get("enabled") else 1, reading)
     else:
         _describe_count(ref, "replicas", workers.get("replicas"), 1, reading)
-        if autoscaling.get("enabled"):
-            _describe_count(ref, "max_replicas", autoscaling.get("maxReplicas"), None, reading)
-        elif any("enabled" in scaler for scaler in (keda, hpa, autoscaling)):
-            reading.parts[ref] |= {"max_replicas": None, "scales_on": None}
-    if keda.get("enabled") and "counted" in keda:
-        _describe_keda_query(ref, keda["counted"], reading)
+    _describe_count(ref, "max_replicas", section.get(scaler.most), scaler.default_most, reading)
+    if "counted" in section:
+        _describe_keda_query(ref, section["counted"], reading)
+
+
+def _scaler_in_use(ref: Ref, workers: Values, known: Known, reading: Reading) -> str | None:
+    for name in SCALERS:
+        if workers.get(name, {}).get("enabled"):
+            return name
+    for name in SCALERS:
+        if workers.get(name) and "enabled" not in workers[name]:
+            if known.scales(ref):  # This overrides values that enabled it, and only the plan remembers those.
+                return name
+            reading.notes.append(f"It does not set workers.{name}.enabled, so the rest of workers.{name} is not used.")
+    return None
 
 
 def _describe_count(ref: Ref, field: str, stated: int | str | None, default: int | None, reading: Reading) -> None:

@@ -10,78 +10,26 @@ from typing import Any
 from planner.plan import text
 from planner.plan.problems import BadInput
 from planner.sources.config import KEPT, major_by_options, option_of, release_line
-from planner.sources.loose import is_on, mapping, mappings, sequence, whole
-from planner.sources.worker_command import TEMPLATE, options_of, starts_in, words_of
+from planner.sources.helm_charts import TYPICAL_KEYS, Values, is_community
+from planner.sources.helm_containers import (
+    CHARTS_WORKER_ARGS,
+    TEMPLATE,
+    UNRESOLVED,
+    container_of,
+    doubts_outside_workers,
+    may_hold_a_worker,
+)
+from planner.sources.loose import is_on, mapping, mappings, whole
+from planner.sources.worker_command import options_of
 
-OFFICIAL_KEYS = {"airflowVersion", "defaultAirflowTag", "executor", "config", "workers", "scheduler", "triggerer"}
-COMMUNITY_KEYS = {"image", "executor", "config", "extraEnv", "legacyCommands", "pools"}
-COMPONENT_KEYS = {
-    "replicas",
-    "enabled",
-    "command",
-    "args",
-    "env",
-    "extraEnv",
-    "keda",
-    "hpa",
-    "autoscaling",
-    "celery",
-    "sets",
-}
-COMPONENT_KEYS |= {"queue", "resources", "persistence", "nodeSelector", "tolerations", "affinity", "serviceAccount"}
-COMPONENT_KEYS |= {"podAnnotations", "extraVolumes", "extraContainers", "livenessProbe", "logGroomerSidecar"}
-OTHER_CHART_KEYS = {
-    "config": {"core", "celery", "operators", "scheduler"},
-    "dags": {"gitSync", "persistence"},
-    "data": {"metadataSecretName", "metadataConnection", "brokerUrl", "brokerUrlSecretName"},
-    "images": {"airflow"},
-}
 POOL_KEYS = ("name", "slots", "description", "include_deferred")
-UNRESOLVED = "{{}}"
-
-# Mappings merge key by key and lists are replaced, as in Helm. So what Helm replaces whole is kept in a list.
-Values = dict[str, Any]
-
-
-def _is_community(values: Values) -> bool:
-    own = mapping(values, "airflow")
-    config_is_flat = not any(isinstance(value, dict) for value in mapping(own, "config").values())
-    return bool(own.keys() & COMMUNITY_KEYS) and config_is_flat and not own.keys() & (OFFICIAL_KEYS - COMMUNITY_KEYS)
-
-
-def find_values(document: Any, depth: int = 2, key_above: str = "airflow") -> Values | None:
-    """The chart's values: the document itself, or what a wrapper chart holds under one of its keys."""
-    values = mapping(document)
-    names_an_executor = "Executor" in str(values.get("executor")) and ("airflow" in key_above or key_above == "values")
-    if _has_chart_keys(values) or _is_community(values) or names_an_executor:
-        return values
-    for key in sorted(values, key=lambda key: "airflow" not in key) if depth else ():
-        if found := find_values(values[key], depth - 1, key):
-            return found
-    return None
-
-
-def _has_chart_keys(values: Values) -> bool:
-    """Other files have a `scheduler` too, so a section counts only if it holds a key that the charts have there."""
-    if values.keys() & {"airflowVersion", "defaultAirflowTag"}:
-        return True
-    for component in ("workers", "scheduler", "triggerer"):
-        if mapping(values, component).keys() & COMPONENT_KEYS:
-            return True
-    return any(mapping(values, section).keys() & keys for section, keys in OTHER_CHART_KEYS.items())
-
-
-def is_bitnami(document: Any) -> bool:
-    """Its keys look like the other charts', but its workers are elsewhere in it."""
-    for values in (mapping(document), mapping(document, "airflow")):
-        sections = [mapping(values, component) for component in ("worker", "scheduler", "web")]
-        if any(section.keys() & {"replicaCount", "extraEnvVars"} for section in sections):
-            return True
-    return False
+# Under this, the keys that may start a worker which the values do not describe.
+DOUBTS = "doubts"
 
 
 def capacity_values(values: Values) -> Values:
-    community = _is_community(values)
+    """Helm merges mappings and replaces lists, so what it replaces whole is kept in a list."""
+    community = is_community(values)
     top = values["airflow"] if community else values
     kept = _environment(top)
     if community:
@@ -90,7 +38,7 @@ def capacity_values(values: Values) -> Values:
     for tag in (*tags, mapping(values, "images", "airflow").get("tag")):
         if version := release_line(tag):
             kept.setdefault("version", version)
-    if mapping(values, "data").keys() & OTHER_CHART_KEYS["data"]:
+    if mapping(values, "data").keys() & TYPICAL_KEYS["data"]:
         kept["has_database"] = True
     if "extraEnvFrom" in top:
         kept["has_env_from"] = bool(top["extraEnvFrom"])
@@ -100,6 +48,7 @@ def capacity_values(values: Values) -> Values:
     if "executor" in top:
         kept["executor"] = _text(top["executor"])
     kept["config"] = _config(mapping(top, "config"), community)
+    kept[DOUBTS] = doubts_outside_workers(values)
     for component in ("scheduler", "triggerer"):
         if section := mapping(values, component):
             kept[component] = _environment(section) | _counts(section, "replicas") | _switches(section, "enabled")
@@ -158,6 +107,7 @@ def _workers(workers: Values, with_sets: bool = True) -> Values:
     kept = _environment(workers) | _counts(workers, "replicas") | _switches(workers, "enabled", "enableDefault")
     kept |= {key: _text(workers[key]) for key in ("name", "queue") if key in workers}
     kept |= _start(workers)
+    kept[DOUBTS] = _doubts(workers)
     for scaler in ("keda", "hpa", "autoscaling"):
         if section := mapping(workers, scaler):
             counts = _counts(section, "minReplicaCount", "maxReplicaCount", "maxReplicas")
@@ -177,12 +127,28 @@ def _workers(workers: Values, with_sets: bool = True) -> Values:
 
 def _start(workers: Values) -> Values:
     """What `command` and `args` start, and with which options. Null means the chart's own command."""
-    starts = starts_in(words_of(sequence(workers.get("command")) + sequence(workers.get("args"))))
-    if starts:
-        return {"start": [starts[0].component, options_of(starts[0].words)]}
+    container = container_of(workers)
+    if container.workers:
+        start = container.workers[0]
+        return {"start": [start.component.value, options_of(start)]}
     if workers.get("args"):
         return {"start": ["", {"queues": None}]}  # A script of the team's own starts the worker.
-    return {"start": None} if "args" in workers else {}
+    if "args" in workers:
+        return {"start": None}
+    return {}
+
+
+def _doubts(workers: Values) -> dict[str, bool]:
+    doubts = {}
+    container = container_of(workers, CHARTS_WORKER_ARGS)
+    is_in_doubt = len(container.workers) != 1 or not container.is_understood
+    if "command" in workers:
+        doubts["command"] = is_in_doubt and bool(workers["command"])
+    if "args" in workers:
+        doubts["args"] = is_in_doubt and bool(workers["args"])
+    if "extraContainers" in workers:
+        doubts["extraContainers"] = may_hold_a_worker(workers["extraContainers"])
+    return doubts
 
 
 def _counted_queues(query: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 
 import polars as pl
 
@@ -136,11 +137,11 @@ def _from_files(intake: Intake, stack: Stack) -> list[Reading]:
             if major and not version:
                 guess_version(major, "the names of its options", readings[-1])
             base |= config
-    for name, variables in files.environments:
-        with reading_file(name):
-            config = Config.of_environment(variables, version)
+    for file in files.environments:
+        with reading_file(file.name):
+            config = Config.of_environment(file.variables, version)
             if config.values or not files.compose:
-                readings.append(config_reading(SourceKind.ENVIRONMENT, name, config, version))
+                readings.append(config_reading(SourceKind.ENVIRONMENT, file.name, config, version))
     return readings + _deployments(files, stack, base, version) + files.ready
 
 
@@ -158,14 +159,19 @@ def _version(intake: Intake, stack: Stack) -> str | None:
 def _deployments(files: Files, stack: Stack, base: Config, version: str | None) -> list[Reading]:
     readings = []
     if files.compose:
-        variables = {name: value for _, own in files.environments for name, value in own.items()}
         earlier = [layer for layer in stack.sources if layer.kind is SourceKind.COMPOSE]
         with reading_file(", ".join(file.name for file in files.compose)):
-            readings.append(compose.read_compose(files.compose, variables, base, version, earlier))
+            readings.append(compose.read_compose(files.compose, files.environments, base, version, earlier))
     if files.helm:
         with reading_file(", ".join(file.name for file in files.helm)):
-            readings.append(helm.read_helm(files.helm, stack.latest(*HELM), base, version))
+            known = helm.Known(base, version, partial(_scales_without_helm, stack))
+            readings.append(helm.read_helm(files.helm, stack.latest(*HELM), known))
     return readings
+
+
+def _scales_without_helm(stack: Stack, worker: Ref) -> bool:
+    others = [voice for voice in voices(stack) if voice.kind not in HELM]
+    return resolve(worker, others).values.get("max_replicas") is not None
 
 
 def _inspection(files: Files, stack: Stack) -> list[Layer]:

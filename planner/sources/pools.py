@@ -43,23 +43,47 @@ def add_pools(entries: list[dict[str, Any]], reading: Reading) -> None:
         reading.guess(ref, include_deferred=False)
 
 
-def read_pools(name: str, document: Any) -> Reading | None:
-    """None if the document is in none of the shapes that hold pools."""
-    if any("pool_name" in entry for entry in mappings(mapping(document, "airflow").get("pools"))):
-        reading = Reading(SourceKind.ASTRONOMER, name)
-        add_pools(mappings(document["airflow"]["pools"]), reading)
-        return reading
+def is_astronomer_settings(document: Any) -> bool:
+    return any("pool_name" in entry for entry in mappings(mapping(document, "airflow").get("pools")))
+
+
+def read_astronomer_settings(name: str, document: Any) -> Reading:
+    reading = Reading(SourceKind.ASTRONOMER, name)
+    add_pools(mappings(mapping(document, "airflow").get("pools")), reading)
+    if not reading.parts and not reading.questions:
+        reading.notes.append("It lists no pools.")
+    return reading
+
+
+def _is_keyed_by_name(document: Any) -> bool:
+    """As `airflow pools export` writes it."""
+    return bool(mapping(document)) and all("slots" in mapping(entry) for entry in document.values())
+
+
+def _listed(document: Any) -> list[dict[str, Any]]:
+    """The pools of `airflow pools list`, or of the API's answer."""
+    if {"pools", "total_entries"} <= mapping(document).keys():
+        return mappings(document["pools"])
+    return mappings(document)
+
+
+def recognises(document: Any) -> bool:
+    if _is_keyed_by_name(document):
+        return True
+    entries = _listed(document)
+    return bool(entries) and all("slots" in entry and _first(entry, NAME_KEYS) is not None for entry in entries)
+
+
+def read_pools(name: str, document: Any) -> Reading:
     reading = Reading(SourceKind.POOLS, name)
-    if mapping(document) and all("slots" in mapping(entry) for entry in document.values()):
+    if _is_keyed_by_name(document):
         entries = [entry | {"name": key} for key, entry in document.items()]
         for entry in entries:
             if "description" not in entry:
                 reading.notes.append(f"{entry['name']} has no description, so `airflow pools import` would refuse it.")
     else:
-        entries = mappings(document["pools"] if {"pools", "total_entries"} <= mapping(document).keys() else document)
-        if not entries or not all("slots" in entry and _first(entry, NAME_KEYS) is not None for entry in entries):
-            return None
-        reading.notes.append("`airflow pools import` cannot read a list; export the pools from Slotwise for that.")
+        entries = _listed(document)
+        reading.notes.append("`airflow pools import` cannot read a list. Export the pools from Slotwise for that.")
     add_pools(entries, reading)
     # Airflow's own listings always hold default_pool. A file without it, or one page of several, is a selection.
     total = mapping(document).get("total_entries")

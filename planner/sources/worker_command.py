@@ -1,106 +1,78 @@
-"""What a container's command line starts, and the worker group that it makes."""
+"""The options of a worker's command line, and the worker group that they make."""
 
 import re
-import shlex
-from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any
 
-from planner.layers.layer import THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Place
-from planner.plan.parts import Data, Ref, checked_part
+from planner.layers.layer import ALL_OF, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Place
+from planner.plan.parts import SETTINGS, Data, Ref, checked_part
 from planner.sources import config
-from planner.sources.config import UNRESOLVED, Config
+from planner.sources.config import Config
+from planner.sources.containers import Component, Start, is_unknown
 from planner.sources.reading import Reading
 from planner.wording import shown
 
-SHELLS = ("bash", "sh", "zsh")
-TEMPLATE = re.compile(r"\{\{.*?\}\}", re.DOTALL)
-OPTIONS = {"-q": "queues", "--queues": "queues", "-c": "concurrency", "--concurrency": "concurrency"}
-OPTIONS |= {"-a": "autoscale", "--autoscale": "autoscale"}
+# None stands for an option that is set, or may be, to a value that is not known.
+Options = dict[str, str | None]
+OPTIONS = {
+    "-q": "queues",
+    "--queue": "queues",
+    "--queues": "queues",
+    "-c": "concurrency",
+    "--concurrency": "concurrency",
+    "-a": "autoscale",
+    "--autoscale": "autoscale",
+}
+OTHER_OPTIONS_WITH_A_VALUE = {
+    *("-H", "--celery-hostname", "--edge-hostname", "-u", "--umask", "-t", "--team"),
+    *("--pid", "--stdout", "--stderr", "-l", "--log-file", "-b", "--broker"),
+}
+# The settings that a worker falls back on for each option.
+CELERY_SETTINGS = {"queues": config.DEFAULT_QUEUE, "concurrency": config.CONCURRENCY, "autoscale": config.AUTOSCALE}
+EDGE_SETTINGS = {"concurrency": config.EDGE_CONCURRENCY}
 NOT_STATED = "not stated"
-SEPARATORS = (";", "&&", "&", "|", "||")
-COMPONENTS = ("celery worker", "edge worker", "scheduler", "triggerer", "standalone")
-OTHER_COMMANDS = {"webserver", "api-server", "dag-processor", "flower", "kerberos", "version"}
-OTHER_COMMANDS |= {"db", "initdb", "upgradedb", "users", "connections", "variables", "pools"}
+ALL_WORKERS = Place(*SETTINGS, ALL_OF["worker"])
+INSPECT = "Import `celery inspect active_queues --json`, or add the workers and untick them under Incomplete lists."
 
 
-def words_of(command: Any) -> list[str]:
-    """A command as words, with the script of any `bash -c` opened up."""
-    words = [str(word) for word in command] if isinstance(command, list) else _split(str(command or ""))
-    for index, word in enumerate(words[:-2]):
-        if word.rpartition("/")[2] in SHELLS and re.fullmatch(r"-\w*c\w*", words[index + 1]):
-            return words_of(words[index + 2])
-    return words
-
-
-def _split(script: str) -> list[str]:
-    # The official chart picks `celery worker` in a template. Any other template stays as an unknown value.
-    script = TEMPLATE.sub(lambda found: "celery worker" if "celery worker" in found[0] else "{{}}", script)
-    lexer = shlex.shlex(script.replace("\\\n", " ").replace("\n", " ; "), posix=True, punctuation_chars=";&|")
-    lexer.whitespace_split, lexer.commenters = True, ""
-    try:
-        return list(lexer)
-    except ValueError:
-        return script.split()
-
-
-@dataclass
-class Start:
-    component: str
-    words: list[str]  # Its options.
-    is_bare: bool = False  # Just `worker`, as Airflow 1 and some images' entrypoints have it.
-
-
-def _airflow_commands(words: list[str]) -> list[list[str]]:
-    """What follows each `airflow`, and the start too, since an image's entrypoint may supply that word."""
-    places = [0, *(index + 1 for index, word in enumerate(words) if word.rpartition("/")[2] == "airflow")]
-    return [list(takewhile(lambda word: word not in SEPARATORS, words[place:])) for place in places]
-
-
-def starts_in(words: list[str]) -> list[Start]:
-    """The Airflow components that the words start."""
-    starts = []
-    for command in _airflow_commands(words):
-        for component in COMPONENTS:
-            length = len(component.split())
-            if command[:length] == component.split():
-                starts.append(Start(component, command[length:]))
-        if command[:1] == ["worker"]:
-            starts.append(Start("celery worker", command[1:], is_bare=True))
-    return starts
-
-
-def starts_no_work(words: list[str]) -> bool:
-    """Whether the words run only parts of Airflow that take no tasks. A script of the team's own could do anything."""
-    if any(word.endswith((".sh", ".py")) and "entrypoint" not in word for word in words):
-        return False
-    commands = [command for command in _airflow_commands(words) if command]
-    return any(command[0] in OTHER_COMMANDS or command[:2] == ["celery", "flower"] for command in commands)
-
-
-def options_of(words: list[str]) -> dict[str, str | None]:
-    found: dict[str, str | None] = {}
-    for word, following in zip(words, [*words[1:], ""], strict=False):
-        flag, equals, attached = word.partition("=")
-        if flag not in OPTIONS and word[:2] in OPTIONS:
-            flag, equals, attached = word[:2], "=", word[2:]
+def options_of(start: Start) -> Options:
+    """Its options, and the variables that its own script sets in their place."""
+    found: Options = {}
+    if start.is_after_unknown:
+        found["queues"] = None
+    exported = Config.of_environment(start.environment, None).values
+    for name, setting in (EDGE_SETTINGS if start.component is Component.EDGE_WORKER else CELERY_SETTINGS).items():
+        if setting in exported:
+            found[name] = exported[setting]
+    words = iter(start.arguments)
+    for word in words:
+        flag, value = _flag_and_value(word)
+        if value is None and (flag in OPTIONS or flag in OTHER_OPTIONS_WITH_A_VALUE):
+            value = next(words, "")
         if flag in OPTIONS:
-            value = attached if equals else following
-            found[OPTIONS[flag]] = None if not value or UNRESOLVED.search(value) else value
+            found[OPTIONS[flag]] = value if value and not is_unknown(value) else None
+        elif is_unknown(flag):  # It may hold any option.
+            found["queues"] = None
+            found.setdefault("concurrency", None)
     return found
 
 
-def describe_worker(
-    name: str, component: str, options: dict[str, str | None], settings: Config, reading: Reading
-) -> Ref:
+def _flag_and_value(word: str) -> tuple[str, str | None]:
+    """The value is None unless it is in the same word, as in `--queues=a` and `-qa`."""
+    flag, equals, value = word.partition("=")
+    if flag not in OPTIONS and word[:2] in OPTIONS:
+        return word[:2], word[2:]
+    return flag, value if equals else None
+
+
+def describe_worker(name: str, component: str, options: Options, settings: Config, reading: Reading) -> Ref:
     """Add a worker group, all but its replicas. With no `component`, the command is the chart's own."""
-    ref, is_edge = ("worker", name), component == "edge worker"
+    ref, is_edge = ("worker", name), component == Component.EDGE_WORKER
     group: Data = {"name": name}
     if component:
         group["executor"] = "EdgeExecutor" if is_edge else None
-    if "queues" in options or (config.DEFAULT_QUEUE in settings.values and not is_edge):
-        queues = options.get("queues", settings.values.get(config.DEFAULT_QUEUE))
-        group |= _queues(ref, queues, reading)
+    if "queues" in options:
+        group |= _queues(ref, options["queues"], reading)
+    elif config.DEFAULT_QUEUE in settings.values and not is_edge:
+        group |= _queues(ref, settings.values[config.DEFAULT_QUEUE], reading)
     size = _concurrency(options, settings, is_edge)
     if size is NOT_STATED:
         reading.guess(ref, concurrency=8 if is_edge else 16)
@@ -118,7 +90,7 @@ def describe_worker(
     return ref
 
 
-def _concurrency(options: dict[str, str | None], settings: Config, is_edge: bool) -> str | None:
+def _concurrency(options: Options, settings: Config, is_edge: bool) -> str | None:
     """None if it is set, to a value that is not known."""
     if not is_edge and ("autoscale" in options or config.AUTOSCALE in settings.values):
         autoscale = options.get("autoscale", settings.values.get(config.AUTOSCALE)) or ""
@@ -129,7 +101,10 @@ def _concurrency(options: dict[str, str | None], settings: Config, is_edge: bool
 
 def _queues(ref: Ref, stated: str | None, reading: Reading) -> Data:
     if not stated:
-        how = "They come from a variable. Import the .env file too, or `celery inspect active_queues --json`."
+        how = (
+            "A variable, an env file or a script may set them. "
+            "Import the env file too, or the output of `celery inspect active_queues --json`."
+        )
         reading.ask(f"workers.{ref[1]}.queues", how, Place(*ref, "queues"))
         reading.guess(ref, queues=UNKNOWN_QUEUES)
         return {}

@@ -9,6 +9,7 @@ from planner.cli.main import slotwise
 from planner.plan.problems import BadInput
 from tests.helpers import FIVE_SLOTS
 from tests.layers.site import serialized, without_dags
+from tests.layers.test_echoes import history, plan_with
 from tests.servers import SLOTWISE
 from tests.stand_in import TOKEN, StandIn, serving
 
@@ -91,3 +92,36 @@ def test_a_plan_file_can_refer_to_another_but_not_to_nothing(run):
         run("check more dag", more="backfills: [{dag_id: e}]")
     with pytest.raises(BadInput, match="This DAG has no task 'x'"):
         run("import more", more="dags: [{dag_id: d, tasks: [{task_id: last, upstream: [x]}]}]")
+
+
+def test_relearn_takes_historys_values_and_keeps_what_history_cannot_tell(run):
+    failures = [{"status": "429", "rate": 0.1}]
+    files = {"own": json.dumps(plan_with(duration=45, map_count=1, failures=failures)), "past": history(6, 20, width=2)}
+    assert "sales/load (duration 45s, history says 20m)" in run("import own past", **files).stderr
+    (task,) = yaml.safe_load(run("import own past --relearn").stdout)["dags"][0]["tasks"]
+    assert (task["duration"], task["map_count"], task["failures"]) == (1200, 2, failures)
+    assert run("import own --relearn").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("plan.yaml --format pools -o ./plan.yaml", "it is not a pools file"),
+        ("plan.yaml past --save-history plan.yaml", "it is not history"),
+        ("plan.yaml past -o past", "it is not a plan"),
+        ("past --save-history plan.yaml", "This is a plan"),
+        ("past -o plan.yaml", "would remove 1 of the plan's 1 DAG"),
+    ],
+)
+def test_an_import_does_not_destroy_an_input_or_another_plan(run, tmp_path, command, message):
+    past = history(1, 5)
+    with pytest.raises(BadInput, match=message):
+        run(f"import {command}", past=past)
+    assert ((tmp_path / "plan.yaml").read_text(), (tmp_path / "past").read_text()) == (FIVE_SLOTS, past)
+
+
+def test_history_may_replace_itself_and_a_plan_may_be_replaced_on_request(run, tmp_path):
+    for _ in range(2):
+        assert run("import past --save-history past -o plan.yaml --allow-removals", past=history(1, 5)).exit_code == 0
+    assert run("import past -o plan.yaml").exit_code == 0
+    assert yaml.safe_load((tmp_path / "plan.yaml").read_text())["dags"][0]["dag_id"] == "sales"

@@ -46,6 +46,9 @@ def test_a_sync_that_would_remove_most_of_the_plan_waits_for_a_person(site, airf
     with without_dags(airflow):
         job = site.sync()
         assert (job["status"], site.export()) == ("failed", before)
+        failed = web.get(f"{site.pages}/jobs/{job['id']}/").text
+        assert 'form="preview-sync" name="preview"' in failed
+        assert f'id="preview-sync" action="{site.pages}/sync/"' in failed
         preview = site.sync("?dry_run=true")
         removals = preview["result"]["allow_removals"]
         assert "This sync would remove" in web.get(f"{site.pages}/").text
@@ -179,7 +182,7 @@ def test_what_cannot_be_read_stays_as_it_was_and_the_overview_says_so(site, airf
     assert "answered 500" in job["result"]["left_unread"][0]
     assert "was read only in part" in web.get(f"{site.pages}/").text
     site.type("tasks/mapped/fixed", retries=None)
-    assert site.export() | {"partial": None} == before | {"partial": None}
+    assert site.export() == before
     del airflow.faults[path]
     site.sync()
     assert "was read only in part" not in web.get(f"{site.pages}/").text

@@ -18,6 +18,10 @@ def imported(*contents, onto=None, version=None, live=None):
     return combine(Intake(read_files(uploads(*contents, *plan_files)), live, version))
 
 
+def named(files):
+    return combine(Intake(read_files([Upload(name, io.BytesIO(text.encode())) for name, text in files.items()])))
+
+
 def unknowns(merged):
     return [what for layer in merged.read for what in open_questions(layer, merged.stack)]
 
