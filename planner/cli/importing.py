@@ -14,7 +14,7 @@ import polars as pl
 from planner.cli.common import progress
 from planner.layers.layer import Layer, Stack, dag_of
 from planner.layers.losses import mass_removal
-from planner.layers.overlay import resolve, voices
+from planner.layers.overlay import levels_of, resolve
 from planner.layers.questions import open_questions
 from planner.layers.settle import Settled, settle
 from planner.plan.parts import KINDS, OWN_SETTINGS, SETTINGS, Data, describe, split, with_defaults
@@ -130,7 +130,7 @@ def print_notes(title: str, notes: list[str]) -> None:
 def _left_behind(result: Combined) -> list[str]:
     """A stored plan keeps typed values for a DAG that is away. A file has no place for them."""
     stack, remaining = result.stack, result.settled.stated
-    typed = voices(Stack(held=stack.held, overruled=stack.overruled))
+    typed = levels_of(Stack(held=stack.held, overruled=stack.overruled))
     lost: dict[str, set[str]] = defaultdict(set)
     for ref in stack.held.parts.keys() - remaining.keys():
         if names := resolve(ref, typed).values.keys() & ONLY_TYPED:

@@ -43,14 +43,14 @@ class Draft:
 
 def recorded(parts: Parts, settled: Settled) -> Parts:
     """The parts as revisions have them: without what history taught."""
-    own = dict(parts)
+    kept = dict(parts)
     for ref, learnt in settled.learnt.items():
-        if learnt and ref in own:
-            own[ref] = {name: value for name, value in own[ref].items() if name not in learnt}
+        if learnt and ref in kept:
+            kept[ref] = {name: value for name, value in kept[ref].items() if name not in learnt}
     for ref, data in settled.stated.items():
-        if data.get("map_count") == 1 and ref in own:  # It is the default, but it keeps a learnt width out.
-            own[ref] = own[ref] | {"map_count": 1}
-    return own
+        if data.get("map_count") == 1 and ref in kept:  # It is the default, but it keeps a learnt width out.
+            kept[ref] = kept[ref] | {"map_count": 1}
+    return kept
 
 
 def of_edit(old: Parts, proposal: schema.Plan, stated: Parts, load: Callable[[Scope], Stack], author: str) -> Draft:

@@ -65,7 +65,7 @@ def drop_echoes(stack: Stack, layer: Layer) -> None:
             outdated = {name: value for name, value in echoed.items() if given.get(name) != value}
             for typed in (stack.held, stack.overruled):
                 _drop_values(typed, ref, outdated)
-        elif ref not in layer.spared:
+        elif ref not in layer.may_exist:
             _drop_part(stack, ref, echoed)
 
 

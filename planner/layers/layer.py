@@ -72,7 +72,7 @@ class Layer(Statements):
     echoed: Parts = field(default_factory=dict)  # Its values, now or earlier, that a plan file only repeated.
     complete: set[str] = field(default_factory=set)  # Kinds of part of which it lists every one.
     complete_dags: set[str] = field(default_factory=set)  # DAGs of which it lists every task.
-    spared: set[Ref] = field(default_factory=set)  # Parts that its complete lists cannot speak for.
+    may_exist: set[Ref] = field(default_factory=set)  # Parts that it cannot see, even in a complete list.
     executors_in_use: list[str] = field(default_factory=list)
     memo: dict[str, Any] = field(default_factory=dict)  # What its reader needs for the next reading.
     notes: list[str] = field(default_factory=list)

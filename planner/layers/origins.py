@@ -5,7 +5,7 @@ from typing import Any
 
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import Layer, Stack
-from planner.layers.overlay import Basis, Voice, resolve, voices
+from planner.layers.overlay import Basis, Level, levels_of, resolve
 from planner.plan.parts import Data, Ref
 
 
@@ -26,8 +26,8 @@ class FieldOrigins:
 
 def origins_of(ref: Ref, values: Data, stack: Stack) -> list[FieldOrigins]:
     """`values` is the part as the plan has it, with its defaults written out. Fields that are empty are left out."""
-    among = voices(stack)
-    resolved, history = resolve(ref, among), stack.latest(SourceKind.HISTORY)
+    levels = levels_of(stack)
+    resolved, history = resolve(ref, levels), stack.latest(SourceKind.HISTORY)
     learnt = history.learnt.get(ref, {}) if history else {}
     found = []
     for name, value in values.items():
@@ -40,9 +40,9 @@ def origins_of(ref: Ref, values: Data, stack: Stack) -> list[FieldOrigins]:
         else:
             used = Origin(value, None)
         unused = [
-            _origin(voice, ref, name)
-            for voice in reversed(among)
-            if voice is not winner and voice.basis is not Basis.GUESSED and name in voice.parts.get(ref, ())
+            _origin(level, ref, name)
+            for level in reversed(levels)
+            if level is not winner and level.basis is not Basis.GUESSED and name in level.parts.get(ref, ())
         ]
         if name in learnt and used.basis is not Basis.LEARNT:
             unused.append(Origin(learnt[name], Basis.LEARNT, history))
@@ -52,8 +52,8 @@ def origins_of(ref: Ref, values: Data, stack: Stack) -> list[FieldOrigins]:
     return found
 
 
-def _origin(voice: Voice, ref: Ref, name: str) -> Origin:
-    value = voice.parts[ref][name]
-    if isinstance(voice.layer, Layer):
-        return Origin(value, voice.basis, voice.layer)
-    return Origin(value, voice.basis, author=voice.layer.authors.get(ref, {}).get(name, ""))
+def _origin(level: Level, ref: Ref, name: str) -> Origin:
+    value = level.parts[ref][name]
+    if isinstance(level.layer, Layer):
+        return Origin(value, level.basis, level.layer)
+    return Origin(value, level.basis, author=level.layer.authors.get(ref, {}).get(name, ""))

@@ -22,7 +22,7 @@ class Basis(Enum):
     OBSERVED = auto()
 
 
-class Voice(NamedTuple):
+class Level(NamedTuple):
     """One set of values in the stack. A source can have several: it may guess some values and state others."""
 
     basis: Basis
@@ -40,50 +40,50 @@ class Voice(NamedTuple):
 
 @dataclass
 class Resolved:
-    """One part's values, and the voice that gave each."""
+    """One part's values, and the level that gave each."""
 
     values: Data = field(default_factory=dict)
-    origins: dict[str, Voice] = field(default_factory=dict)
+    origins: dict[str, Level] = field(default_factory=dict)
 
 
-def voices(stack: Stack) -> list[Voice]:
+def levels_of(stack: Stack) -> list[Level]:
     """The weakest comes first. Learnt values are not among them, since revisions must not see those."""
     sources = stack.by_strength()
     history = [layer for layer in sources if layer.kind.rank is Rank.HISTORY]
     files = [layer for layer in sources if layer.kind.rank in (Rank.CONFIG, Rank.DEPLOYMENT)]
     running = [layer for layer in sources if layer.kind.rank is Rank.RUNNING]
     every = [
-        *(Voice(Basis.GUESSED, layer, layer.guesses) for layer in sources),
-        *(Voice(Basis.OBSERVED, layer, layer.parts) for layer in history),
-        Voice(Basis.TYPED, stack.overruled, stack.overruled.parts),
-        *(Voice(Basis.STATED, layer, layer.parts) for layer in files),
-        *(Voice(Basis.OBSERVED, layer, layer.observed) for layer in running),
-        *(Voice(Basis.STATED, layer, layer.parts) for layer in running),
-        Voice(Basis.TYPED, stack.held, stack.held.parts),
+        *(Level(Basis.GUESSED, layer, layer.guesses) for layer in sources),
+        *(Level(Basis.OBSERVED, layer, layer.parts) for layer in history),
+        Level(Basis.TYPED, stack.overruled, stack.overruled.parts),
+        *(Level(Basis.STATED, layer, layer.parts) for layer in files),
+        *(Level(Basis.OBSERVED, layer, layer.observed) for layer in running),
+        *(Level(Basis.STATED, layer, layer.parts) for layer in running),
+        Level(Basis.TYPED, stack.held, stack.held.parts),
     ]
-    return [voice for voice in every if voice.parts]
+    return [level for level in every if level.parts]
 
 
-def resolve(ref: Ref, among: list[Voice]) -> Resolved:
+def resolve(ref: Ref, levels: list[Level]) -> Resolved:
     """A part's values, whether or not it exists just now. None stands for a field at its default."""
     resolved = Resolved()
-    for voice in among:
-        stated = voice.parts.get(ref)
+    for level in levels:
+        stated = level.parts.get(ref)
         if not stated:
             continue
-        if resolved.values and voice.is_running_system:
-            stated = _what_airflow_may_say(stated, resolved)
+        if resolved.values and level.is_running_system:
+            stated = _without_what_others_know_better(stated, resolved)
         resolved.values.update(stated)
-        resolved.origins.update(dict.fromkeys(stated, voice))
+        resolved.origins.update(dict.fromkeys(stated, level))
     return resolved
 
 
-def _what_airflow_may_say(stated: Data, beneath: Resolved) -> Data:
-    beyond = set(beyond_airflow(stated, beneath.values))
+def _without_what_others_know_better(stated: Data, beneath: Resolved) -> Data:
+    ignored = set(better_known_elsewhere(stated, beneath.values))
     origin = beneath.origins.get("schedule")
     if origin and origin.is_running_system:
-        beyond.discard("schedule")  # It is an earlier reading of Airflow itself, and no stand-in.
-    return {name: value for name, value in stated.items() if name not in beyond}
+        ignored.discard("schedule")  # It is an earlier reading of Airflow itself, and no stand-in.
+    return {name: value for name, value in stated.items() if name not in ignored}
 
 
 def gives_no_times(dag: Data) -> bool:
@@ -91,7 +91,7 @@ def gives_no_times(dag: Data) -> bool:
     return "schedule" in dag and dag["schedule"] in (None, ASSETS, UNKNOWN)
 
 
-def beyond_airflow(stated: Data, known: Data) -> Iterator[str]:
+def better_known_elsewhere(stated: Data, known: Data) -> Iterator[str]:
     """The fields of a part in which others know more than the running system does."""
     if gives_no_times(stated) and known.get("schedule") not in (None, UNKNOWN):
         yield "schedule"  # It may be a stand-in for the times at which the DAG is triggered.
@@ -133,7 +133,7 @@ def _add(listed: dict[Ref, Statements], layer: Statements) -> None:
 
 def leaves_out(layer: Layer, ref: Ref) -> bool:
     """Whether the layer says that a part does not exist, by omitting it from a complete list."""
-    if ref in layer.parts or ref in layer.spared:
+    if ref in layer.parts or ref in layer.may_exist:
         return False
     if ref[0] == "task":
         return dag_of(ref) in layer.complete_dags

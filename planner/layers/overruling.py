@@ -5,7 +5,7 @@ It then sinks beneath the sources, and shows again if they stop stating the fiel
 
 from planner.layers.kinds import Rank
 from planner.layers.layer import Layer, Stack, Typed
-from planner.layers.overlay import beyond_airflow, gives_no_times, leaves_out
+from planner.layers.overlay import better_known_elsewhere, gives_no_times, leaves_out
 from planner.plan.parts import SETTINGS, Data, Ref
 
 
@@ -28,7 +28,7 @@ def _contested(ref: Ref, typed: Data, reading: Layer) -> list[str]:
     stated = reading.observed.get(ref, {}) | reading.parts.get(ref, {})
     fields = set(stated)
     if reading.kind.rank is Rank.RUNNING:
-        fields.difference_update(beyond_airflow(stated, typed))
+        fields.difference_update(better_known_elsewhere(stated, typed))
     # A field that was only cleared holds no value, so even a guess may fill it again.
     fields.update(name for name in reading.guesses.get(ref, ()) if typed.get(name) is None)
     return [name for name in typed if name in fields]

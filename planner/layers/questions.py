@@ -1,14 +1,14 @@
 """What is still unknown: the questions of each source, less those that another source or a person has answered."""
 
 from planner.layers.layer import ALL_OF, UNKNOWN_QUEUES, Layer, Place, Question, Stack
-from planner.layers.overlay import Basis, Voice, resolve, voices
+from planner.layers.overlay import Basis, Level, levels_of, resolve
 from planner.plan.schedule import UNKNOWN
 from planner.wording import listing
 
 
 def open_questions(layer: Layer, stack: Stack) -> dict[str, str]:
     """Each thing that is unknown, with the way to supply it."""
-    stating = [voice for voice in voices(stack) if voice.basis is not Basis.GUESSED]
+    stating = [level for level in levels_of(stack) if level.basis is not Basis.GUESSED]
     kinds = {source.kind for source in stack.sources}
     still_open = {}
     for question in layer.questions:
@@ -18,7 +18,7 @@ def open_questions(layer: Layer, stack: Stack) -> dict[str, str]:
     return still_open
 
 
-def _is_stated(place: Place, stating: list[Voice]) -> bool:
+def _is_stated(place: Place, stating: list[Level]) -> bool:
     value = resolve(place.ref, stating).values.get(place.field)
     if place.field in ALL_OF.values():
         return value is True

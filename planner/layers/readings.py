@@ -119,7 +119,7 @@ def _give_way(stack: Stack, other: Layer, layer: Layer) -> None:
 
 def _drop_what_is_covered(earlier: Layer, layer: Layer) -> None:
     for parts in (earlier.parts, earlier.guesses):
-        for ref in [ref for ref in parts if ref not in layer.spared]:
+        for ref in [ref for ref in parts if ref not in layer.may_exist]:
             if ref[0] in layer.complete or dag_of(ref) in layer.complete_dags:
                 del parts[ref]
     earlier.complete -= layer.complete

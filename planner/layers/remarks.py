@@ -1,11 +1,11 @@
-"""Say where a reading did not get its way, and what it pushed out. Nothing goes without a word."""
+"""Say where a reading is outranked by another, and what it removes from the plan."""
 
 from collections import defaultdict
 from typing import Any
 
 from planner.layers.kinds import POOL_CREATORS, Rank
 from planner.layers.layer import ALL_OF, Layer, Stack, Statements, Typed, dag_of
-from planner.layers.overlay import gives_no_times, leaves_out, resolve, voices
+from planner.layers.overlay import gives_no_times, leaves_out, levels_of, resolve
 from planner.plan.parts import Ref, describe
 from planner.plan.schedule import ASSETS, UNKNOWN
 from planner.wording import count, listing, verb
@@ -27,17 +27,19 @@ def remark_on_clashes(stack: Stack, read: list[Layer], before: Listed, now: List
 def _outranked(layer: Layer, stack: Stack, now: Listed) -> list[str]:
     ranked = stack.by_strength()
     stronger = [other for other in ranked[ranked.index(layer) + 1 :] if other.parts]
-    among, beaten = voices(stack), defaultdict(list)
+    levels, beaten = levels_of(stack), defaultdict(list)
     for ref, stated in layer.parts.items():
-        if ref in now and any(ref in other.parts for other in stronger):
-            resolved = resolve(ref, among)
-            for name, value in stated.items():
-                winner = resolved.origins[name].layer if name in resolved.origins else None
-                if value is not None and name not in ALL_OF.values() and winner in stronger:
-                    if resolved.values[name] != value and isinstance(winner, Layer):
-                        beaten[winner.title].append(_clash(ref, name, value, resolved.values[name]))
+        if ref not in now or not any(ref in other.parts for other in stronger):
+            continue
+        resolved = resolve(ref, levels)
+        for name, value in stated.items():
+            if value is None or name in ALL_OF.values() or name not in resolved.origins:
+                continue
+            winner = resolved.origins[name].layer
+            if isinstance(winner, Layer) and winner in stronger and resolved.values[name] != value:
+                beaten[winner.title].append(_clash(ref, name, value, resolved.values[name]))
     return [
-        f"{title} says otherwise and outranks it, so {count(len(clashes), 'value')} "
+        f"{title} takes precedence, so {count(len(clashes), 'value')} "
         f"{verb(len(clashes), 'is', 'are')} not used: {listing(clashes, MOST_NAMED)}."
         for title, clashes in beaten.items()
     ]
@@ -47,11 +49,11 @@ def _schedules_kept(layer: Layer, stack: Stack) -> list[str]:
     """A schedule in a plan file may be a stand-in, or one that Airflow has since dropped. Only a person can tell."""
     if layer.kind.rank is not Rank.RUNNING:
         return []
-    among, clashes = voices(stack), []
+    levels, clashes = levels_of(stack), []
     for ref, stated in layer.parts.items():
         if not gives_no_times(stated):
             continue
-        resolved = resolve(ref, among)
+        resolved = resolve(ref, levels)
         kept, origin = resolved.values.get("schedule"), resolved.origins.get("schedule")
         if origin is None or origin.is_running_system or kept in (None, stated["schedule"]):
             continue
@@ -90,7 +92,7 @@ def _hidden(layer: Layer, stack: Stack, now: Listed) -> list[str]:
                 hidden[other.title].append(describe(ref))
                 break
     return [
-        f"{title} outranks it and does not have {listing(names, MOST_NAMED)}, "
+        f"{title} takes precedence and does not have {listing(names, MOST_NAMED)}, "
         f"so {verb(len(names), 'that is', 'those are')} left out."
         for title, names in hidden.items()
     ]

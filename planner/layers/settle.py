@@ -6,7 +6,7 @@ from typing import Any
 
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import ALL_OF, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Layer, Stack, Statements, dag_of
-from planner.layers.overlay import Basis, Resolved, Voice, existing, resolve, voices
+from planner.layers.overlay import Basis, Level, Resolved, existing, levels_of, resolve
 from planner.limits.model import Dispatch
 from planner.limits.routing import DISPATCH, class_name
 from planner.plan import schema
@@ -47,23 +47,23 @@ def settle_deployment(stack: Stack) -> Parts:
 
 
 def _resolved_parts(stack: Stack, listed: dict[Ref, Statements]) -> Parts:
-    among = voices(stack)
-    settings = _settings(stack, resolve(SETTINGS, among), listed)
+    levels = levels_of(stack)
+    settings = _settings(stack, resolve(SETTINGS, levels), listed)
     parts = {SETTINGS: settings}
     for ref, lister in listed.items():
         if ref[0] == "worker":
             is_guess = isinstance(lister, Layer) and (ref not in lister.parts or ref in lister.unlisted)
             if not is_guess or _uses_celery(settings):
-                parts[ref] = _worker(ref[1], resolve(ref, among), among, settings, stack)
+                parts[ref] = _worker(ref[1], resolve(ref, levels), levels, settings, stack)
         elif ref != SETTINGS:
-            parts[ref] = _part(ref, among)
+            parts[ref] = _part(ref, levels)
     for ref in [ref for ref in parts if ref[0] == "pool" and "slots" not in parts[ref]]:
         del parts[ref]  # The only source that gave its size has stopped doing so.
     return parts
 
 
-def _part(ref: Ref, among: list[Voice]) -> Data:
-    values = among[0].parts[ref] if len(among) == 1 else resolve(ref, among).values
+def _part(ref: Ref, levels: list[Level]) -> Data:
+    values = levels[0].parts[ref] if len(levels) == 1 else resolve(ref, levels).values
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -104,7 +104,7 @@ def _uses_celery(settings: Data) -> bool:
     )
 
 
-def _worker(name: str, resolved: Resolved, among: list[Voice], settings: Data, stack: Stack) -> Data:
+def _worker(name: str, resolved: Resolved, levels: list[Level], settings: Data, stack: Stack) -> Data:
     worker = {field: value for field, value in resolved.values.items() if value is not None} | {"name": name}
     if worker.get("queues") == UNKNOWN_QUEUES:
         worker["queues"] = None
@@ -115,7 +115,7 @@ def _worker(name: str, resolved: Resolved, among: list[Voice], settings: Data, s
         worker["concurrency"] = config.memo.get("worker_concurrency") or worker["concurrency"]
     if worker.get("max_replicas", float("inf")) < worker.get("replicas", 1):
         # Two layers disagree about the range, so the weaker gives way.
-        strength = [id(voice) for voice in among]
+        strength = [id(level) for level in levels]
         least, most = resolved.origins.get("replicas"), resolved.origins["max_replicas"]
         if least and strength.index(id(least)) > strength.index(id(most)):
             worker["max_replicas"] = worker["replicas"]
@@ -134,8 +134,10 @@ def _drop_lost_upstream(parts: Parts) -> None:
 
 def _learnt(stack: Stack, parts: Parts) -> Parts:
     history = stack.latest(SourceKind.HISTORY)
+    if history is None:
+        return {}
     in_use = {}
-    for ref, values in history.learnt.items() if history else ():
+    for ref, values in history.learnt.items():
         if ref in parts:
             in_use[ref] = {name: value for name, value in values.items() if name not in parts[ref]}
     return in_use

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from planner.layers.echoes import mark_echoes, without_learnt
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import ALL_OF, UNKNOWN_QUEUES, Stack, Typed, dag_of
-from planner.layers.overlay import Basis, Voice, existing, resolve, voices
+from planner.layers.overlay import Basis, Level, existing, levels_of, resolve
 from planner.plan.parts import KINDS, SETTINGS, Change, Data, Parts, Ref, plain_defaults, with_defaults
 
 
@@ -22,8 +22,13 @@ def as_statements(ref: Ref, data: Data) -> Data:
 def as_typed(kind: str, values: Data, part: Data) -> Data:
     """Some values of a valid part as a person wrote them, in the form that layers keep."""
     full = with_defaults(kind, part)
-    own = {name: None if value is None else full[name] for name, value in values.items() if name != "partial"}
-    return own if kind == "settings" else as_statements((kind, ""), own)
+    typed = {}
+    for name, value in values.items():
+        if name != "partial":
+            typed[name] = None if value is None else full[name]
+    if kind == "settings":
+        return typed
+    return as_statements((kind, ""), typed)
 
 
 def record_edits(stack: Stack, changes: Iterable[Change], author: str) -> None:
@@ -59,13 +64,13 @@ def state(stack: Stack, ref: Ref, values: Data, author: str) -> None:
     held.parts[ref] = typed
 
 
-def _add(stack: Stack, ref: Ref, data: Data, from_sources: list[Voice], author: str) -> None:
+def _add(stack: Stack, ref: Ref, data: Data, from_sources: list[Level], author: str) -> None:
     forget(stack, ref)
-    stack.held.parts[ref] = _and_nothing_else(ref, data, from_sources)
+    stack.held.parts[ref] = _with_other_fields_cleared(ref, data, from_sources)
     stack.held.authors[ref] = dict.fromkeys(stack.held.parts[ref], author)
 
 
-def _and_nothing_else(ref: Ref, data: Data, from_sources: list[Voice]) -> Data:
+def _with_other_fields_cleared(ref: Ref, data: Data, from_sources: list[Level]) -> Data:
     """The data, with a None for each other field that a source would fill."""
     if not from_sources:
         return data
@@ -114,8 +119,8 @@ def rename(stack: Stack, old: Ref, new: Ref) -> None:
             typed.unlisted.add(new)
 
 
-def _sources_alone(stack: Stack) -> list[Voice]:
-    return [voice for voice in voices(stack) if voice.basis is not Basis.TYPED]
+def _sources_alone(stack: Stack) -> list[Level]:
+    return [level for level in levels_of(stack) if level.basis is not Basis.TYPED]
 
 
 def record_plan_file(stack: Stack, parts: Parts) -> None:
@@ -133,10 +138,10 @@ def record_plan_file(stack: Stack, parts: Parts) -> None:
             data = without_learnt(history, ref, data, resolve(ref, from_sources).values | earlier)
         mark_echoes(stack, ref, data, earlier)
         data = _with_typed_defaults(ref, data, earlier)
-        held.parts[ref] = _and_nothing_else(ref, data, from_sources)
+        held.parts[ref] = _with_other_fields_cleared(ref, data, from_sources)
         if authors := stack.held.authors.get(ref):
             held.authors[ref] = {name: who for name, who in authors.items() if earlier.get(name) == data.get(name)}
-    stack.held, stack.overruled = held, _waiting_for_their_parts(stack, was_there, parts)
+    stack.held, stack.overruled = held, _typed_for_absent_parts(stack, was_there, parts)
     _remove(stack, [ref for layer in stack.sources for ref in layer.parts if ref not in parts])
     if not stack.is_one_layer:
         keep_only(stack, parts)
@@ -157,7 +162,7 @@ def _without_unknown_lists(settings: Data, parts: Parts) -> Data:
     return {name: value for name, value in settings.items() if name not in unknown}
 
 
-def _waiting_for_their_parts(stack: Stack, was_there: Collection[Ref], in_file: Collection[Ref]) -> Typed:
+def _typed_for_absent_parts(stack: Stack, was_there: Collection[Ref], in_file: Collection[Ref]) -> Typed:
     """An export cannot hold what was typed for a DAG that is away, so importing it must not erase that."""
     waiting = Typed()
     returning = set()  # No source will list these again, so they stay listed here.

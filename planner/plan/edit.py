@@ -16,7 +16,9 @@ def put(parts: Parts, kind: str, data: Data, *, replacing: str | None = None, da
         raise BadInput.because(f"There is no DAG {dag_id!r}.", ("dag_id",))
     if kind == "dag" and "tasks" in data:
         raise BadInput.because("Tasks are added one by one, or by importing a whole plan.", ("tasks",))
-    key = (f"{dag_id}/" if kind == "task" else "") + KINDS[kind].key(data)
+    key = KINDS[kind].key(data)
+    if kind == "task":
+        key = f"{dag_id}/{key}"
     if key != replacing and (kind, key) in parts:
         raise BadInput.because(f"The {describe((kind, key))} already exists.", KINDS[kind].key_fields[-1:])
     if replacing not in (None, key):
@@ -37,7 +39,8 @@ def _follow(parts: Parts, ref: Ref, new_key: str | None) -> Iterator[tuple[Ref, 
     """Every part after `ref` is renamed, or removed if there is no new key."""
     dag_id, _, task_id = ref[1].partition("/")
     for (kind, key), data in parts.items():
-        data = _with_new_name(data, ref, new_key) if kind == "task" and new_key else data
+        if kind == "task" and new_key:
+            data = _with_new_name(data, ref, new_key)
         in_dag = kind in ("task", "backfill") and key.partition("/")[0] == dag_id
         if (kind, key) == ref:
             if new_key is not None:
@@ -47,11 +50,16 @@ def _follow(parts: Parts, ref: Ref, new_key: str | None) -> Iterator[tuple[Ref, 
                 renamed = data | {"dag_id": new_key} if kind == "backfill" else data
                 yield (kind, new_key + key[len(dag_id) :]), renamed
         elif ref[0] == "task" and in_dag and task_id in data.get("upstream", ()):
-            new_id = new_key and new_key.partition("/")[2]
-            upstream = [new_id if name == task_id else name for name in data["upstream"]]
-            yield (kind, key), data | {"upstream": list(filter(None, upstream))}
+            yield (kind, key), data | {"upstream": _upstream_after(data["upstream"], task_id, new_key)}
         else:
             yield (kind, key), data
+
+
+def _upstream_after(upstream: list[str], old_id: str, new_key: str | None) -> list[str]:
+    if new_key is None:
+        return [name for name in upstream if name != old_id]
+    new_id = new_key.partition("/")[2]
+    return [new_id if name == old_id else name for name in upstream]
 
 
 def _with_new_name(task: Data, renamed: Ref, new_key: str) -> Data:

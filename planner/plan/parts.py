@@ -85,7 +85,8 @@ def checked_part(ref: Ref, stated: Data) -> Data:
 def split(plan: schema.Plan) -> Parts:
     document = to_document(plan)
     settings = {key: document[key] for key in OWN_SETTINGS if key in document} | document.get("airflow", {})
-    if partial := [key for key in MAYBE_PARTIAL if not plan.is_complete(key)]:
+    partial = [key for key in MAYBE_PARTIAL if not plan.is_complete(key)]
+    if partial:
         settings["partial"] = partial
     parts = {SETTINGS: settings}
     for kind in TOP_LEVEL:
@@ -123,11 +124,13 @@ def plain_defaults(kind: str) -> Data:
     """The defaults that can be written out."""
     if kind == "settings":
         return with_defaults(kind, {})
-    defaults = {}
+    defaults: Data = {}
     for field in fields(KINDS[kind].schema):
         if isinstance(field.default, int | float | str):
             defaults[field.name] = field.default
-    return defaults | ({"upstream": []} if kind == "task" else {})
+    if kind == "task":
+        defaults["upstream"] = []
+    return defaults
 
 
 def join(parts: Parts) -> Data:
@@ -164,7 +167,11 @@ class Change:
 
 
 def action(before: Data | None, after: Data | None) -> str:
-    return "added" if before is None else "removed" if after is None else "changed"
+    if before is None:
+        return "added"
+    if after is None:
+        return "removed"
+    return "changed"
 
 
 def change_json(change: Any) -> Data:

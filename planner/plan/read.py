@@ -60,7 +60,8 @@ def validate(document: Any, elsewhere: Elsewhere = ()) -> Plan:
     if not isinstance(document, dict) or not document:
         found = "is empty" if not document else "is not a mapping"
         raise BadInput.because(f"The plan {found}. It should have keys such as pools, workers and dags.")
-    if (tasks := count_tasks(document)) > MAX_TASKS:
+    tasks = count_tasks(document)
+    if tasks > MAX_TASKS:
         raise BadInput.because(f"The plan has {tasks:,} tasks; the limit is {MAX_TASKS:,}.")
     problems = reference_problems(document, elsewhere)
     try:
@@ -123,11 +124,21 @@ def _nearest_key(key: str, part: Any, shape: Location) -> str:
     for step in shape:
         part = part_within(next(field.type for field in fields(part) if field.name == step))
     known = [field.name for field in fields(part)]
-    return max(known, key=lambda name: fuzz.ratio(key.lower(), name) + 30 * (key.lower() in name))
+    return max(known, key=lambda name: _likeness(key.lower(), name))
+
+
+def _likeness(key: str, name: str) -> float:
+    likeness = fuzz.ratio(key, name)
+    if key in name:  # People shorten keys, as in `slots` for `pool_slots`.
+        likeness += 30
+    return likeness
 
 
 def part_within(annotation: Any) -> Any:
     """The dataclass that a field holds, through any list or union around it."""
     if isinstance(annotation, type) and is_dataclass(annotation):
         return annotation
-    return next(filter(None, map(part_within, get_args(annotation))), None)
+    for inner in get_args(annotation):
+        if part := part_within(inner):
+            return part
+    return None

@@ -44,23 +44,32 @@ def reference_problems(document: dict[str, Any], elsewhere: Elsewhere) -> list[P
 
 def _mappings(parent: dict[str, Any], key: str) -> Iterator[tuple[int, dict[str, Any]]]:
     entries = parent.get(key)
-    return (pair for pair in enumerate(entries if type(entries) is list else ()) if type(pair[1]) is dict)
+    if type(entries) is list:
+        for index, entry in enumerate(entries):
+            if type(entry) is dict:
+                yield index, entry
 
 
 def _by_name(parent: dict[str, Any], key: str, field: str, at: Location, problems: list[Problem]) -> Entries:
     named: Entries = {}
-    for pair in _mappings(parent, key):
-        name = pair[1].get(field)
-        if type(name) in (str, int) and named.setdefault(str(name), pair) is not pair:
-            problems.append(Problem(f"{name!r} is already listed in {key}.", (*at, key, pair[0], field)))
+    for index, entry in _mappings(parent, key):
+        name = entry.get(field)
+        if type(name) not in (str, int):
+            continue
+        if str(name) in named:
+            problems.append(Problem(f"{name!r} is already listed in {key}.", (*at, key, index, field)))
+        else:
+            named[str(name)] = index, entry
     return named
 
 
 def _check_unique(document: dict[str, Any], key: str, fields: tuple[str, ...], problems: list[Problem]) -> None:
-    seen: dict[tuple[str, ...], int] = {}
+    seen = set()
     for index, entry in _mappings(document, key):
-        if seen.setdefault(tuple(str(entry.get(field)) for field in fields), index) != index:
+        identity = tuple(str(entry.get(field)) for field in fields)
+        if identity in seen:
             problems.append(Problem(f"Another entry has the same {' and '.join(fields)}.", (key, index, fields[0])))
+        seen.add(identity)
 
 
 def _upstream(task: dict[str, Any]) -> list[str]:
@@ -71,7 +80,9 @@ def _upstream(task: dict[str, Any]) -> list[str]:
 def _check_order(dag_id: str, tasks: Entries, at: Location, elsewhere: Elsewhere, problems: list[Problem]) -> None:
     listed_in_order = True
     for index, task in tasks.values():
-        for name in _upstream(task) if "upstream" in task else ():
+        if "upstream" not in task:
+            continue
+        for name in _upstream(task):
             if name not in tasks and ("task", f"{dag_id}/{name}") in elsewhere:
                 continue
             if name not in tasks:

@@ -33,13 +33,17 @@ SLIPS = {
 
 
 def encoding_of(sample: bytes) -> str:
-    return (sample and UnicodeDammit(sample, user_encodings=ENCODINGS).original_encoding) or "utf-8"
+    if not sample:
+        return "utf-8"
+    return UnicodeDammit(sample, user_encodings=ENCODINGS).original_encoding or "utf-8"
 
 
 def decode(content: bytes) -> str:
     if len(content) > MAX_BYTES:
         raise BadInput.because(f"The file is larger than the limit of {MAX_BYTES // 2**20} MB.")
-    return (content and UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup) or ""
+    if not content:
+        return ""
+    return UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup or ""
 
 
 def load(text: str) -> Any:
@@ -104,8 +108,13 @@ def _events(text: str) -> Iterator[Any]:
 
 def _likely_slip(text: str, line: int | None) -> str:
     """Name what cannot be seen in an editor. The lines themselves are never quoted: they may hold secrets."""
-    near = "".join(text.split("\n", line or 0)[max((line or 0) - 2, 0) : line])
-    return next((f" {advice}" for mark, advice in SLIPS.items() if mark in near), "")
+    if not line:
+        return ""
+    this_line_and_the_last = "".join(text.split("\n", line)[max(line - 2, 0) : line])
+    for mark, advice in SLIPS.items():
+        if mark in this_line_and_the_last:
+            return f" {advice}"
+    return ""
 
 
 @dataclass(slots=True)
@@ -133,7 +142,9 @@ class _Open:
     def close(self, event: Any) -> Any:
         if type(self.value) is dict and "<<" in self.value:
             merged = self.value.pop("<<")
-            for source in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(merged, list):
+                merged = [merged]
+            for source in merged:
                 if not isinstance(source, dict):
                     raise _refusal("The merge key << needs a mapping or a list of mappings.", event)
                 self.value = source | self.value
@@ -197,9 +208,13 @@ def find_lines(text: str, locations: list[Location]) -> list[int | None]:
                 lines.setdefault(location, line)
     except BadInput:
         pass  # JSON allows a few things that YAML does not; what follows them gets no line.
-    return [
-        next((lines[at[:end]] for end in range(len(at), 0, -1) if at[:end] in lines), lines.get(())) for at in locations
-    ]
+    return [_nearest_line(location, lines) for location in locations]
+
+
+def _nearest_line(location: Location, lines: dict[Location, int]) -> int | None:
+    while location and location not in lines:
+        location = location[:-1]
+    return lines.get(location)
 
 
 def _walk(text: str) -> Iterator[tuple[Location, int]]:

@@ -123,7 +123,8 @@ def _timezone(name: str) -> str:
 
 
 def _version(text: str) -> str:
-    if not re.fullmatch(r"[vV]?\d{1,3}(\.\d{1,3}([.+-]?[\w.+-]{0,40}))?", text := text.strip(), re.ASCII):
+    text = text.strip()
+    if not re.fullmatch(r"[vV]?\d{1,3}(\.\d{1,3}([.+-]?[\w.+-]{0,40}))?", text, re.ASCII):
         raise ValueError(f"{text!r:.60} is not an Airflow version. Write it like 3.1 or 2.10.5.")
     return text.lstrip("vV")
 
@@ -133,12 +134,20 @@ def split_on_commas(value: Any) -> Any:
     items = [value] if isinstance(value, str) else value
     if not isinstance(items, list):
         return value
-    return [part for item in items for part in (item.split(",") if isinstance(item, str) else [item])]
+    parts = []
+    for item in items:
+        if isinstance(item, str):
+            parts += item.split(",")
+        else:
+            parts.append(item)
+    return parts
 
 
 def split_executors(value: Any) -> Any:
     names = split_on_commas(value)
-    return [name.strip() if isinstance(name, str) else name for name in names] if isinstance(names, list) else names
+    if not isinstance(names, list):
+        return names
+    return [name.strip() if isinstance(name, str) else name for name in names]
 
 
 def split_and_trim(value: Any) -> Any:
@@ -149,6 +158,12 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def _written_delays(delays: list[float]) -> Any:
+    if len(delays) == 1:
+        return whole_if_possible(delays[0])
+    return [whole_if_possible(delay) for delay in delays]
+
+
 def _in_utc(moment: datetime) -> datetime:
     if not 1970 <= moment.year <= 2200:
         raise ValueError("The year must lie between 1970 and 2200.")
@@ -156,7 +171,8 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def _status(text: str) -> str:
-    if not re.fullmatch(r"[1-5](\d\d|xx)", text := text.strip().lower(), re.ASCII):
+    text = text.strip().lower()
+    if not re.fullmatch(r"[1-5](\d\d|xx)", text, re.ASCII):
         raise ValueError(f"{text!r:.60} is not an HTTP status. Write one such as 429, or a class such as 5xx.")
     return text
 
@@ -180,9 +196,7 @@ Delays = Annotated[
     list[Seconds],
     Field(min_length=1, max_length=50),
     BeforeValidator(as_list),
-    PlainSerializer(
-        lambda delays: [*map(whole_if_possible, delays)] if len(delays) > 1 else whole_if_possible(delays[0])
-    ),
+    PlainSerializer(_written_delays),
     WithJsonSchema({"anyOf": [{"type": "array", "items": SECONDS_SCHEMA}, SECONDS_SCHEMA]}),
 ]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]

@@ -66,9 +66,7 @@ def read_compose(
     for service in running:
         _describe_workers(service, main, base | _config(service, version), elsewhere, reading)
     for name in project.second_hosts:
-        reading.notes.append(
-            f"{name} names its images again, so it was read as another machine and not as an override."
-        )
+        reading.notes.append(f"{name} is a complete file, so it was read as a second machine and not as an override.")
     if has_scheduler:
         _describe_counts(project, reading)
         if EXECUTOR not in settings.values:
@@ -112,11 +110,13 @@ def _describe_version(project: Project, main: Service, known: str | None, readin
 
 def _workers_on_other_hosts(reading: Reading, earlier: list[Layer], stands_alone: bool) -> set[Ref]:
     """A file for a machine with only workers adds to the others, whichever was imported first."""
-    own = {ref for layer in earlier if layer.name == reading.name for ref in layer.parts}
+    if not stands_alone:
+        return set()
+    from_this_file = {ref for layer in earlier if layer.name == reading.name for ref in layer.parts}
     elsewhere = set()
     for layer in earlier:
-        if layer.name != reading.name and stands_alone and (reading.memo[WORKERS_ONLY] or layer.memo.get(WORKERS_ONLY)):
-            elsewhere |= {ref for ref in layer.parts if ref[0] == "worker" and ref not in own}
+        if layer.name != reading.name and (reading.memo[WORKERS_ONLY] or layer.memo.get(WORKERS_ONLY)):
+            elsewhere |= {ref for ref in layer.parts if ref[0] == "worker"} - from_this_file
     return elsewhere
 
 
@@ -131,9 +131,10 @@ def _describe_workers(service: Service, main: Service, config: Config, elsewhere
             options.setdefault("queues", None)
         ref = describe_worker(name if number == 1 else f"{name} {number}", start.component, options, config, reading)
         stated = service.keys.get("scale")
+        replicas = whole(stated)
         if stated is None:
             reading.guess(ref, replicas=1)
-        elif (replicas := whole(stated)) is None:
+        elif replicas is None:
             reading.ask(f"{ref[1]}: replicas", FROM_A_VARIABLE, Place(*ref, "replicas"))
         else:
             reading.parts[ref]["replicas"] = replicas
@@ -199,7 +200,7 @@ def _describe_completeness(project: Project, elsewhere: set[Ref], reading: Readi
             )
     elif has_workers or ("executors" in reading.settings and not needs_workers):
         reading.lists_every("worker")
-        reading.spared = elsewhere
+        reading.may_exist = elsewhere
     elif needs_workers:
         reading.ask("Workers", f"It starts none, so they may run on other machines. {INSPECT}", ALL_WORKERS)
 
@@ -214,4 +215,4 @@ def _note_worker(service: Service, main: Service, reading: Reading) -> None:
         how = "It may set the worker's queues or concurrency. Import that file too."
         reading.questions.append(Question(f"{name}: env_file", how, answered_by=[SourceKind.INSPECTION]))
     if any(key.startswith("AIRFLOW__") and key not in service.environment for key in main.environment):
-        reading.notes.append(f"{name} replaces the shared environment instead of merging it, so some settings differ.")
+        reading.notes.append(f"{name} replaces the shared environment, so it lacks some of the scheduler's settings.")

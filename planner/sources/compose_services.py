@@ -132,7 +132,7 @@ def _includes(document: Keys) -> list[str]:
     paths = []
     for entry in sequence(document.get("include")):
         path = mapping(entry).get("path", entry)
-        paths += [str(one) for one in (path if isinstance(path, list) else [path])]
+        paths += [str(one) for one in as_list(path)]
     return paths
 
 

@@ -59,14 +59,20 @@ class Config:
 
     @classmethod
     def of(cls, options: Mapping[Any, Any], version: str | None) -> "Config":
-        known = {
-            option: None if value is None or UNRESOLVED.search(str(value)) else str(value)
-            for option, value in options.items()
-            if option in KEPT and value != ""
-        }
-        old = {option for option in known if option in OLD_NAMES and OLD_NAMES[option] not in known}
-        honoured = {} if is_airflow_3(version) else {OLD_NAMES[option]: known[option] for option in old}
-        return cls({option: value for option, value in known.items() if option not in OLD_NAMES} | honoured, old)
+        stated: dict[Option, str | None] = {}
+        for option, value in options.items():
+            if option in KEPT and value != "":
+                is_known = value is not None and not UNRESOLVED.search(str(value))
+                stated[option] = str(value) if is_known else None
+        config = cls()
+        for option, value in stated.items():
+            if option not in OLD_NAMES:
+                config.values[option] = value
+            elif OLD_NAMES[option] not in stated:
+                config.old_names.add(option)
+                if not is_airflow_3(version):
+                    config.values[OLD_NAMES[option]] = value
+        return config
 
     @classmethod
     def of_environment(cls, variables: Mapping[str, Any], version: str | None) -> "Config":
@@ -109,7 +115,7 @@ def major_by_options(options: Iterable[Option]) -> str | None:
 def guess_version(version: str, evidence: str, reading: Reading) -> None:
     reading.guess(parts.SETTINGS, version=version)
     reading.notes.append(
-        f"Unless another source gives the version, it is taken to be Airflow {version}, by {evidence}."
+        f"Unless another source gives the version, it is taken to be Airflow {version}, because of {evidence}."
     )
 
 
@@ -126,10 +132,13 @@ def read_ini(text: str) -> dict[Option, str]:
 
 def describe_settings(config: Config, reading: Reading, version: str | None) -> None:
     for option, value in config.values.items():
-        if (setting := SETTINGS.get(option)) and value is None:
+        if option not in SETTINGS:
+            continue
+        setting = SETTINGS[option]
+        if value is None:
             how = "Its value is set elsewhere. Type it in the plan's settings."
             reading.ask(f"airflow.{setting}", how, Place(*parts.SETTINGS, setting))
-        elif setting and value:
+        elif value:
             reading.settings[setting] = _checked(option, setting, value)
     if (config.values.get(REMOTE_LOGGING) or "").lower() in ("true", "t", "1"):
         reading.settings["logs"] = "remote"
@@ -154,7 +163,8 @@ def describe_default_pool(config: Config, reading: Reading) -> None:
 
 def _checked(option: Option, setting: str, value: str) -> Any:
     # Executors after a semicolon belong to teams.
-    value = value.partition(";")[0].lstrip("=") if setting == "executors" else value
+    if setting == "executors":
+        value = value.partition(";")[0].lstrip("=")
     try:
         return with_defaults("settings", {setting: value})[setting]
     except BadInput as error:

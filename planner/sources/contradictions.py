@@ -9,7 +9,7 @@ from polars import col
 
 from planner.layers.kinds import Rank, SourceKind
 from planner.layers.layer import Layer, Stack, Statements, Typed
-from planner.layers.overlay import resolve, voices
+from planner.layers.overlay import levels_of, resolve
 from planner.plan.parts import Data, Parts, Ref
 from planner.wording import count, listing, span
 
@@ -56,11 +56,11 @@ def contradictions(stack: Stack, listed: Container[Ref]) -> list[Contradiction]:
     history = stack.latest(SourceKind.HISTORY)
     if history is None:
         return []
-    among, found = voices(stack), []
+    levels, found = levels_of(stack), []
     for ref, measured in history.measured.items():
         if ref not in listed:
             continue
-        resolved = resolve(ref, among)
+        resolved = resolve(ref, levels)
         duration, width = resolved.values.get("duration"), resolved.values.get("map_count")
         if duration is not None and _is_another_duration(_median(duration), measured):
             stated_by = resolved.origins["duration"].layer

@@ -49,12 +49,12 @@ def seconds(value: Any) -> Any:
 
 def task_fields(task: dict[str, Any]) -> Data:
     rule = RENAMED_RULES.get(str(task.get("trigger_rule")), task.get("trigger_rule"))
-    delay, weighs = seconds(task.get("retry_delay")), str(task.get("weight_rule")).lower()
+    delay, weight_rule = seconds(task.get("retry_delay")), str(task.get("weight_rule")).lower()
     return {
         "task_id": task.get("task_id"),
         **{field: task.get(field) for field in COPIED},
         "trigger_rule": rule if rule in get_args(schema.TriggerRule) else None,
-        "weight_rule": next((name for name in WEIGHT_RULES if name in weighs), None),
+        "weight_rule": next((name for name in WEIGHT_RULES if name in weight_rule), None),
         "retry_delay": None if _number(delay) == DEFAULT_RETRY_DELAY else delay,
         "retry_backoff": _backoff(task.get("retry_exponential_backoff")),
     }
@@ -122,7 +122,7 @@ def _what_fits(ref: Ref, fields: Data, notes: list[str]) -> Data:
             notes.append(f"The {describe(ref)} has more retries than a plan holds, so {schema.MOST_RETRIES:,} is used.")
         else:
             del fitting[field]
-            notes.append(f"The {field} of the {describe(ref)} was not taken. {message}")
+            notes.append(f"The {field} of the {describe(ref)} was left out. {message}")
     return checked(ref[0], fitting)
 
 
@@ -159,7 +159,9 @@ def zone_of(stated: Any) -> str | None:
     """Airflow gives a name, a name inside `Timezone('...')`, or a fixed offset in seconds."""
     if type(stated) is int:
         hours, rest = divmod(stated, 3600)
-        name = "" if rest else f"Etc/GMT{-hours:+}" if hours else "UTC"  # These names have the opposite sign.
+        if rest:
+            return None
+        name = f"Etc/GMT{-hours:+}" if hours else "UTC"  # These names have the opposite sign.
     else:
         quoted = re.search(r"'([^']*)'", str(stated))
         name = quoted[1] if quoted else str(stated)

@@ -62,7 +62,8 @@ def history_in_file(stream: IO[bytes]) -> HistoryFile:
         cells = _cells(chunk, header, line, padded)
         frames.append(typed(cells, is_day_first))
         line += chunk.count("\n")
-        if (rows := rows + len(cells)) > MOST_ROWS:
+        rows += len(cells)
+        if rows > MOST_ROWS:
             raise BadInput.because(f"The file has more than the limit of {MOST_ROWS:,} rows.")
     return as_attempts(pl.concat(frames), header) if frames else HistoryFile(attempts.none())
 
@@ -92,8 +93,11 @@ def _chunks(stream: IO[bytes], encoding: str, skipped_lines: int) -> Iterator[st
             reader.readline()
         while chunk := reader.read(CHUNK) + reader.readline(SAMPLE):
             quotes, rest = chunk.count('"'), list[str]()
-            while quotes % 2 and len(rest) < 10_000 and (line := reader.readline(SAMPLE)):
-                quotes += line.count('"')  # The chunk ends inside a quoted value.
+            while quotes % 2 and len(rest) < 10_000:  # The chunk ends inside a quoted value.
+                line = reader.readline(SAMPLE)
+                if not line:
+                    break
+                quotes += line.count('"')
                 rest.append(line)
             yield chunk + "".join(rest)
     except UnicodeDecodeError:
@@ -119,9 +123,10 @@ def _cells(chunk: str, header: Header, line: int, padded: bool) -> pl.DataFrame:
     if chunk.count("\n") > len(rows):  # Some quoted values span lines.
         breaks = pl.sum_horizontal(col(names).str.count_matches("\n", literal=True))
         rows = rows.with_columns(line=col("line") + breaks.cum_sum() - breaks)
-    if (extra := (rows[names[-1]].str.strip_chars() != "").arg_true()).len():
+    too_long = (rows[names[-1]].str.strip_chars() != "").arg_true()
+    if too_long.len():
         message = "This row has more cells than the header. Quote a value that holds a separator."
-        raise BadInput.because(message, line=rows["line"][extra[0]])
+        raise BadInput.because(message, line=rows["line"][too_long[0]])
     cells = rows.select("line", *(col(str(index)).alias(name) for name, index in header.columns.items()))
     return cells.with_columns(pl.exclude("line").str.strip_chars()) if padded else cells
 
@@ -146,7 +151,9 @@ def typed(cells: pl.DataFrame, is_day_first: Callable[[], bool]) -> pl.DataFrame
         for index in bad.arg_true().head(MOST_PROBLEMS):
             found = f"Expected {expected}, not {texts[index]!r:.60}." if texts[index] else "This is required."
             problems.append(Problem(found, (name,), kept["line"][index]))
-        columns.append((values.fill_null(DEFAULTS[name]) if name in DEFAULTS else values).cast(kind).alias(name))
+        if name in DEFAULTS:
+            values = values.fill_null(DEFAULTS[name])
+        columns.append(values.cast(kind).alias(name))
     if problems:
         raise BadInput(sorted(problems, key=lambda problem: problem.line or 0)[:MOST_PROBLEMS])
     is_gate = kept["operator"].eq_missing(LOOP_GATE) if "operator" in names else pl.lit(False)

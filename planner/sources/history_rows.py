@@ -34,9 +34,11 @@ class HistoryFile:
         notes = []
         if self.replaced:
             examples = [f"line {clash.dropped_line} to line {clash.kept_line}" for clash in self.clashes]
+            if self.replaced > len(examples):
+                examples.append("and more")
             notes.append(
                 f"{count(self.replaced, 'row')} gave way to another row for the same attempt, with other values: "
-                f"{', '.join(examples)}{', and more' if self.replaced > len(examples) else ''}. "
+                f"{', '.join(examples)}. "
                 "If they are iterations of a loop, add the columns region_id and region_index."
             )
         if self.superseded:

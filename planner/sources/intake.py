@@ -10,7 +10,7 @@ from planner.history import attempts
 from planner.layers import typed
 from planner.layers.kinds import HELM, SourceKind
 from planner.layers.layer import ALL_OF, GAVE_ALL, Layer, Stack, dag_of
-from planner.layers.overlay import existing, resolve, voices
+from planner.layers.overlay import existing, levels_of, resolve
 from planner.layers.readings import accept
 from planner.layers.remarks import remark_on_clashes
 from planner.plan.parts import SETTINGS, Parts, Ref, checked, describe
@@ -44,15 +44,15 @@ class Intake:
         whole = None
         for reading in self.with_attempts:
             assert reading.attempts is not None
-            laid = attempts.overlay(attempts.none() if whole is None else whole, reading.attempts)
-            whole, reading.attempts = laid.attempts, None  # They may be hundreds of megabytes.
-            if laid.replaced:
+            merged = attempts.overlay(attempts.none() if whole is None else whole, reading.attempts)
+            whole, reading.attempts = merged.attempts, None  # They may be hundreds of megabytes.
+            if merged.replaced:
                 reading.notes.append(
-                    f"It updates {count(laid.replaced, 'attempt')} of an earlier file with other values."
+                    f"It updates {count(merged.replaced, 'attempt')} of an earlier file with other values."
                 )
-            if laid.outdated:
+            if merged.outdated:
                 reading.notes.append(
-                    f"It is out of date on {count(laid.outdated, 'attempt')} that an earlier file has."
+                    f"It is out of date on {count(merged.outdated, 'attempt')} that an earlier file has."
                 )
         return whole
 
@@ -68,8 +68,8 @@ def lay(stack: Stack, intake: Intake, history: pl.DataFrame | None, author: str 
     files, read = intake.files, list[Layer]()
     plan_file = None
     if files.plans:
-        parts, own_name = combined(files.plans), files.plan_name
-        parts[SETTINGS]["name"] = name or own_name
+        parts, name_in_file = combined(files.plans), files.plan_name
+        parts[SETTINGS]["name"] = name or name_in_file
         plan_file = _accept_plan_file(stack, parts)
     before = existing(stack)
     if intake.live or files.has_sources:
@@ -153,7 +153,7 @@ def _version(intake: Intake, stack: Stack) -> str | None:
     for reading in _deployments(intake.files, stack, Config(), None):
         if version := reading.settings.get("version"):
             return version
-    return resolve(SETTINGS, voices(stack)).values.get("version")
+    return resolve(SETTINGS, levels_of(stack)).values.get("version")
 
 
 def _deployments(files: Files, stack: Stack, base: Config, version: str | None) -> list[Reading]:
@@ -170,7 +170,7 @@ def _deployments(files: Files, stack: Stack, base: Config, version: str | None) 
 
 
 def _scales_without_helm(stack: Stack, worker: Ref) -> bool:
-    others = [voice for voice in voices(stack) if voice.kind not in HELM]
+    others = [level for level in levels_of(stack) if level.kind not in HELM]
     return resolve(worker, others).values.get("max_replicas") is not None
 
 

@@ -22,8 +22,12 @@ def interpolate(text: str, variables: Mapping[str, str | None]) -> str:
         elif token[0] == "}" and len(levels) > 1:
             inner = levels.pop()
             levels[-1] += _substitute(inner, variables)
+        elif token[0] == "}":
+            levels[-1] += "}"
+        elif token[0] == "$$":
+            levels[-1] += "$"
         else:
-            levels[-1] += {"$$": "$", "}": "}"}.get(token[0]) or _substitute(token[0][1:], variables)
+            levels[-1] += _substitute(token[0][1:], variables)
         if len(levels) > MAX_DEPTH or len(levels[-1]) > LONGEST_VALUE:
             raise BadInput.because(f"Variables nest past {MAX_DEPTH} levels or grow past {LONGEST_VALUE:,} characters.")
     return "${".join(levels) + text[position:]

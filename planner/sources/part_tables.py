@@ -32,8 +32,7 @@ def read_table(name: str, header: Header, rows: list[list[str]]) -> Reading:
         try:
             if any(cell.strip() for cell in row[header.width :]):
                 raise BadInput.because("This row has more cells than the header. Quote a value that holds a separator.")
-            cells = {field: row[index] for field, index in header.columns.items() if row[index:] and row[index].strip()}
-            key = _add(header.kind, {field: _typed(field, cell) for field, cell in cells.items()}, reading)
+            key = _add(header.kind, _stated_in(row, header), reading)
             if lines.setdefault(key, line) != line:
                 raise BadInput.because(f"{key!r} is already on line {lines[key]}.")
         except BadInput as error:
@@ -51,6 +50,14 @@ def read_table(name: str, header: Header, rows: list[list[str]]) -> Reading:
     return reading
 
 
+def _stated_in(row: list[str], header: Header) -> Data:
+    stated = {}
+    for field, index in header.columns.items():
+        if index < len(row) and row[index].strip():
+            stated[field] = _typed(field, row[index])
+    return stated
+
+
 def _typed(field: str, cell: str) -> str | list[str]:
     if field == "queues":
         return re.split(r"[,;\n]", cell)
@@ -65,7 +72,10 @@ def _typed(field: str, cell: str) -> str | list[str]:
         return f"{float(value):f}"
     if field in TIMED:
         return re.sub(r"^(\d+),(\d+)", r"\1.\2", value)
-    return re.sub(r"[ -]", "-" if field == "retry_style" else "_", value.lower()) if field in KEYWORDS else value
+    if field in KEYWORDS:
+        joiner = "-" if field == "retry_style" else "_"
+        return re.sub(r"[ -]", joiner, value.lower())
+    return value
 
 
 def _checked(kind: str, stated: Data) -> Data:
@@ -78,8 +88,9 @@ def _add(kind: str, stated: Data, reading: Reading) -> str:
     if kind == "task":
         dag = _checked("dag", {field: stated.pop(field) for field in DAG_COLUMNS if field in stated})
         known = reading.parts.setdefault(("dag", dag["dag_id"]), {})
-        if clash := next((field for field in dag if known.get(field, dag[field]) != dag[field]), None):
-            raise BadInput.because(f"An earlier row gives {dag['dag_id']} another value.", (clash,))
+        for field, value in dag.items():
+            if known.get(field, value) != value:
+                raise BadInput.because(f"An earlier row gives {dag['dag_id']} another value.", (field,))
         known.update(dag)
         prefix = f"{dag['dag_id']}/"
         if p95 := stated.pop("duration_p95", None):

@@ -19,5 +19,5 @@ class Reading(Layer):
         layer.parts = {ref: dict(data) for ref, data in self.parts.items()}
         layer.guesses, layer.observed = dict(self.guesses), dict(self.observed)
         layer.complete, layer.complete_dags = set(self.complete), set(self.complete_dags)
-        layer.spared = set(self.spared)
+        layer.may_exist = set(self.may_exist)
         return layer

@@ -6,7 +6,7 @@ from typing import Any
 
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import Stack
-from planner.layers.overlay import resolve, voices
+from planner.layers.overlay import levels_of, resolve
 from planner.plan import text
 from planner.plan.parts import SETTINGS, Data
 from planner.plan.problems import BadInput
@@ -61,21 +61,28 @@ def read_serialized(name: str, document: Any) -> Reading:
         raise BadInput.because(reading.left_unread[0])
     reading.notes += reading.left_unread
     formats = [data.get("__version") for data in newest.values()]
-    version = "3" if 3 in formats else "3.0" if 2 in formats else "2"
-    guess_version(version, "the format of the rows", reading)
+    guess_version(_version_that_writes(formats), "the format of the rows", reading)
     reading.executors_in_use = sorted({part["executor"] for part in reading.parts.values() if part.get("executor")})
     dag_facts.ask_about_unknown_schedules(reading)
     reading.ask("Which tasks defer", "Most operators do not serialize it. Set sensor: deferred on them.")
     return reading
 
 
+def _version_that_writes(formats: list[Any]) -> str:
+    if 3 in formats:
+        return "3"
+    if 2 in formats:
+        return "3.0"
+    return "2"
+
+
 def defer_to_live_limits(reading: Reading, stack: Stack) -> None:
     """A row without a limit means the config's value. While the config is not known, a sync knows that value better."""
-    among, earlier_rows = voices(stack), [layer for layer in stack.sources if layer.kind is reading.kind]
-    settings = resolve(SETTINGS, among).values
+    levels, earlier_rows = levels_of(stack), [layer for layer in stack.sources if layer.kind is reading.kind]
+    settings = resolve(SETTINGS, levels).values
     for dag_id in reading.complete_dags:
         ref = "dag", dag_id
-        origins = resolve(ref, among).origins
+        origins = resolve(ref, levels).origins
         for field in LIMITS:
             is_unknown = reading.parts[ref].get(field) is None and settings.get(f"{field}_per_dag") is None
             is_from_sync = field in origins and origins[field].kind is SourceKind.AIRFLOW
@@ -117,8 +124,8 @@ def _describe_dag(dag_id: str, data: dict[str, Any], reading: Reading) -> None:
     cancelling = CANCELS_SHORTCUT + CANCELS_SHORTCUT_IN_FORMAT[1 if data.get("__version") == 1 else 2]
     tasks = []
     for wrapped in mappings(dag.get("tasks")):
-        own = mapping(wrapped, "__var") or wrapped
-        task = defaults | own | mapping(own, "partial_kwargs")
+        stated = mapping(wrapped, "__var") or wrapped
+        task = defaults | stated | mapping(stated, "partial_kwargs")
         tasks.append(dag_facts.TaskFacts(_task_fields(task, cancelling), task.get("downstream_task_ids")))
     dag_facts.add_dag(fields, tasks, reading)
 

@@ -25,7 +25,7 @@ def commands_in(script: str) -> list[list[str]]:
     commands: list[list[str]] = [[]]
     for token in TOKEN.finditer(script):
         if token["word"]:
-            commands[-1] += shlex.split(token["word"].replace("\\\n", ""))
+            commands[-1] += arguments_of(token["word"])
         elif token["separator"]:
             commands.append([])
         elif token["stray"]:  # A quote that is never closed leaves the rest in doubt.

@@ -71,7 +71,11 @@ def _key(title: str) -> str:
 
 def _named(keys: list[str], kind: str) -> list[str]:
     """A column under our own name beats one under an alias: Airflow's run also has a start_date."""
-    return [key if ALIASES[kind].get(key, key) in keys else ALIASES[kind].get(key, key) for key in keys]
+    names = []
+    for key in keys:
+        name = ALIASES[kind].get(key, key)
+        names.append(key if name in keys else name)
+    return names
 
 
 def find_header(rows: Iterable[list[str]]) -> Header | None:
@@ -82,8 +86,9 @@ def find_header(rows: Iterable[list[str]]) -> Header | None:
             continue
         named = _named(keys, kind)
         used = [key for key in named if key in FIELDS[kind]]
-        if repeated := next((key for key in used if used.count(key) > 1), None):
-            raise BadInput.because(f"Two columns stand for {repeated}. Remove one.", line=number)
+        for key in used:
+            if used.count(key) > 1:
+                raise BadInput.because(f"Two columns stand for {key}. Remove one.", line=number)
         if kind in ("history", "task"):
             _refuse_if_incomplete(kind, used, number)
         ignored = [cell.strip() for cell, key in zip(row, named, strict=True) if key and key not in used]
@@ -137,12 +142,15 @@ def _refuse_if_incomplete(kind: str, columns: list[str], line: int) -> None:
 def find_csv_header(start: str) -> Header | None:
     lines = io.StringIO(start, newline=None).readlines()[:HEADER_SEARCH_ROWS]
     for separator in SEPARATORS:
-        if header := find_header(
-            next(csv.reader([line[:20_000]], delimiter=separator, skipinitialspace=True), []) for line in lines
-        ):
+        header = find_header(_cells_of(line, separator) for line in lines)
+        if header:
             header.separator = separator
             return header
     return None
+
+
+def _cells_of(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[:20_000]], delimiter=separator, skipinitialspace=True), [])
 
 
 def csv_rows(content: str, header: Header) -> list[list[str]]:
@@ -192,4 +200,6 @@ def _refuse_if_huge(stream: IO[bytes]) -> None:
 
 
 def _as_text(cell: Any) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell)

@@ -8,7 +8,7 @@ from itertools import takewhile
 from planner.layers import typed
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import ALL_OF, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Layer, Place, Stack, Typed
-from planner.layers.overlay import Basis, resolve, voices
+from planner.layers.overlay import Basis, levels_of, resolve
 from planner.layers.settle import DEFAULTS, settle_deployment
 from planner.plan.parts import SETTINGS, Data
 from planner.sources.celery import Workers
@@ -20,7 +20,7 @@ class LiveGroup:
 
     hosts: list[str]
     facts: Data
-    own_name: str  # Made from the hosts' names.
+    name_from_hosts: str
     earlier_name: str | None  # What the last fitting called it.
     name: str | None = None
 
@@ -59,23 +59,23 @@ def fit_to_groups(layer: Layer, stack: Stack) -> None:
         ref = "worker", str(group.name)
         if group.earlier_name and group.earlier_name not in planned:
             typed.rename(stack, ("worker", group.earlier_name), ref)
-        scales = resolve(ref, voices(stack)).values.get("max_replicas") is not None
+        scales = resolve(ref, levels_of(stack)).values.get("max_replicas") is not None
         _describe(group, ref[1] in planned, scales, layer)
     if any(group.queues is not None for group in live):
         layer.lists_every("worker")
-    layer.spared = {("worker", name) for name, group in planned.items() if group.may_be_silent}
+    layer.may_exist = {("worker", name) for name, group in planned.items() if group.may_be_silent}
     layer.memo["groups"] = {_signature(group.hosts, group.facts): group.name for group in live}
 
 
 def _planned_groups(stack: Stack) -> dict[str, PlannedGroup]:
     others = [layer for layer in stack.sources if layer.kind is not SourceKind.INSPECTION]
     without = replace(stack, sources=others, held=_with_nothing_removed(stack.held))
-    parts, among = settle_deployment(without), voices(without)
+    parts, levels = settle_deployment(without), levels_of(without)
     default_queue = parts[SETTINGS].get("default_queue")
     groups = {}
     for (kind, name), data in parts.items():
         if kind == "worker":
-            resolved = resolve((kind, name), among)
+            resolved = resolve((kind, name), levels)
             stated = resolved.values.get("queues")
             is_assumed = (
                 stated in (None, UNKNOWN_QUEUES)
@@ -102,7 +102,7 @@ def _live_groups(workers: Workers, earlier_names: dict[str, str]) -> list[LiveGr
         alike[f"{_signature([host], workers[host])} {workers[host].get('concurrency')}"].append(host)
     groups: list[LiveGroup] = []
     for hosts in alike.values():
-        facts, taken = workers[hosts[0]], {group.own_name for group in groups}
+        facts, taken = workers[hosts[0]], {group.name_from_hosts for group in groups}
         groups.append(LiveGroup(hosts, facts, _common_name(hosts, taken), earlier_names.get(_signature(hosts, facts))))
     return groups
 
@@ -120,13 +120,17 @@ def _name(live: list[LiveGroup], planned: dict[str, PlannedGroup]) -> None:
 
     def match(is_alike: Callable[[LiveGroup, PlannedGroup], bool], only_if_alone: bool = False) -> None:
         for group in live:
-            if group.name is None:
-                candidates = [other for other in free.values() if is_alike(group, other)]
-                rivals = [own for own in live if own.name is None and candidates and is_alike(own, candidates[0])]
-                if candidates and not (only_if_alone and (len(candidates) > 1 or len(rivals) > 1)):
-                    group.name = free.pop(candidates[0].name).name
+            if group.name is not None:
+                continue
+            candidates = [other for other in free.values() if is_alike(group, other)]
+            if not candidates:
+                continue
+            rivals = [rival for rival in live if rival.name is None and is_alike(rival, candidates[0])]
+            is_alone = len(candidates) == 1 and len(rivals) == 1
+            if is_alone or not only_if_alone:
+                group.name = free.pop(candidates[0].name).name
 
-    match(lambda group, other: group.own_name == other.name)
+    match(lambda group, other: group.name_from_hosts == other.name)
     match(lambda group, other: group.earlier_name == other.name)
     match(lambda group, other: _has_queues_of(group, other) and _has_size_of(group, other))
     match(_has_queues_of)
@@ -146,12 +150,12 @@ def _has_size_of(group: LiveGroup, other: PlannedGroup) -> bool:
 
 
 def _other_name(group: LiveGroup, live: list[LiveGroup], planned: Collection[str]) -> str:
-    taken = {own.name for own in live if own.name}
+    taken = {other.name for other in live if other.name}
     if group.queues is None:  # Only its size is known, and its host's name may show whose size that is.
-        owners = [name for name in (*planned, *taken) if group.own_name.startswith(f"{name}-")]
+        owners = [name for name in (*planned, *taken) if group.name_from_hosts.startswith(f"{name}-")]
         if owners:
             return max(owners, key=len)
-    for name in (group.earlier_name, group.own_name):
+    for name in (group.earlier_name, group.name_from_hosts):
         if name and name not in taken and name not in planned:
             return name
     return group.hosts[0]
@@ -182,4 +186,4 @@ def only_what_replied(layer: Layer, inspections: list[Workers]) -> Layer:
         given |= {"name", "replicas", ALL_OF["worker"]}
     parts = {ref: {name: value for name, value in data.items() if name in given} for ref, data in layer.parts.items()}
     complete = layer.complete if "queues" in given else set()
-    return Layer(layer.kind, layer.name, parts=parts if given else {}, complete=complete, spared=layer.spared)
+    return Layer(layer.kind, layer.name, parts=parts if given else {}, complete=complete, may_exist=layer.may_exist)

@@ -57,7 +57,7 @@ def _layer_of(source: models.Source) -> Layer:
         SourceKind(source.kind),
         source.name,
         complete=set(claims.get("complete", ())),
-        spared={(kind, key) for kind, key in claims.get("spared", ())},
+        may_exist={(kind, key) for kind, key in claims.get("spared", ())},
         executors_in_use=claims.get("executors_in_use", []),
         memo=claims.get("memo", {}),
         notes=source.notes,
@@ -130,7 +130,7 @@ def _save_sources(plan: models.Plan, stack: Stack) -> None:
             "position": position,
             "claims": {
                 "complete": sorted(layer.complete),
-                "spared": sorted(layer.spared),
+                "spared": sorted(layer.may_exist),
                 "executors_in_use": layer.executors_in_use,
                 "memo": layer.memo,
             },

@@ -168,7 +168,7 @@ def test_odd_values_cost_only_themselves(site, airflow):
     train = site.get("tasks/healthy/train")
     assert (train["retries"], train["queue"], train["pool_slots"]) == (10_000, None, 2)
     assert site.get("dags/mapped")["max_active_runs"] == 0
-    assert "The priority_weight of the task healthy/train was not taken" in notes
+    assert "The priority_weight of the task healthy/train was left out" in notes
 
 
 @pytest.mark.parametrize("path", ["/dags/healthy/tasks", "/dags/healthy/details", "/pools", "/config", "/backfills"])

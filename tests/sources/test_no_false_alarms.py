@@ -144,7 +144,7 @@ def test_small_helm_values_have_the_charts_own_worker():
 def test_a_version_is_inferred_and_said_but_never_replaces_a_stated_one(content, version):
     merged = imported(content)
     assert merged.plan.airflow.version == version
-    assert f"taken to be Airflow {version}, by" in remarks(merged)
+    assert f"taken to be Airflow {version}, because of" in remarks(merged)
     assert imported(content, onto={"airflow": {"version": "3.2"}}).plan.airflow.version == "3.2"
 
 

@@ -28,6 +28,7 @@ Json = dict[str, Any]
 TRIAGE = Patience(outage=1, answer=5, total=5)
 MOST_OTHERS = 3000
 COPIED = ("try_number", "map_index", "hostname", "executor", "pool", "pool_slots", "queue", "priority_weight")
+COPIED_OF_OTHERS = ("dag_id", "task_id", "state", "pool", "pool_slots", "queue", "priority_weight")
 TIMES = {
     "scheduled_at": "scheduled_when",
     "queued_at": "queued_when",
@@ -74,24 +75,24 @@ def read_attempt(client: Client, stated: Json) -> AttemptReading:
     start: Callable[..., Future[Json]] = client.threads.submit
     parts = {"its DAG": start(_dag, client, address), "the scheduler's health": start(_scheduler, client)}
     try:
-        own = _instance(client, address, stated["try_number"])
-        is_latest = stated["try_number"] in (None, own["try_number"])
+        instance = _instance(client, address, stated["try_number"])
+        is_latest = stated["try_number"] in (None, instance["try_number"])
         if not is_latest:
             parts.clear()  # What is so now says nothing about an earlier try.
-            own = _earlier_try(client, address_of(own), stated["try_number"])
-        reading.facts = _own_facts(own)
+            instance = _earlier_try(client, address_of(instance), stated["try_number"])
+        reading.facts = _facts_of(instance)
     except (AirflowError, *WRONG_SHAPE) as error:
         reading.missed("the task instance", error)
     else:
         reading.has_instance = True
-        parts["the event log"] = start(_events, client, own)
-        parts["its log"] = start(_log, client, own)
+        parts["the event log"] = start(_events, client, instance)
+        parts["its log"] = start(_log, client, instance)
         if is_latest:
-            parts["its pool"] = start(_pool, client, own)
-            parts["its run"] = start(_run, client, own)
+            parts["its pool"] = start(_pool, client, instance)
+            parts["its run"] = start(_run, client, instance)
             try:
                 # This hands its pages to the client's threads, so it must not wait in one of them.
-                reading.facts |= _others(client, own)
+                reading.facts |= _others(client, instance)
             except (AirflowError, *WRONG_SHAPE) as error:
                 reading.missed("the other task instances", error)
     for what, part in parts.items():
@@ -102,10 +103,10 @@ def read_attempt(client: Client, stated: Json) -> AttemptReading:
     return reading
 
 
-def _own_facts(own: Instance) -> Json:
-    facts = {name: own.get(name) for name in COPIED if own.get(name) != ""}
-    facts |= {name: own.get(key) for name, key in TIMES.items()}
-    return facts | {"state": own["state"] or "none", "observed_at": datetime.now(UTC).isoformat()}
+def _facts_of(instance: Instance) -> Json:
+    facts = {name: instance.get(name) for name in COPIED if instance.get(name) != ""}
+    facts |= {name: instance.get(key) for name, key in TIMES.items()}
+    return facts | {"state": instance["state"] or "none", "observed_at": datetime.now(UTC).isoformat()}
 
 
 def _instance(client: Client, address: Address, try_number: int | None) -> Instance:
@@ -124,13 +125,13 @@ def _iteration(client: Client, address: Address, try_number: int | None) -> Inst
     listed = client.listing(
         f"{address.run_path}/taskInstances", "task_instances", task_id=address.task_id, order_by="id"
     )
-    iterations = [own for own in listed if (own["task_id"], own["map_index"]) == (address.task_id, address.map_index)]
+    iterations = [row for row in listed if (row["task_id"], row["map_index"]) == (address.task_id, address.map_index)]
     if not iterations:
         raise _no_such_instance()
 
-    def rank(own: Instance) -> tuple[bool, bool, int]:
-        had_this_try = own["try_number"] >= (try_number or 0)
-        return had_this_try, own["state"] in UNFINISHED, mapping(own, "loop_iteration").get("iteration", 0)
+    def rank(instance: Instance) -> tuple[bool, bool, int]:
+        had_this_try = instance["try_number"] >= (try_number or 0)
+        return had_this_try, instance["state"] in UNFINISHED, mapping(instance, "loop_iteration").get("iteration", 0)
 
     return max(iterations, key=rank)
 
@@ -143,15 +144,15 @@ def _no_such_instance() -> BadInput:
 
 def _earlier_try(client: Client, address: Address, number: int) -> Instance:
     reply = client.optional(f"{address.path}/tries", **address.region)
-    for instance in mappings(mapping(reply).get("task_instances")):
-        if instance["try_number"] == number:
-            return instance
+    for earlier in mappings(mapping(reply).get("task_instances")):
+        if earlier["try_number"] == number:
+            return earlier
     raise BadInput.because("Airflow has no such try of this task instance.", ("try_number",))
 
 
-def _pool(client: Client, own: Instance) -> Json:
+def _pool(client: Client, instance: Instance) -> Json:
     try:
-        pool = client.get(f"/pools/{segment(own['pool'])}")
+        pool = client.get(f"/pools/{segment(instance['pool'])}")
     except UnlimitedPool:
         return {"pool_exists": True, "pool_total": -1}
     except AirflowError as error:
@@ -165,10 +166,10 @@ def _dag(client: Client, address: Address) -> Json:
     return {"dag_paused": mapping(client.optional(f"/dags/{segment(address.dag_id)}/details")).get("is_paused")}
 
 
-def _run(client: Client, own: Instance) -> Json:
-    if own["state"]:
+def _run(client: Client, instance: Instance) -> Json:
+    if instance["state"]:
         return {}
-    return {"run_state": mapping(client.optional(address_of(own).run_path)).get("state")}
+    return {"run_state": mapping(client.optional(address_of(instance).run_path)).get("state")}
 
 
 def _scheduler(client: Client) -> Json:
@@ -176,44 +177,42 @@ def _scheduler(client: Client) -> Json:
     return {"scheduler_healthy": status and status == "healthy"}
 
 
-def _others(client: Client, own: Instance) -> Json:
+def _others(client: Client, instance: Instance) -> Json:
     holding = list_instances(client, MOST_OTHERS, state=["queued", "running", "deferred"])
-    waiting = list_instances(client, MOST_OTHERS, state=["scheduled"], pool=[own["pool"]])
+    waiting = list_instances(client, MOST_OTHERS, state=["scheduled"], pool=[instance["pool"]])
     unique = {identity(other): other for other in holding.instances + waiting.instances}
-    unique.pop(identity(own), None)
+    unique.pop(identity(instance), None)
     since = {"scheduled": "scheduled_when", "queued": "queued_when", "running": "start_date", "deferred": "start_date"}
-    others = [
-        {
-            name: other.get(name)
-            for name in ("dag_id", "task_id", "state", "pool", "pool_slots", "queue", "priority_weight")
-        }
-        | {"run_id": other["dag_run_id"], "since": other.get(since[other["state"]])}
-        for other in unique.values()
-        if other["state"] in since
-    ]
+    others = []
+    for other in unique.values():
+        if other["state"] in since:
+            facts = {name: other.get(name) for name in COPIED_OF_OTHERS}
+            others.append(facts | {"run_id": other["dag_run_id"], "since": other.get(since[other["state"]])})
     return {"others": others, "others_complete": holding.complete}
 
 
-def _events(client: Client, own: Instance) -> Json:
-    names = {"dag_id": own["dag_id"], "task_id": own["task_id"], "run_id": own["dag_run_id"]}
-    reply = client.optional("/eventLogs", **names, **address_of(own).region, limit=100)
-    same = {"run_id": own["dag_run_id"], "map_index": own["map_index"], "try_number": own["try_number"]}
-    entries = [
-        e
-        for e in mappings(mapping(reply).get("event_logs"))
-        if all(e.get(key) in (None, value) for key, value in same.items())
-    ]
-    # The extra text of other events holds whole command lines and requests.
-    lines = [f"{e['when']} {e['event']} {e.get('extra') if ' ' in e['event'] else ''}".strip() for e in entries]
+def _events(client: Client, instance: Instance) -> Json:
+    names = {"dag_id": instance["dag_id"], "task_id": instance["task_id"], "run_id": instance["dag_run_id"]}
+    reply = client.optional("/eventLogs", **names, **address_of(instance).region, limit=100)
+    same = {"run_id": instance["dag_run_id"], "map_index": instance["map_index"], "try_number": instance["try_number"]}
+    lines = []
+    for entry in mappings(mapping(reply).get("event_logs")):
+        if any(entry.get(key) not in (None, value) for key, value in same.items()):
+            continue
+        line = f"{entry['when']} {entry['event']}"
+        # The scheduler's events have spaces in their names. The extra text of others holds command lines and requests.
+        if " " in entry["event"]:
+            line += f" {entry.get('extra')}"
+        lines.append(line.strip())
     return {"events": "\n".join(lines) or None}
 
 
-def _log(client: Client, own: Instance) -> Json:
+def _log(client: Client, instance: Instance) -> Json:
     """Only whether the log can be read. Its text is the task's own, and is not kept."""
-    if not own.get("hostname"):
+    if not instance.get("hostname"):
         return {}
-    address = address_of(own)
-    path = f"{address.task_path}/logs/{own['try_number']}"
+    address = address_of(instance)
+    path = f"{address.task_path}/logs/{instance['try_number']}"
     content = mapping(client.optional(path, map_index=address.map_index, **address.region)).get("content")
     if content is None:
         return {}

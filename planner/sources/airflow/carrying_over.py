@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import ALL_OF, Layer, Stack, dag_of
-from planner.layers.overlay import resolve, voices
+from planner.layers.overlay import levels_of, resolve
 from planner.plan.parts import SETTINGS, Ref
 from planner.sources.airflow.deployment import LiveReading
 
@@ -12,10 +12,10 @@ COUNTS = ("schedulers", "triggerers")
 
 
 def carry_over(reading: LiveReading, stack: Stack, in_plan: Collection[Ref]) -> None:
-    reading.spared = {("dag", dag_id) for dag_id in reading.unread_dags if ("dag", dag_id) in in_plan}
+    reading.may_exist = {("dag", dag_id) for dag_id in reading.unread_dags if ("dag", dag_id) in in_plan}
     if reading.pools_asked_for is not None:
         listed = {ref for layer in stack.sources for ref in layer.parts if ref[0] == "pool"}
-        reading.spared |= {ref for ref in listed if ref[1] not in reading.pools_asked_for}
+        reading.may_exist |= {ref for ref in listed if ref[1] not in reading.pools_asked_for}
     _count_the_triggerer(reading, stack)
     reading.newly_read = reading.copy()
     earlier = stack.latest(SourceKind.AIRFLOW)
@@ -31,7 +31,7 @@ def carry_over(reading: LiveReading, stack: Stack, in_plan: Collection[Ref]) -> 
 def _count_the_triggerer(reading: LiveReading, stack: Stack) -> None:
     """Airflow's health shows that a triggerer runs, but not how many."""
     if reading.has_triggerer:
-        reading.settings["triggerers"] = resolve(SETTINGS, voices(stack)).values.get("triggerers") or 1
+        reading.settings["triggerers"] = resolve(SETTINGS, levels_of(stack)).values.get("triggerers") or 1
 
 
 def _keep_dags(reading: LiveReading, earlier: Layer) -> None:
@@ -58,7 +58,7 @@ def _keep_pools(reading: LiveReading, earlier: Layer) -> None:
             reading.parts.setdefault(ref, data)
     if "pool" in earlier.complete:
         reading.lists_every("pool")
-        reading.spared |= {ref for ref in earlier.spared if ref[0] == "pool"}
+        reading.may_exist |= {ref for ref in earlier.may_exist if ref[0] == "pool"}
 
 
 def _keep_settings(reading: LiveReading, earlier: Layer) -> None:

@@ -154,8 +154,8 @@ class Client:
         page = self.get(path, limit=PAGE_SIZE, offset=0, **query)
         yield page[key]
         offset = size = len(page[key])
-        while page[key] and offset < (total := page.get("total_entries") or 0):
-            offsets = range(offset, total, size)
+        while page[key] and offset < (page.get("total_entries") or 0):
+            offsets = range(offset, page["total_entries"], size)
             for page in self.each(lambda at: self.get(path, limit=PAGE_SIZE, offset=at, **query), offsets):
                 yield page[key]
                 if not page[key]:

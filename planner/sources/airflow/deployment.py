@@ -102,7 +102,7 @@ def _ask_what_it_hides(reading: LiveReading) -> None:
         what = "Whether {} has a callback, which would make it need a slot"
         reading.questions.append(Question(what, IMPORT_ROWS, untried, names_its_parts=True))
     if reading.unknown_zones:
-        how = f"Airflow gives no next run time to tell it by, so the server's zone is used. {IMPORT_ROWS}"
+        how = f"Airflow gives no next run time to work it out from, so the server's zone is used. {IMPORT_ROWS}"
         reading.questions.append(Question("The time zone of {}", how, reading.unknown_zones, names_its_parts=True))
     if reading.only_offsets:
         how = f"The next run time gives only today's offset from UTC. {IMPORT_ROWS}"
@@ -115,12 +115,11 @@ def _ask_what_it_hides(reading: LiveReading) -> None:
 
 def _read_config(client: Client, reading: LiveReading) -> None:
     sections = sorted({section for section, _ in OPTIONS} | {"logging"})
-    options = {
-        (section["name"], option["key"]): option["value"]
-        for reply in client.each(lambda name: client.optional("/config", section=name), sections)
-        for section in mappings(mapping(reply).get("sections"))
-        for option in section["options"]
-    }
+    options = {}
+    for reply in client.each(lambda name: client.optional("/config", section=name), sections):
+        for section in mappings(mapping(reply).get("sections")):
+            for option in section["options"]:
+                options[section["name"], option["key"]] = option["value"]
     describe_settings(Config.of(options, client.version), reading, client.version)
     if ("core", "parallelism") in options:
         reading.has_config = True
@@ -132,7 +131,9 @@ def _read_config(client: Client, reading: LiveReading) -> None:
 
 def _read_components(client: Client, reading: LiveReading) -> None:
     health = client.optional("/monitor/health" if client.is_v2 else "/health")
-    jobs = client.is_v2 and client.optional("/jobs", job_state="running", is_alive=True, limit=100)
+    jobs = None
+    if client.is_v2:
+        jobs = client.optional("/jobs", job_state="running", is_alive=True, limit=100)
     running = [job["job_type"] for job in mappings(mapping(jobs).get("jobs")) if job["state"] == "running"]
     if "SchedulerJob" in running:
         reading.settings["schedulers"] = running.count("SchedulerJob")
@@ -213,8 +214,9 @@ def _describe_dag(dag: Data, schedule: str | None, replies: DagReplies, reading:
     fields |= {name: dag[name] for name in ("max_active_runs", "max_active_tasks", "catchup") if name in dag}
     if replies.details:
         fields["dagrun_timeout"] = dag_facts.seconds(dag.get("dag_run_timeout")) or None
-    if owner := ", ".join(sorted(set(dag.get("owners") or ()) - {"airflow", ""}))[:256]:
-        fields["owner"] = owner
+    owners = set(dag.get("owners") or ()) - {"airflow", ""}
+    if owners:
+        fields["owner"] = ", ".join(sorted(owners))[:256]
     tasks = [dag_facts.TaskFacts(_task_fields(task), task.get("downstream_task_ids")) for task in replies.tasks]
     dag_facts.add_dag(fields, tasks, reading)
     _describe_zone(dag, schedule, reading)

@@ -225,5 +225,7 @@ def _observe(instance: Instance, facts: Data) -> None:
             facts.setdefault("empty", True)
     if instance.get("executor"):
         facts["executor"] = instance["executor"]
-    if state in ("up_for_reschedule", "deferred"):
-        facts["sensor"] = state.removeprefix("up_for_")
+    if state == "up_for_reschedule":
+        facts["sensor"] = "reschedule"
+    elif state == "deferred":
+        facts["sensor"] = "deferred"
