@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 
 import polars as pl
 
@@ -9,7 +10,7 @@ from planner.history import attempts
 from planner.layers import typed
 from planner.layers.kinds import HELM, SourceKind
 from planner.layers.layer import ALL_OF, GAVE_ALL, Layer, Stack, dag_of
-from planner.layers.overlay import existing, resolve, voices
+from planner.layers.overlay import existing, levels_of, resolve
 from planner.layers.readings import accept
 from planner.layers.remarks import remark_on_clashes
 from planner.plan.parts import SETTINGS, Parts, Ref, checked, describe
@@ -19,6 +20,7 @@ from planner.sources import celery, compose, helm, learning, serialized, worker_
 from planner.sources.airflow.carrying_over import carry_over
 from planner.sources.airflow.deployment import LiveReading
 from planner.sources.config import Config, config_reading, guess_version, major_by_options
+from planner.sources.contradictions import measure, note_contradictions, relearn
 from planner.sources.files import Files, reading_file
 from planner.sources.plan_files import combined
 from planner.sources.reading import Reading
@@ -30,6 +32,7 @@ class Intake:
     files: Files = field(default_factory=Files)
     live: LiveReading | None = None
     version: str | None = None  # As the person chose it, whatever the sources say.
+    relearn: bool = False  # History's values replace those that files state.
 
     @property
     def with_attempts(self) -> list[Reading]:
@@ -41,15 +44,15 @@ class Intake:
         whole = None
         for reading in self.with_attempts:
             assert reading.attempts is not None
-            laid = attempts.overlay(attempts.none() if whole is None else whole, reading.attempts)
-            whole, reading.attempts = laid.attempts, None  # They may be hundreds of megabytes.
-            if laid.replaced:
+            merged = attempts.overlay(attempts.none() if whole is None else whole, reading.attempts)
+            whole, reading.attempts = merged.attempts, None  # They may be hundreds of megabytes.
+            if merged.replaced:
                 reading.notes.append(
-                    f"It updates {count(laid.replaced, 'attempt')} of an earlier file with other values."
+                    f"It updates {count(merged.replaced, 'attempt')} of an earlier file with other values."
                 )
-            if laid.outdated:
+            if merged.outdated:
                 reading.notes.append(
-                    f"It is out of date on {count(laid.outdated, 'attempt')} that an earlier file has."
+                    f"It is out of date on {count(merged.outdated, 'attempt')} that an earlier file has."
                 )
         return whole
 
@@ -63,10 +66,11 @@ def blank_stack(name: str) -> Stack:
 def lay(stack: Stack, intake: Intake, history: pl.DataFrame | None, author: str = "", name: str = "") -> list[Layer]:
     """Give the layers that were read. `history` is all of it, if any is new. `name` overrides a plan file's."""
     files, read = intake.files, list[Layer]()
+    plan_file = None
     if files.plans:
-        parts, own_name = combined(files.plans), files.plan_name
-        parts[SETTINGS]["name"] = name or own_name
-        lay_plan_file(stack, parts)
+        parts, name_in_file = combined(files.plans), files.plan_name
+        parts[SETTINGS]["name"] = name or name_in_file
+        plan_file = _accept_plan_file(stack, parts)
     before = existing(stack)
     if intake.live or files.has_sources:
         _reopen_empty_lists(stack, before)
@@ -81,18 +85,36 @@ def lay(stack: Stack, intake: Intake, history: pl.DataFrame | None, author: str 
     read += _inspection(files, stack)
     if intake.version:
         typed.state(stack, SETTINGS, checked("settings", {"version": intake.version}), author)
+    learnt = None
     if history is not None and len(history):
-        read.append(accept(stack, learning.from_history(history, stack)))
+        learnt = lay_history(stack, history)
+        read.append(learnt)
     now = existing(stack)
     _check_references(files, readings, now, stack)
+    if learnt and intake.relearn:
+        relearn(stack, learnt, now)
     read = [layer for layer in read if layer in stack.sources]
     remark_on_clashes(stack, read, before, now)
+    note_contradictions(stack, [*read, plan_file] if plan_file else read, now)
+    if plan_file and plan_file.notes:
+        read.append(plan_file)
     return read
 
 
 def lay_plan_file(stack: Stack, parts: Parts) -> None:
+    """An import of nothing but a plan file."""
+    note_contradictions(stack, [_accept_plan_file(stack, parts)], parts)
+
+
+def _accept_plan_file(stack: Stack, parts: Parts) -> Layer:
     typed.record_plan_file(stack, parts)
-    accept(stack, Layer(SourceKind.PLAN_FILE, "", memo={GAVE_ALL: True}))
+    return accept(stack, Layer(SourceKind.PLAN_FILE, "", memo={GAVE_ALL: True}))
+
+
+def lay_history(stack: Stack, history: pl.DataFrame) -> Layer:
+    layer = learning.from_history(history, stack)
+    layer.measured = measure(history, layer.learnt)
+    return accept(stack, layer)
 
 
 def _reopen_empty_lists(stack: Stack, listed: Collection[Ref]) -> None:
@@ -115,11 +137,11 @@ def _from_files(intake: Intake, stack: Stack) -> list[Reading]:
             if major and not version:
                 guess_version(major, "the names of its options", readings[-1])
             base |= config
-    for name, variables in files.environments:
-        with reading_file(name):
-            config = Config.of_environment(variables, version)
+    for file in files.environments:
+        with reading_file(file.name):
+            config = Config.of_environment(file.variables, version)
             if config.values or not files.compose:
-                readings.append(config_reading(SourceKind.ENVIRONMENT, name, config, version))
+                readings.append(config_reading(SourceKind.ENVIRONMENT, file.name, config, version))
     return readings + _deployments(files, stack, base, version) + files.ready
 
 
@@ -131,20 +153,25 @@ def _version(intake: Intake, stack: Stack) -> str | None:
     for reading in _deployments(intake.files, stack, Config(), None):
         if version := reading.settings.get("version"):
             return version
-    return resolve(SETTINGS, voices(stack)).values.get("version")
+    return resolve(SETTINGS, levels_of(stack)).values.get("version")
 
 
 def _deployments(files: Files, stack: Stack, base: Config, version: str | None) -> list[Reading]:
     readings = []
     if files.compose:
-        variables = {name: value for _, own in files.environments for name, value in own.items()}
         earlier = [layer for layer in stack.sources if layer.kind is SourceKind.COMPOSE]
         with reading_file(", ".join(file.name for file in files.compose)):
-            readings.append(compose.read_compose(files.compose, variables, base, version, earlier))
+            readings.append(compose.read_compose(files.compose, files.environments, base, version, earlier))
     if files.helm:
         with reading_file(", ".join(file.name for file in files.helm)):
-            readings.append(helm.read_helm(files.helm, stack.latest(*HELM), base, version))
+            known = helm.Known(base, version, partial(_scales_without_helm, stack))
+            readings.append(helm.read_helm(files.helm, stack.latest(*HELM), known))
     return readings
+
+
+def _scales_without_helm(stack: Stack, worker: Ref) -> bool:
+    others = [level for level in levels_of(stack) if level.kind not in HELM]
+    return resolve(worker, others).values.get("max_replicas") is not None
 
 
 def _inspection(files: Files, stack: Stack) -> list[Layer]:

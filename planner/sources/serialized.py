@@ -6,10 +6,11 @@ from typing import Any
 
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import Stack
-from planner.layers.overlay import resolve, voices
+from planner.layers.overlay import levels_of, resolve
 from planner.plan import text
 from planner.plan.parts import SETTINGS, Data
 from planner.plan.problems import BadInput
+from planner.plan.schedule import ASSETS, CONTINUOUS, ONCE, UNKNOWN
 from planner.sources import dag_facts
 from planner.sources.config import guess_version
 from planner.sources.loose import mapping, mappings
@@ -19,6 +20,16 @@ from planner.sources.reading import Reading
 CANCELS_SHORTCUT = ("on_execute_callback", "on_success_callback", "has_on_execute_callback", "has_on_success_callback")
 CANCELS_SHORTCUT_IN_FORMAT = {1: ("outlets",), 2: ("outlets", "inlets")}
 LIMITS = ("max_active_runs", "max_active_tasks")
+# The timetables whose class alone gives the schedule.
+TIMETABLES = {
+    "NullTimetable": None,
+    "PartitionedAtRuntime": None,
+    "OnceTimetable": ONCE,
+    "ContinuousTimetable": CONTINUOUS,
+    "AssetTriggeredTimetable": ASSETS,
+    "DatasetTriggeredTimetable": ASSETS,
+    "PartitionedAssetTimetable": ASSETS,
+}
 
 
 def recognises(document: Any) -> bool:
@@ -50,20 +61,28 @@ def read_serialized(name: str, document: Any) -> Reading:
         raise BadInput.because(reading.left_unread[0])
     reading.notes += reading.left_unread
     formats = [data.get("__version") for data in newest.values()]
-    version = "3" if 3 in formats else "3.0" if 2 in formats else "2"
-    guess_version(version, "the format of the rows", reading)
+    guess_version(_version_that_writes(formats), "the format of the rows", reading)
     reading.executors_in_use = sorted({part["executor"] for part in reading.parts.values() if part.get("executor")})
+    dag_facts.ask_about_unknown_schedules(reading)
     reading.ask("Which tasks defer", "Most operators do not serialize it. Set sensor: deferred on them.")
     return reading
 
 
+def _version_that_writes(formats: list[Any]) -> str:
+    if 3 in formats:
+        return "3"
+    if 2 in formats:
+        return "3.0"
+    return "2"
+
+
 def defer_to_live_limits(reading: Reading, stack: Stack) -> None:
     """A row without a limit means the config's value. While the config is not known, a sync knows that value better."""
-    among, earlier_rows = voices(stack), [layer for layer in stack.sources if layer.kind is reading.kind]
-    settings = resolve(SETTINGS, among).values
+    levels, earlier_rows = levels_of(stack), [layer for layer in stack.sources if layer.kind is reading.kind]
+    settings = resolve(SETTINGS, levels).values
     for dag_id in reading.complete_dags:
         ref = "dag", dag_id
-        origins = resolve(ref, among).origins
+        origins = resolve(ref, levels).origins
         for field in LIMITS:
             is_unknown = reading.parts[ref].get(field) is None and settings.get(f"{field}_per_dag") is None
             is_from_sync = field in origins and origins[field].kind is SourceKind.AIRFLOW
@@ -88,12 +107,10 @@ def _unpacked(row: dict[str, Any], room: int) -> tuple[Any, int]:
 
 def _describe_dag(dag_id: str, data: dict[str, Any], reading: Reading) -> None:
     dag = data["dag"]
-    timetable = mapping(dag, "timetable", "__var")
-    timetable = mapping(timetable, "timetable", "__var") or timetable
-    schedule = dag.get("schedule_interval") or timetable.get("expression") or timetable.get("delta")
+    timetable = _timetable(dag)
     fields = {
         "dag_id": dag_id,
-        "schedule": dag_facts.schedule_of(schedule).text,
+        "schedule": _schedule(dag, timetable),
         "dagrun_timeout": dag_facts.seconds(dag.get("dagrun_timeout")),
         "catchup": dag.get("catchup"),
     }
@@ -101,16 +118,41 @@ def _describe_dag(dag_id: str, data: dict[str, Any], reading: Reading) -> None:
     left_out = None if data.get("__version") in (1, 2) else 16
     for field in LIMITS:
         fields[field] = dag.get(field, dag.get(f"_{field}", left_out))
-    if zone := dag_facts.zone_of(timetable.get("timezone") or dag.get("timezone")):
+    if zone := dag_facts.zone_of(mapping(timetable, "__var").get("timezone") or dag.get("timezone")):
         fields["timezone"] = zone
     defaults = mapping(data, "client_defaults", "tasks")
     cancelling = CANCELS_SHORTCUT + CANCELS_SHORTCUT_IN_FORMAT[1 if data.get("__version") == 1 else 2]
     tasks = []
     for wrapped in mappings(dag.get("tasks")):
-        own = mapping(wrapped, "__var") or wrapped
-        task = defaults | own | mapping(own, "partial_kwargs")
+        stated = mapping(wrapped, "__var") or wrapped
+        task = defaults | stated | mapping(stated, "partial_kwargs")
         tasks.append(dag_facts.TaskFacts(_task_fields(task, cancelling), task.get("downstream_task_ids")))
     dag_facts.add_dag(fields, tasks, reading)
+
+
+def _timetable(dag: Data) -> Data:
+    """A DAG that runs on assets or by the clock is planned by the clock."""
+    timetable = mapping(dag, "timetable")
+    if _class_name(timetable) in ("AssetOrTimeSchedule", "DatasetOrTimeSchedule"):
+        return mapping(timetable, "__var", "timetable")
+    return timetable
+
+
+def _class_name(timetable: Data) -> str:
+    return str(timetable.get("__type")).rpartition(".")[2]
+
+
+def _schedule(dag: Data, timetable: Data) -> str | None:
+    """Airflow 2 writes either a schedule_interval or a timetable, and Airflow 3 always a timetable."""
+    if dag.get("schedule_interval") or not timetable:
+        return dag_facts.schedule_of(dag.get("schedule_interval"))
+    if _class_name(timetable) in TIMETABLES:
+        return TIMETABLES[_class_name(timetable)]
+    arguments = mapping(timetable, "__var")
+    stated = arguments.get("expression") or arguments.get("delta")
+    if not stated or isinstance(stated, dict):  # A delta that is not a number of seconds is a relativedelta.
+        return UNKNOWN
+    return dag_facts.schedule_of(stated)
 
 
 def _task_fields(task: dict[str, Any], cancelling: tuple[str, ...]) -> Data:

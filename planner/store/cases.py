@@ -1,6 +1,5 @@
 """Triage cases."""
 
-
 from planner.serializing import Json, as_json, from_json
 from planner.store import models, plans
 from planner.store.live_evidence import ask_airflow

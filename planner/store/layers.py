@@ -18,7 +18,10 @@ from planner.wording import count
 
 HELD, OVERRULED = "held", "overruled"
 # A piece holds lists of [kind, key, values] under the first names, and of [kind, key] under the second.
-VALUES = {Layer: ("parts", "guesses", "observed", "learnt"), Typed: ("parts", "authors")}
+VALUES = {
+    Layer: ("parts", "guesses", "observed", "learnt", "learnt_before", "measured", "echoed"),
+    Typed: ("parts", "authors"),
+}
 MARKS = {Layer: ("unlisted",), Typed: ("unlisted", "removed")}
 MOST_IN_A_QUERY = 500
 MOST_NOTES = 200
@@ -54,7 +57,7 @@ def _layer_of(source: models.Source) -> Layer:
         SourceKind(source.kind),
         source.name,
         complete=set(claims.get("complete", ())),
-        spared={(kind, key) for kind, key in claims.get("spared", ())},
+        may_exist={(kind, key) for kind, key in claims.get("spared", ())},
         executors_in_use=claims.get("executors_in_use", []),
         memo=claims.get("memo", {}),
         notes=source.notes,
@@ -127,7 +130,7 @@ def _save_sources(plan: models.Plan, stack: Stack) -> None:
             "position": position,
             "claims": {
                 "complete": sorted(layer.complete),
-                "spared": sorted(layer.spared),
+                "spared": sorted(layer.may_exist),
                 "executors_in_use": layer.executors_in_use,
                 "memo": layer.memo,
             },

@@ -1,6 +1,7 @@
 """Seeded random deployments with every executor, and what a forecast of one shows at a given moment."""
 
 from datetime import UTC, datetime
+from math import inf
 from random import Random
 
 from planner.forecast.simulation import Simulator
@@ -51,7 +52,8 @@ def deployment(seed, with_faults):
         "parallelism": random.choice([3, 5, 32]),
         "triggerers": int(not with_faults or random.random() < 0.6),
         "task_queued_timeout": "1d",
-        "start_delay": 1,
+        "start_delay": 0,
+        "scheduler_delay": 0.01,
     }
     backfills = [{"dag_id": "d0", "runs": random.randint(2, 6), "max_active_runs": 2}] * (random.random() < 0.5)
     pools = [{"name": name, "slots": random.randint(2, 5), "include_deferred": name == "b"} for name in "ab"]
@@ -119,7 +121,7 @@ class Trace:
             **{name: attempt[name] for name in ("dag_id", "task_id", "run_id", "map_index")},
             "state": state[0],
             "since": moment(state[1]),
-            "logical_date": moment(START + run.logical_date),
+            "logical_date": None if run.logical_date == inf else moment(START + run.logical_date),
             "priority_weight": Priorities()[self.tasks[attempt["task"]]],
         }
 

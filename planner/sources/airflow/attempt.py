@@ -57,25 +57,25 @@ def read_attempt(client: Client, address: Address, try_number: int | None) -> At
     start: Callable[..., Future[Facts]] = client.threads.submit
     parts = {"its DAG": start(_dag, client, address), "the scheduler's health": start(_scheduler, client)}
     try:
-        own = _instance(client, address, try_number)
-        is_latest = try_number in (None, own["try_number"])
+        instance = _instance(client, address, try_number)
+        is_latest = try_number in (None, instance["try_number"])
         if not is_latest:
             parts.clear()  # What is so now says nothing about an earlier try.
             assert try_number is not None
-            own = _earlier_try(client, address_of(own), try_number)
-        reading.facts = _own_facts(own)
+            instance = _earlier_try(client, address_of(instance), try_number)
+        reading.facts = _facts_of(instance)
     except (AirflowError, *WRONG_SHAPE) as error:
         reading.missed("the task instance", error)
     else:
         reading.has_instance = True
-        parts["the event log"] = start(_events, client, own)
-        parts["its log"] = start(_log, client, own)
+        parts["the event log"] = start(_events, client, instance)
+        parts["its log"] = start(_log, client, instance)
         if is_latest:
-            parts["its pool"] = start(_pool, client, own)
-            parts["its run"] = start(_run, client, own)
+            parts["its pool"] = start(_pool, client, instance)
+            parts["its run"] = start(_run, client, instance)
             try:
                 # This hands its pages to the client's threads, so it must not wait in one of them.
-                reading.facts.update(_others(client, own))
+                reading.facts.update(_others(client, instance))
             except (AirflowError, *WRONG_SHAPE) as error:
                 reading.missed("the other task instances", error)
     for what, part in parts.items():
@@ -86,23 +86,23 @@ def read_attempt(client: Client, address: Address, try_number: int | None) -> At
     return reading
 
 
-def _own_facts(own: Instance) -> Facts:
+def _facts_of(instance: Instance) -> Facts:
     return Facts(
-        state=own["state"] or "none",
-        try_number=own.get("try_number"),
-        map_index=own.get("map_index"),
-        logical_date=_logical_date(own),
-        scheduled_at=own.get("scheduled_when"),
-        queued_at=own.get("queued_when"),
-        started_at=own.get("start_date"),
-        ended_at=own.get("end_date"),
+        state=instance["state"] or "none",
+        try_number=instance.get("try_number"),
+        map_index=instance.get("map_index"),
+        logical_date=_logical_date(instance),
+        scheduled_at=instance.get("scheduled_when"),
+        queued_at=instance.get("queued_when"),
+        started_at=instance.get("start_date"),
+        ended_at=instance.get("end_date"),
         observed_at=datetime.now(UTC).isoformat(),
-        hostname=own.get("hostname") or None,
-        executor=own.get("executor") or None,
-        pool=own.get("pool") or None,
-        pool_slots=own.get("pool_slots"),
-        queue=own.get("queue") or None,
-        priority_weight=own.get("priority_weight"),
+        hostname=instance.get("hostname") or None,
+        executor=instance.get("executor") or None,
+        pool=instance.get("pool") or None,
+        pool_slots=instance.get("pool_slots"),
+        queue=instance.get("queue") or None,
+        priority_weight=instance.get("priority_weight"),
     )
 
 
@@ -126,13 +126,17 @@ def _iteration(client: Client, address: Address, try_number: int | None) -> Inst
     listed = client.listing(
         f"{address.run_path}/taskInstances", "task_instances", task_id=address.task_id, order_by="id"
     )
-    iterations = [own for own in listed if (own["task_id"], own["map_index"]) == (address.task_id, address.map_index)]
+    iterations = [
+        instance
+        for instance in listed
+        if (instance["task_id"], instance["map_index"]) == (address.task_id, address.map_index)
+    ]
     if not iterations:
         raise _no_such_instance()
 
-    def rank(own: Instance) -> tuple[bool, bool, int]:
-        had_this_try = own["try_number"] >= (try_number or 0)
-        return had_this_try, own["state"] in UNFINISHED, mapping(own, "loop_iteration").get("iteration", 0)
+    def rank(instance: Instance) -> tuple[bool, bool, int]:
+        had_this_try = instance["try_number"] >= (try_number or 0)
+        return had_this_try, instance["state"] in UNFINISHED, mapping(instance, "loop_iteration").get("iteration", 0)
 
     return max(iterations, key=rank)
 
@@ -151,9 +155,9 @@ def _earlier_try(client: Client, address: Address, number: int) -> Instance:
     raise BadInput.because("Airflow has no such try of this task instance.", ("try_number",))
 
 
-def _pool(client: Client, own: Instance) -> Facts:
+def _pool(client: Client, instance: Instance) -> Facts:
     try:
-        pool = client.get(f"/pools/{segment(own['pool'])}")
+        pool = client.get(f"/pools/{segment(instance['pool'])}")
     except UnlimitedPool:
         return {"pool_exists": True, "pool_total": -1}
     except AirflowError as error:
@@ -167,10 +171,10 @@ def _dag(client: Client, address: Address) -> Facts:
     return {"dag_paused": mapping(client.optional(f"/dags/{segment(address.dag_id)}/details")).get("is_paused")}
 
 
-def _run(client: Client, own: Instance) -> Facts:
-    if own["state"]:
+def _run(client: Client, instance: Instance) -> Facts:
+    if instance["state"]:
         return {}
-    return {"run_state": mapping(client.optional(address_of(own).run_path)).get("state")}
+    return {"run_state": mapping(client.optional(address_of(instance).run_path)).get("state")}
 
 
 def _scheduler(client: Client) -> Facts:
@@ -178,12 +182,14 @@ def _scheduler(client: Client) -> Facts:
     return {"scheduler_healthy": status and status == "healthy"}
 
 
-def _others(client: Client, own: Instance) -> Facts:
+def _others(client: Client, instance: Instance) -> Facts:
     holding = list_instances(client, MOST_OTHERS, state=["queued", "running", "deferred"])
-    waiting = list_instances(client, MOST_OTHERS, state=["scheduled"], pool=[own["pool"]])
+    waiting = list_instances(client, MOST_OTHERS, state=["scheduled"])
+    if not waiting.complete:  # Those in its own pool matter most.
+        waiting = list_instances(client, MOST_OTHERS, state=["scheduled"], pool=[instance["pool"]])
     unique = {identity(other): other for other in holding.instances + waiting.instances}
-    unique.pop(identity(own), None)
-    others = [_other(instance) for instance in unique.values() if instance["state"] in SINCE]
+    unique.pop(identity(instance), None)
+    others = [_other(other) for other in unique.values() if other["state"] in SINCE]
     return {"others": others, "others_complete": holding.complete}
 
 
@@ -204,10 +210,10 @@ def _other(instance: Instance) -> OtherInstance:
     )
 
 
-def _events(client: Client, own: Instance) -> Facts:
-    names = {"dag_id": own["dag_id"], "task_id": own["task_id"], "run_id": own["dag_run_id"]}
-    reply = client.optional("/eventLogs", **names, **address_of(own).region, limit=100)
-    same = {"run_id": own["dag_run_id"], "map_index": own["map_index"], "try_number": own["try_number"]}
+def _events(client: Client, instance: Instance) -> Facts:
+    names = {"dag_id": instance["dag_id"], "task_id": instance["task_id"], "run_id": instance["dag_run_id"]}
+    reply = client.optional("/eventLogs", **names, **address_of(instance).region, limit=100)
+    same = {"run_id": instance["dag_run_id"], "map_index": instance["map_index"], "try_number": instance["try_number"]}
     entries = [
         e
         for e in mappings(mapping(reply).get("event_logs"))
@@ -218,12 +224,12 @@ def _events(client: Client, own: Instance) -> Facts:
     return {"events": "\n".join(lines) or None}
 
 
-def _log(client: Client, own: Instance) -> Facts:
+def _log(client: Client, instance: Instance) -> Facts:
     """Only whether the log can be read. Its text is the task's own, and is not kept."""
-    if not own.get("hostname"):
+    if not instance.get("hostname"):
         return {}
-    address = address_of(own)
-    path = f"{address.task_path}/logs/{own['try_number']}"
+    address = address_of(instance)
+    path = f"{address.task_path}/logs/{instance['try_number']}"
     content = mapping(client.optional(path, map_index=address.map_index, **address.region)).get("content")
     if content is None:
         return {}

@@ -103,7 +103,7 @@ def _ask_what_it_hides(reading: LiveReading) -> None:
         what = "Whether {} has a callback, which would make it need a slot"
         reading.questions.append(Question(what, IMPORT_ROWS, untried, names_its_parts=True))
     if reading.unknown_zones:
-        how = f"Airflow gives no next run time to tell it by, so the server's zone is used. {IMPORT_ROWS}"
+        how = f"Airflow gives no next run time to work it out from, so the server's zone is used. {IMPORT_ROWS}"
         reading.questions.append(Question("The time zone of {}", how, reading.unknown_zones, names_its_parts=True))
     if reading.only_offsets:
         how = f"The next run time gives only today's offset from UTC. {IMPORT_ROWS}"
@@ -116,12 +116,11 @@ def _ask_what_it_hides(reading: LiveReading) -> None:
 
 def _read_config(client: Client, reading: LiveReading) -> None:
     sections = sorted({section for section, _ in OPTIONS} | {"logging"})
-    options = {
-        (section["name"], option["key"]): option["value"]
-        for reply in client.each(lambda name: client.optional("/config", section=name), sections)
-        for section in mappings(mapping(reply).get("sections"))
-        for option in section["options"]
-    }
+    options = {}
+    for reply in client.each(lambda name: client.optional("/config", section=name), sections):
+        for section in mappings(mapping(reply).get("sections")):
+            for option in section["options"]:
+                options[section["name"], option["key"]] = option["value"]
     describe_settings(Config.of(options, client.version), reading, client.version)
     if ("core", "parallelism") in options:
         reading.has_config = True
@@ -133,7 +132,9 @@ def _read_config(client: Client, reading: LiveReading) -> None:
 
 def _read_components(client: Client, reading: LiveReading) -> None:
     health = client.optional("/monitor/health" if client.is_v2 else "/health")
-    jobs = client.is_v2 and client.optional("/jobs", job_state="running", is_alive=True, limit=100)
+    jobs = None
+    if client.is_v2:
+        jobs = client.optional("/jobs", job_state="running", is_alive=True, limit=100)
     running = [job["job_type"] for job in mappings(mapping(jobs).get("jobs")) if job["state"] == "running"]
     if "SchedulerJob" in running:
         reading.settings["schedulers"] = running.count("SchedulerJob")
@@ -162,7 +163,6 @@ def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> None
     current = [dag for dag in listed if not dag.get("is_stale") and dag.get("is_active", True)]
     # A DAG that fails to import for now is left as it is.
     reading.unread_dags = {dag["dag_id"] for dag in listed if dag.get("has_import_errors")}
-    not_understood = []
     for done, (dag, replies) in enumerate(zip(current, client.each(partial(_fetch_dag, client), current), strict=True)):
         progress(0.05 + 0.65 * done / len(current), f"Read {done + 1:,} of {count(len(current), 'DAG')}")
         details = dag | replies.details
@@ -175,14 +175,10 @@ def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> None
             reading.left_unread.append(f"The DAG {dag['dag_id']} could not be read. {cause}")
             continue
         reading.unread_dags.discard(dag["dag_id"])
-        if not schedule.is_understood:
-            not_understood.append(Place("dag", dag["dag_id"], "schedule"))
     if current and not reading.complete_dags:
         raise AirflowError(f"No DAG could be read. {reading.left_unread[0]}")
     reading.lists_every("dag")
-    if not_understood:
-        how = "It follows assets or a custom timetable. The forecast learns it from history, or type in a schedule."
-        reading.questions.append(Question("When {} runs", how, not_understood, names_its_parts=True))
+    dag_facts.ask_about_unknown_schedules(reading)
 
 
 def _fetch_dag(client: Client, dag: Data) -> DagReplies:
@@ -211,19 +207,20 @@ def _fetch_dag(client: Client, dag: Data) -> DagReplies:
     return replies
 
 
-def _describe_dag(dag: Data, schedule: dag_facts.Schedule, replies: DagReplies, reading: LiveReading) -> None:
+def _describe_dag(dag: Data, schedule: str | None, replies: DagReplies, reading: LiveReading) -> None:
     dag_id = dag["dag_id"]
     if replies.tasks is None:
         raise BadInput.because(replies.error or "Airflow's answer lists no tasks.")
-    fields = {"dag_id": dag_id, "paused": bool(dag.get("is_paused")), "schedule": schedule.text}
+    fields = {"dag_id": dag_id, "paused": bool(dag.get("is_paused")), "schedule": schedule}
     fields |= {name: dag[name] for name in ("max_active_runs", "max_active_tasks", "catchup") if name in dag}
     if replies.details:
         fields["dagrun_timeout"] = dag_facts.seconds(dag.get("dag_run_timeout")) or None
-    if owner := ", ".join(sorted(set(dag.get("owners") or ()) - {"airflow", ""}))[:256]:
-        fields["owner"] = owner
+    owners = set(dag.get("owners") or ()) - {"airflow", ""}
+    if owners:
+        fields["owner"] = ", ".join(sorted(owners))[:256]
     tasks = [dag_facts.TaskFacts(_task_fields(task), task.get("downstream_task_ids")) for task in replies.tasks]
     dag_facts.add_dag(fields, tasks, reading)
-    _describe_zone(dag, schedule.text, reading)
+    _describe_zone(dag, schedule, reading)
     for task in replies.tasks:
         if mapping(task, "class_ref").get("class_name") in EMPTY_OPERATORS:
             reading.guess(("task", f"{dag_id}/{task['task_id']}"), empty=True)
