@@ -18,7 +18,7 @@ from planner.forecast.work_tables import WorkTables
 from planner.limits.limit import State
 from planner.limits.model import DagNode, Mode, TaskNode
 from planner.limits.priority import Priorities
-from planner.limits.scheduler import CONTAINER_START
+from planner.limits.scheduler import CONTAINER_START, admission_order
 from planner.limits.workers import Group, Route
 from planner.plan.problems import BadInput
 from planner.plan.trigger_rules import ANY_ENDING, Ending, TriggerRule
@@ -286,7 +286,13 @@ class Tables:
         rows = []
         for index, run in enumerate(self.arrivals.already_open):
             rows += self._seen_in(index, run, dags[run.dag_id])
-        return from_rows(world.Seen, sorted(rows, key=lambda row: (row["seen_as"], row["since"])))
+
+        def place(row: dict[str, float]) -> tuple[float, ...]:
+            """Instances that were queued in the same loop went onto their queue in the order of admission."""
+            logical_date = self.arrivals.already_open[int(row["run"])].logical_date
+            return row["seen_as"], row["since"], *admission_order(row["priority"], logical_date, int(row["map_index"]))
+
+        return from_rows(world.Seen, sorted(rows, key=place))
 
     def _seen_in(self, index: int, run: OpenRun, dag: DagNode) -> list[dict[str, float]]:
         tasks = {task.name: task for task in dag.tasks}

@@ -93,7 +93,10 @@ def _boundary(situation: Situation) -> Diagnosis:
     if state in ("none", "upstream_failed", "skipped") or situation.task.lane is None:
         return waiting.not_yet_scheduled(situation)
     if state == "scheduled":
-        return waiting.in_scheduled(situation)
+        diagnosis = waiting.in_scheduled(situation)
+        if diagnosis.boundary not in ("never-fits", "no-route"):
+            diagnosis.because += [f"Once it is admitted: {fault.message}" for fault in situation.faults.values()]
+        return diagnosis
     if state in ("queued", "failed", "up_for_retry"):
         diagnosis = waiting.in_queued(situation)
         if diagnosis.boundary == "not-enough-evidence":

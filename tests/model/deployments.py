@@ -25,7 +25,7 @@ def moment(seconds):
 
 
 def deployment(seed, with_faults):
-    """No two tasks have the same priority and no two durations add up alike, so nothing is left to chance."""
+    """No two tasks have the same priority and no worker has a choice of queues, so little is left to chance."""
     random = Random(seed)
     executors = EXECUTORS[seed % len(EXECUTORS)]
     version = "2.11" if executors[0] in ONLY_AIRFLOW_2 else random.choice(["2.11", "3.1", "3.4"])
@@ -43,15 +43,16 @@ def deployment(seed, with_faults):
             }
         )
     workers = [
-        {"name": name, "executor": name, "queues": ["default", "etl"], "concurrency": random.choice([2, 3, 4, 6])}
+        {"name": f"{name} {queue}", "executor": name, "queues": [queue], "concurrency": random.choice([2, 3, 4, 6])}
         for name in ("CeleryExecutor", "EdgeExecutor")
+        for queue in ("default", "etl")
     ]
     airflow = {
         "version": version,
         "executors": executors,
         "parallelism": random.choice([3, 5, 32]),
         "triggerers": int(not with_faults or random.random() < 0.6),
-        "task_queued_timeout": "1d",
+        "task_queued_timeout": "6h" if with_faults else "1d",
         "start_delay": 0,
         "scheduler_delay": 0.01,
     }

@@ -24,17 +24,18 @@ def test_on_which_tasks_can_never_run(seed):
         attempts, node = trace.of(verdict.task), trace.tasks[verdict.task]
         succeeded = [attempt for attempt in attempts if attempt["state"] == "success"]
         is_blocked = verdict.verdict == "blocked"
-        if attempts:
+        if attempts and verdict.verdict != "at-risk":  # One that is at risk may or may not get its turn.
             assert is_blocked == (not succeeded), verdict
         if not attempts or not node.lane:
             continue
-        first = attempts[0]
+        first = min(attempts, key=lambda attempt: (attempt["started_at"] is None, attempt["queued_at"] is None))
         state = "scheduled" if first["queued_at"] is None else "queued"
         if node.defers and first["started_at"]:
             state = "deferred"
         evidence = {"dag_id": first["dag_id"], "task_id": first["task_id"], "run_id": "r", "state": state}
-        boundary = diagnose(trace.plan, identified(evidence)).boundary
-        assert is_blocked == (boundary in ("never-fits", "no-route")), (verdict, boundary)
+        report = diagnose(trace.plan, identified(evidence))
+        meets_it_later = any(line.startswith("Once it is admitted") for line in report.because)
+        assert is_blocked == (report.boundary in ("never-fits", "no-route") or meets_it_later), (verdict, report)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

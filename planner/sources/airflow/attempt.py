@@ -126,11 +126,8 @@ def _iteration(client: Client, address: Address, try_number: int | None) -> Inst
     listed = client.listing(
         f"{address.run_path}/taskInstances", "task_instances", task_id=address.task_id, order_by="id"
     )
-    iterations = [
-        instance
-        for instance in listed
-        if (instance["task_id"], instance["map_index"]) == (address.task_id, address.map_index)
-    ]
+    wanted = address.task_id, address.map_index
+    iterations = [instance for instance in listed if (instance["task_id"], instance["map_index"]) == wanted]
     if not iterations:
         raise _no_such_instance()
 
