@@ -8,7 +8,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from planner.forecast.run_table import MOST_RUNS
-from planner.forecast.ticks import ticks_between
+from planner.limits.ticks import ticks_between
 from planner.plan import schema
 from planner.plan.problems import BadInput
 from planner.plan.schedule import DAY, cadence

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from planner.forecast.ticks import Times
+from planner.limits.ticks import Times
 
 if TYPE_CHECKING:
     import polars as pl

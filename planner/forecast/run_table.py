@@ -8,12 +8,12 @@ import numpy as np
 from planner.forecast.kernel.records import Table, table
 from planner.forecast.kernel.states import RunKind
 from planner.forecast.kernel.world import Run
-from planner.forecast.ticks import Times, ticks_between
 from planner.forecast.window import OpenRun, Window
 from planner.limits.arrivals import Origin
 from planner.limits.load import Load
 from planner.limits.model import DagNode
 from planner.limits.scheduler import NO_LOGICAL_DATE
+from planner.limits.ticks import Times, ticks_between
 from planner.plan.problems import BadInput
 from planner.plan.schedule import DAY
 from planner.wording import shown

@@ -35,6 +35,7 @@ WAITING = {
     Mode.POKES: Waiting.HOLDS.value,
     Mode.RESCHEDULES: Waiting.RESCHEDULES.value,
     Mode.DEFERS: Waiting.DEFERS.value,
+    Mode.AWAITS_INPUT: Waiting.DEFERS.value,
 }
 SEEN_AS = {
     State.RUNNING: SeenAs.RUNNING,

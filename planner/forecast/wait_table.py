@@ -60,7 +60,7 @@ class WaitTable:
             own = block[slot :: len(waiters)]
             work = self.deployment.awaited[waiter]
             target = work[0].dag
-            if waiter.waits_for != target.dag_id:
+            if waiter.wait and not waiter.wait.is_for_whole_run:
                 own["task"] = self.task_ids[work[0]]
             theirs = self._by_the_clock.get(self.dag_ids[target])
             if target is waiter.dag:

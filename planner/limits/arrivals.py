@@ -7,6 +7,7 @@ from enum import Enum
 from planner.limits.limit import Limit
 from planner.limits.versions import Behaviour
 from planner.plan import schedule, schema
+from planner.plan.assets import Condition, Joined, read_condition
 from planner.plan.schedule import Cadence
 
 
@@ -38,6 +39,13 @@ class Arrivals:
     catchup: bool
     extra_runs: list[datetime]  # Triggered at these times, besides.
     triggered_runs_have_dates: bool  # Without a logical date, a run's tasks come after others of their priority.
+    start_date: datetime | None
+    end_date: datetime | None
+    phase: datetime | None
+    has_data_intervals: bool  # A run is due one tick after its logical date.
+    assets: Condition | None  # None if there are none, or they are not named.
+    waits_for_assets: bool  # They hold back its scheduled runs, and start none.
+    batches_asset_events: bool
 
     @property
     def cron(self) -> str | None:
@@ -70,9 +78,21 @@ class Backfill:
         return self.runs or self.max_active_runs
 
 
+def _stated_or(stated: bool | None, default: bool) -> bool:
+    return default if stated is None else stated
+
+
+def _needs_several(condition: Condition) -> bool:
+    return isinstance(condition, Joined) and (condition.needs_all or any(map(_needs_several, condition.parts)))
+
+
 def arrivals_of(dag: schema.Dag, behaviour: Behaviour) -> Arrivals:
     origin = NAMED_ORIGINS.get(dag.schedule, Origin.TIMETABLE)
-    catchup = behaviour.catches_up_by_default if dag.catchup is None else dag.catchup
+    if dag.assets and origin is Origin.MANUAL:
+        origin = Origin.ASSETS
+    catchup = _stated_or(dag.catchup, behaviour.catches_up_by_default)
+    assets = read_condition(dag.assets) if dag.assets else None
+    needs_several = assets is not None and _needs_several(assets)  # Airflow then batches events, in any version.
     return Arrivals(
         origin=origin,
         schedule=dag.schedule,
@@ -81,4 +101,12 @@ def arrivals_of(dag: schema.Dag, behaviour: Behaviour) -> Arrivals:
         catchup=catchup and origin is not Origin.CONTINUOUS,
         extra_runs=dag.triggered_at or [],
         triggered_runs_have_dates=behaviour.triggered_runs_have_dates,
+        start_date=dag.start_date,
+        end_date=dag.end_date,
+        phase=dag.phase,
+        has_data_intervals=_stated_or(dag.data_intervals, behaviour.has_data_intervals_by_default),
+        assets=assets,
+        waits_for_assets=dag.waits_for_assets and origin is Origin.TIMETABLE,
+        batches_asset_events=needs_several
+        or _stated_or(dag.batch_asset_events, behaviour.batches_asset_events_by_default),
     )

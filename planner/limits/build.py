@@ -3,9 +3,11 @@
 from graphlib import TopologicalSorter
 
 from planner.limits.arrivals import Backfill, Origin, arrivals_of
+from planner.limits.between_dags import BetweenDags
+from planner.limits.branches import branches_of
 from planner.limits.kinds import Claims
 from planner.limits.limit import Limit
-from planner.limits.model import DagNode, Deployment, Lane, Mode, TaskNode, Use
+from planner.limits.model import DagNode, Deployment, Drift, Lane, Mode, Past, TaskNode, Use
 from planner.limits.retries import Retries
 from planner.limits.routing import HYBRIDS, Router, class_name
 from planner.limits.scheduler import scheduler_of
@@ -13,6 +15,7 @@ from planner.limits.versions import behaviour_of
 from planner.limits.workers import Route
 from planner.plan import schema
 from planner.plan.trigger_rules import TRIGGER_RULES
+from planner.plan.values import Duration
 
 NO_DAGS = "The plan has no DAGs. Read them from a live Airflow, from serialized_dag rows or from a table of tasks."
 MODES = {mode.value: mode for mode in Mode}
@@ -30,16 +33,19 @@ class _Builder:
         self.claims = Claims(plan, self.behaviour, self.router.executors)
         self.backfills = {backfill.dag_id: backfill for backfill in plan.backfills}
         self.no_retries = Retries(schema.Task(task_id=""), self.behaviour)
+        self.between_dags = BetweenDags()
+        self.has_teams = bool(plan.airflow.teams) or any(pool.team for pool in self.claims.pools.values())
         self.unknown_executors: dict[str, list[TaskNode]] = {}
         self.lanes: dict[tuple[str, int, Route], Lane] = {}
         # Different spellings of the same request share a lane, so this has more keys.
-        self.lanes_as_stated: dict[tuple[str, int, str | None, str | None], Lane] = {}
+        self.lanes_as_stated: dict[tuple[str, int, str | None, str | None, str | None], Lane] = {}
 
     def deployment(self) -> Deployment:
         airflow, claims = self.plan.airflow, self.claims
         listed_budgets = list(claims.budgets.values())
         dags = [self._dag(spec) for spec in self.plan.dags]
         tasks = [task for dag in dags for task in dag.tasks]
+        self.between_dags.resolve(dags)
         pool_slots = sum(pool.capacity for pool in claims.pools.values())
         notes = [self.version_note] if self.version_note else []
         if not dags:
@@ -59,7 +65,12 @@ class _Builder:
             dags=dags,
             tasks=tasks,
             unknown_executors=self.unknown_executors,
-            awaited=_awaited(dags, tasks),
+            awaited=self.between_dags.awaited,
+            triggered=self.between_dags.triggered,
+            producers=dict(self.between_dags.producers),
+            lists_every_dag=self.plan.is_complete("dags"),
+            has_teams=self.has_teams,
+            import_errors=airflow.import_errors or [],
             visibility_timeout=airflow.visibility_timeout,
             workers_keep_logs=airflow.logs == "worker",
             backfills_have_own_cap=self.behaviour.backfills_have_own_cap,
@@ -86,11 +97,17 @@ class _Builder:
             runs=runs,
             backfill=self._backfill(spec.dag_id, runs),
             claims=self.claims.of_dag(spec),
+            team=spec.team_name if self.has_teams else schema.NO_TEAM,
+            not_modelled=spec.not_modelled or [],
         )
         nodes: dict[str, TaskNode] = {}
         for task in _upstream_first(spec.tasks):
             nodes[task.task_id] = self._task(task, dag, [nodes[parent] for parent in task.upstream])
         dag.tasks = list(nodes.values())
+        if any(task.branch for task in spec.tasks):
+            dag.branches = branches_of(dag, spec.tasks)
+        if dag.deadline is None and self.behaviour.has_slas:
+            dag.deadline = _deadline_by_slas(dag, spec.tasks)
         return dag
 
     def _backfill(self, dag_id: str, runs_of_dag: Limit) -> Backfill | None:
@@ -109,7 +126,7 @@ class _Builder:
 
     def _task(self, spec: schema.Task, dag: DagNode, parents: list[TaskNode]) -> TaskNode:
         name = f"{dag.dag_id}/{spec.task_id}"
-        lane = None if spec.empty else self._lane(spec)
+        lane = None if spec.empty else self._lane(spec, dag.team)
         retries = self.no_retries
         if spec.retries or spec.failures or spec.retry_on or spec.retry_style != "airflow":
             retries = Retries(spec, self.behaviour)
@@ -121,7 +138,7 @@ class _Builder:
             parents,
             TRIGGER_RULES[spec.trigger_rule],
             lane,
-            self.claims.of_task(name, spec),
+            self.claims.of_task(name, spec, lane.pool, dag.team) if lane else (),
             spec.pool_slots,
             spec.map_count,
             spec.duration,
@@ -129,49 +146,79 @@ class _Builder:
             spec.priority_weight,
             spec.weight_rule,
             retries,
-            spec.waits_for,
             spec.requires,
         )
+        if lane:
+            lane.tasks.append(task)
+        if spec.executor and spec.executor not in self.router.names_for(dag.team):
+            self.unknown_executors.setdefault(spec.executor, []).append(task)
+        self._add_what_few_have(task, spec)
+        return task
+
+    def _add_what_few_have(self, task: TaskNode, spec: schema.Task) -> None:
         if spec.uses:
             task.uses = tuple(self._use(use) for use in spec.uses)
         if spec.map_spread:
             task.widths = tuple(spec.widths)
-        if lane:
-            lane.tasks.append(task)
-        if spec.executor and spec.executor not in self.router.by_any_name:
-            self.unknown_executors.setdefault(spec.executor, []).append(task)
-        return task
+        if spec.waits_for or spec.triggers or spec.outlets:
+            self.between_dags.note(task, spec)
+        if spec.iterations or spec.max_iterations:
+            task.duration = _looped(spec.duration, spec)
+        if spec.wait_for_downstream:
+            task.awaits_past = Past.ITS_CHILDREN_TOO
+        elif spec.depends_on_past:
+            task.awaits_past = Past.ITSELF
+        if task.lane and task.mode is Mode.DEFERS:
+            task.triggerers = self.claims.triggerers_for(task.lane.route.queue)
+        if spec.not_modelled:
+            task.not_modelled = tuple(spec.not_modelled)
+        if spec.ran_in_pool or spec.ran_on_queue or spec.seen_running:
+            task.drift = self._drift(spec)
+
+    def _drift(self, spec: schema.Task) -> Drift:
+        queue = spec.queue or self.plan.airflow.default_queue
+        return Drift(
+            planned_pool=None if spec.ran_in_pool in (None, spec.pool) else spec.pool,
+            planned_queue=None if spec.ran_on_queue in (None, queue) else queue,
+            ran_although_blocked=spec.seen_running,
+        )
 
     def _use(self, use: schema.Use) -> Use:
         return Use(self.claims.budget_named(use.name), use.connections, use.requests, use.cost)
 
-    def _lane(self, spec: schema.Task) -> Lane:
-        stated = spec.pool, spec.pool_slots, spec.executor, spec.queue
+    def _lane(self, spec: schema.Task, team: str | None) -> Lane:
+        pool_name, queue = spec.ran_in_pool or spec.pool, spec.ran_on_queue or spec.queue
+        stated = pool_name, spec.pool_slots, spec.executor, queue, team
         lane = self.lanes_as_stated.get(stated)
         if lane is None:
-            pool, weight = self.claims.pool_named(spec.pool), spec.pool_slots
-            route = self.router.route(spec.executor, spec.queue)
+            pool, weight = self.claims.pool_named(pool_name), spec.pool_slots
+            route = self.router.route(spec.executor, queue, team)
             new = Lane(pool, weight, route, self.claims.of_lane(pool, weight), route.claim(weight))
-            lane = self.lanes.setdefault((spec.pool, weight, route), new)
+            lane = self.lanes.setdefault((pool_name, weight, route), new)
             self.lanes_as_stated[stated] = lane
         return lane
 
 
-def _awaited(dags: list[DagNode], tasks: list[TaskNode]) -> dict[TaskNode, list[TaskNode]]:
-    waiters = [task for task in tasks if task.waits_for and task.lane]
-    if not waiters:
-        return {}
-    named = {task.name: [task] for task in tasks} | {dag.dag_id: dag.tasks for dag in dags}
-    awaited = {}
-    for waiter in waiters:
-        work = named.get(str(waiter.waits_for))
-        if not work:
-            continue
-        awaited[waiter] = work
-        other = work[0].dag
-        if other is not waiter.dag and other.arrivals.origin is Origin.MANUAL:
-            other.arrivals.origin = Origin.ANOTHER_TASK
-    return awaited
+def _looped(duration: Duration | None, spec: schema.Task) -> Duration | None:
+    iterations = spec.iterations or spec.max_iterations
+    if duration is None or iterations is None:
+        return duration
+    return Duration(duration.median * iterations, duration.p95 * iterations)
+
+
+def _deadline_by_slas(dag: DagNode, specs: list[schema.Task]) -> float | None:
+    """The latest that the run ends, if each task with an SLA just keeps it."""
+    slas = {spec.task_id: spec.sla for spec in specs if spec.sla}
+    if not slas:
+        return None
+    ends: dict[TaskNode, float] = {}
+    for task in dag.tasks:
+        starts = [ends[parent] for parent in task.parents if parent in ends]
+        if task.task_id in slas:
+            ends[task] = slas[task.task_id]
+        elif starts:
+            ends[task] = max(starts) + task.p95
+    return max(ends.values())
 
 
 def _upstream_first(tasks: list[schema.Task]) -> list[schema.Task]:

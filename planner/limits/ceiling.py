@@ -64,7 +64,7 @@ def _of_claim(claim: Claim, task: TaskNode) -> Ceiling:
     limit = claim.limit
     ceiling = Ceiling(limit.kind.level, str(limit), claim.fits, "", limit.is_known)
     if limit.is_missing:
-        ceiling.arithmetic = f"the {limit.kind.name} does not exist"
+        ceiling.arithmetic = limit.kind.if_missing
     elif not limit.is_known:
         ceiling.arithmetic = "its size is not known"
     elif limit.capacity == inf:

@@ -7,16 +7,18 @@ keeps tasks in `scheduled` needs only a Kind here, and a claim in one of the thr
 from dataclasses import dataclass
 from math import inf
 
-from planner.limits.limit import DEFERRED_TOO, ONCE_ADMITTED, Claim, Kind, Limit, Setting, State, Status
+from planner.limits.limit import DEFERRED_TOO, ONCE_ADMITTED, UNTIL_IT_ENDS, Claim, Kind, Limit, Setting, State, Status
 from planner.limits.versions import Behaviour, airflow_2_executor
 from planner.plan import schema
 from planner.wording import count, shown
 
-POOL = Kind("pool", "Pool", State.SCHEDULED, counts_slots=True)
+POOL = Kind("pool", "Pool", State.SCHEDULED, counts_slots=True, if_missing="the pool does not exist")
 PARALLELISM = Kind("parallelism", "Deployment", State.SCHEDULED)
 ACTIVE_TASKS = Kind("max_active_tasks", "DAG", State.SCHEDULED)
 INSTANCES_PER_DAG = Kind("max_active_tis_per_dag", "DAG", State.SCHEDULED)
 INSTANCES_PER_RUN = Kind("max_active_tis_per_dagrun", "Run", State.SCHEDULED)
+DEPENDS_ON_PAST = Kind("depends_on_past", "Task", State.NONE)
+TEAM = Kind("team", "Team", State.SCHEDULED, if_missing="the pool belongs to another team")
 ACTIVE_RUNS = Kind("max_active_runs", "DAG", State.NONE)
 WORKERS = Kind("workers", "Workers", State.QUEUED)
 TRIGGERERS = Kind("triggerers", "Deployment", State.DEFERRED)
@@ -25,6 +27,11 @@ BUDGET = Kind("budget", "Dependency", None)
 
 @dataclass(slots=True, eq=False)
 class Pool(Limit):
+    """If it is resized on a schedule, its capacity is the largest that it gets."""
+
+    team: str | None = None
+    policies: tuple[schema.PoolPolicy, ...] = ()
+
     def __str__(self) -> str:
         return f"pool {shown(self.resource)}"
 
@@ -74,6 +81,8 @@ class Claims:
         self.pools_are_complete = plan.is_complete("pools")
         self.parallelism = _parallelism(plan.airflow, behaviour, executors)
         self.triggerers = _triggerers(plan.airflow)
+        self.unread_trigger_queues: dict[str, Limit] = {}
+        self.other_teams_pools: dict[tuple[Pool, str], Limit] = {}
         default_pool = schema.Pool(name=schema.DEFAULT_POOL, slots=schema.DEFAULT_POOL_SLOTS)
         self.pools = {pool.name: _pool(pool) for pool in (default_pool, *(plan.pools or ()))}
         self.budgets = {dependency.name: _budget(dependency) for dependency in plan.dependencies}
@@ -88,17 +97,37 @@ class Claims:
         per_run = self.behaviour.counts_tasks_per_run
         return (Claim(Limit(ACTIVE_TASKS, dag.dag_id, capacity, setting, per_run)),)
 
-    def of_task(self, name: str, task: schema.Task) -> tuple[Claim, ...]:
+    def of_task(self, name: str, task: schema.Task, pool: Pool, team: str | None) -> tuple[Claim, ...]:
         """Those that only this task makes."""
         claims: tuple[Claim, ...] = ()
         if task.max_active_tis_per_dagrun is not None:
             claims += (self._task_cap(INSTANCES_PER_RUN, name, task.max_active_tis_per_dagrun, per_run=True),)
         if task.max_active_tis_per_dag is not None:
             claims += (self._task_cap(INSTANCES_PER_DAG, name, task.max_active_tis_per_dag, per_run=False),)
+        if task.depends_on_past or task.wait_for_downstream:
+            # One run has it at a time. The forecast also keeps the runs in their order.
+            setting = Setting("task", name, "depends_on_past")
+            claims += (Claim(Limit(DEPENDS_ON_PAST, name, task.map_count, setting, held_in=UNTIL_IT_ENDS)),)
+        if pool.team and team and team != pool.team:
+            claims += (Claim(self._other_teams_pool(pool, team)),)
         return claims
 
+    def _other_teams_pool(self, pool: Pool, team: str) -> Limit:
+        """To a DAG of another team, it is as if the pool had no place at all."""
+        setting = Setting("pool", pool.resource, "team_name")
+        closed = Limit(TEAM, pool.resource, 0, setting, status=Status.MISSING)
+        return self.other_teams_pools.setdefault((pool, team), closed)
+
+    def triggerers_for(self, queue: str) -> Limit:
+        queues = self.airflow.triggerer_queues
+        if queues is None or queue in queues or not self.triggerers.capacity:
+            return self.triggerers
+        setting = Setting("settings", "", "triggerer_queues")
+        closed = Limit(TRIGGERERS, queue, 0, setting, held_in=self.triggerers.held_in)
+        return self.unread_trigger_queues.setdefault(queue, closed)
+
     def _task_cap(self, kind: Kind, name: str, capacity: int, per_run: bool) -> Claim:
-        held_in = DEFERRED_TOO if self.behaviour.task_caps_count_deferred else ONCE_ADMITTED
+        held_in = UNTIL_IT_ENDS if self.behaviour.task_caps_count_deferred else ONCE_ADMITTED
         return Claim(Limit(kind, name, capacity, Setting("task", name, kind.name), per_run, held_in))
 
     def pool_named(self, name: str) -> Pool:
@@ -134,10 +163,16 @@ class Claims:
         return own, Setting("dag", dag.dag_id, field)
 
 
+def pool_size(slots: int) -> float:
+    return inf if slots == schema.UNLIMITED else slots
+
+
 def _pool(pool: schema.Pool) -> Pool:
-    capacity = inf if pool.slots == schema.UNLIMITED else pool.slots
+    policies = tuple(pool.policies or ())
+    capacity = max(pool_size(size.slots) for size in policies or [pool])
     held_in = DEFERRED_TOO if pool.include_deferred else ONCE_ADMITTED
-    return Pool(POOL, pool.name, capacity, Setting("pool", pool.name, "slots"), held_in=held_in)
+    setting = Setting("pool", pool.name, "slots")
+    return Pool(POOL, pool.name, capacity, setting, held_in=held_in, team=pool.team_name, policies=policies)
 
 
 def _parallelism(airflow: schema.Airflow, behaviour: Behaviour, executors: list[str]) -> GlobalLimit:
@@ -161,7 +196,7 @@ def _parallelism(airflow: schema.Airflow, behaviour: Behaviour, executors: list[
 
 
 def _triggerers(airflow: schema.Airflow) -> GlobalLimit:
-    capacity = inf if airflow.triggerers else 0
+    capacity = airflow.triggerers * airflow.triggerer_capacity
     setting = Setting("settings", "", "triggerers")
     return GlobalLimit(TRIGGERERS, "triggerers", capacity, setting, held_in=frozenset([State.DEFERRED]))
 

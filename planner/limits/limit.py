@@ -16,10 +16,12 @@ class State(Enum):
     QUEUED = "queued"
     RUNNING = "running"
     DEFERRED = "deferred"
+    AWAITING_INPUT = "awaiting_input"
 
 
 ONCE_ADMITTED = frozenset([State.QUEUED, State.RUNNING])
 DEFERRED_TOO = ONCE_ADMITTED | {State.DEFERRED}
+UNTIL_IT_ENDS = DEFERRED_TOO | {State.AWAITING_INPUT}
 
 
 class Status(Enum):
@@ -34,6 +36,7 @@ class Kind:
     level: str  # Whose limit it is, as a task's page heads its row.
     waits_in: State | None  # Where a task that is short of it waits. None if Airflow does not know of the limit.
     counts_slots: bool = False  # Tasks differ in how much of it they take.
+    if_missing: str = ""  # Why nothing gets through one that is missing.
 
 
 class Setting(NamedTuple):

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from planner.limits.arrivals import Arrivals, Backfill
 from planner.limits.kinds import Budget, GlobalLimit, Pool
-from planner.limits.limit import Claim, Limit
+from planner.limits.limit import Claim, Limit, State
 from planner.limits.retries import Retries
 from planner.limits.scheduler import Scheduler
 from planner.limits.workers import Group, Route
-from planner.plan.schema import MapWidth
+from planner.plan.schema import BrokenFile, MapWidth
 from planner.plan.trigger_rules import TriggerRule
 from planner.plan.values import Duration
 
@@ -29,6 +29,23 @@ class Mode(Enum):
     POKES = "poke"
     RESCHEDULES = "reschedule"
     DEFERS = "deferred"
+    AWAITS_INPUT = "awaiting_input"
+
+
+class Past(Enum):
+    """What must have ended in the run before, for a task to start."""
+
+    NOTHING = 0
+    ITSELF = 1
+    ITS_CHILDREN_TOO = 2
+
+
+class Drift(NamedTuple):
+    """Where attempts differ from the plan. The task's lane is the one that they really had."""
+
+    planned_pool: str | None  # Set if they were in another.
+    planned_queue: str | None
+    ran_although_blocked: bool
 
 
 class Use(NamedTuple):
@@ -38,6 +55,35 @@ class Use(NamedTuple):
     connections: int
     requests: int | None
     cost: float  # Tokens for each request.
+
+
+@dataclass(slots=True, eq=False)
+class Wait:
+    """A task's wait for work in another run."""
+
+    dag_id: str
+    dag: "DagNode | None"  # None if the plan has no such DAG.
+    work: list["TaskNode"]  # All of it must end.
+    missing: list[str]  # What it names and the plan lacks.
+    is_for_whole_run: bool
+    delta: float | None  # The awaited logical date is this much before its own. None: the nearest run.
+    date_is_unknown: bool
+    if_it_fails: Literal["fail", "wait", "proceed"]
+    timeout: float | None
+    starts_the_run: bool = False  # It waits for a run that it triggers, so dates play no part.
+
+
+class Arm(NamedTuple):
+    task: "TaskNode"
+    rate: float  # The share of the branch's runs in which it is not skipped.
+
+
+@dataclass(slots=True, eq=False)
+class Branch:
+    task: "TaskNode"
+    arms: list[Arm]  # The tasks that it can skip directly, whatever their trigger rules.
+    chooses: bool  # It takes one arm and skips the others. Otherwise it skips all of them or none.
+    has_rates: bool  # They are stated or learnt, and not assumed.
 
 
 @dataclass(slots=True, eq=False)
@@ -63,6 +109,9 @@ class DagNode:
     runs: Limit
     backfill: Backfill | None
     claims: tuple[Claim, ...]  # Those that each of its tasks makes.
+    team: str | None  # schema.NO_TEAM if it has none. None if that is not known.
+    not_modelled: list[str]
+    branches: list[Branch] = field(default_factory=list)
     tasks: list["TaskNode"] = field(default_factory=list)  # Upstream tasks come first.
     assumed_duration: float = ASSUMED_DURATION  # For its tasks that state none.
 
@@ -97,15 +146,21 @@ class TaskNode:
     own_claims: tuple[Claim, ...]
     pool_slots: int
     width: int  # Instances in its widest run.
-    duration: Duration | None
+    duration: Duration | None  # In a loop, of all its iterations.
     mode: Mode
     priority_weight: int  # Its own. See priority.py for the effective one.
     weight_rule: str
     retries: Retries
-    waits_for: str | None
     requires: list[str] | None
     uses: tuple[Use, ...] = ()
     widths: tuple[MapWidth, ...] = ()  # If its runs differ, the narrowest first.
+    wait: Wait | None = None
+    triggers: str | None = None  # The DAG of which it starts a run.
+    outlets: tuple[str, ...] = ()
+    awaits_past: Past = Past.NOTHING
+    triggerers: Limit | None = None  # Those that can take its trigger, if it defers.
+    not_modelled: tuple[str, ...] = ()
+    drift: Drift | None = None
 
     @property
     def admission_claims(self) -> tuple[Claim, ...]:
@@ -140,18 +195,24 @@ class TaskNode:
         return sum(width.count * width.share for width in self.widths) / sum(width.share for width in self.widths)
 
     @property
+    def is_teardown(self) -> bool:
+        return self.trigger_rule.is_for_teardowns
+
+    @property
     def defers(self) -> bool:
         return self.mode is Mode.DEFERS
 
     @property
     def frees_slots(self) -> bool:
         """Whether it gives up its worker while it waits."""
-        return self.mode is Mode.RESCHEDULES or self.mode is Mode.DEFERS
+        return self.mode is not Mode.WORKS and self.mode is not Mode.POKES
 
     def keeps(self, limit: Limit) -> bool:
         """Whether it holds this limit for its whole duration."""
         if self.mode is Mode.DEFERS:
             return limit.counts_deferred
+        if self.mode is Mode.AWAITS_INPUT:
+            return State.AWAITING_INPUT in limit.held_in
         return self.mode is not Mode.RESCHEDULES
 
     @property
@@ -178,7 +239,12 @@ class Deployment:
     dags: list[DagNode]
     tasks: list[TaskNode]
     unknown_executors: dict[str, list[TaskNode]]
-    awaited: dict[TaskNode, list[TaskNode]]  # For each waits_for that names something.
+    awaited: dict[TaskNode, list[TaskNode]]  # The work of each wait that names some.
+    triggered: dict[TaskNode, DagNode | None]  # For each task that triggers a DAG. None if there is no such DAG.
+    producers: dict[str, list[TaskNode]]  # By asset.
+    lists_every_dag: bool
+    has_teams: bool
+    import_errors: list[BrokenFile]
     visibility_timeout: float | None
     workers_keep_logs: bool
     backfills_have_own_cap: bool  # For planning a new one.

@@ -37,18 +37,23 @@ def uses_celery(executors: list[str]) -> bool:
     return any(DISPATCH.get(class_name(executor)) is Dispatch.CELERY for executor in executors)
 
 
+def _by_any_name(entries: list[str]) -> dict[str, str]:
+    """A task may name an executor by its alias, its path or its class."""
+    return {name: class_name(entry) for entry in entries for name in (*entry.split(":"), class_name(entry))}
+
+
 class Router:
     def __init__(self, plan: schema.Plan, behaviour: Behaviour) -> None:
         self.airflow = plan.airflow
         self.workers_complete = plan.is_complete("workers")
-        entries = plan.airflow.executors
-        if not behaviour.has_legacy_executors:
-            entries = [entry.replace("SequentialExecutor", "LocalExecutor") for entry in entries]
+        self.behaviour = behaviour
+        entries = self._entries(plan.airflow.executors)
         self.executors = [class_name(entry) for entry in entries]
-        self.by_any_name: dict[str, str] = {}
-        for entry in entries:
-            for name in (*entry.split(":"), class_name(entry)):
-                self.by_any_name[name] = class_name(entry)
+        self.by_any_name = _by_any_name(entries)
+        self.teams = {team.name: self._entries(team.executors) for team in plan.airflow.teams or ()}
+        self.names_in_team = {team: _by_any_name(entries + own) for team, own in self.teams.items()}
+        of_teams = [entry for own in self.teams.values() for entry in own]
+        self.names_in_any_team = _by_any_name(entries + of_teams)
         self.groups = [self._group(spec) for spec in plan.workers or ()]
         self.readers: dict[tuple[Dispatch, str | None], list[Group]] = defaultdict(list)
         for group in self.groups:
@@ -56,9 +61,20 @@ class Router:
                 self.readers[group.dispatch, queue].append(group)
         self.routes: dict[tuple[str, str], Route] = {}
 
+    def _entries(self, entries: list[str]) -> list[str]:
+        if self.behaviour.has_legacy_executors:
+            return entries
+        return [entry.replace("SequentialExecutor", "LocalExecutor") for entry in entries]
+
+    def names_for(self, team: str | None) -> dict[str, str]:
+        """The executors that a DAG of this team may name. If its team is not known, any may be its own."""
+        if team is None:
+            return self.names_in_any_team
+        return self.names_in_team.get(team, self.by_any_name)
+
     def _usual_dispatch(self) -> Dispatch:
         """Of a group that names no executor: the first configured one that has workers."""
-        for name in self.executors:
+        for name in self.names_in_any_team.values():
             if DISPATCH.get(name) in DEFAULT_CONCURRENCY:
                 return DISPATCH[name]
         return Dispatch.CELERY
@@ -81,15 +97,18 @@ class Router:
             scales_on=spec.scales_on,
         )
 
-    def route(self, executor: str | None, queue: str | None) -> Route:
-        name = self.by_any_name.get(executor, executor) if executor else self.executors[0]
+    def route(self, executor: str | None, queue: str | None, team: str | None) -> Route:
+        if executor:
+            name = self.names_for(team).get(executor, executor)
+        else:
+            name = class_name((self.teams.get(team or "") or self.executors)[0])
         key = name, queue or self.airflow.default_queue
         if key not in self.routes:
             self.routes[key] = self._new_route(*key)
         return self.routes[key]
 
     def _dispatch(self, executor: str, queue: str) -> Dispatch:
-        if executor not in self.executors:
+        if executor not in self.names_in_any_team.values():
             return Dispatch.NOT_CONFIGURED
         if executor in HYBRIDS and queue == self.airflow.kubernetes_queue:
             return Dispatch.CONTAINER

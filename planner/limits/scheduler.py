@@ -50,6 +50,7 @@ class Scheduler:
     pool_slots: float  # Of all the pools.
     max_tis_per_query: float
     runs_per_loop: int
+    pods_per_loop: int  # Of them all.
     stated_loop: float | None  # Seconds, if the plan says.
     stated_start_delay: float | None
     usual_start_delay: float  # From a free worker to a running task, on an idle cluster of this version.
@@ -80,6 +81,7 @@ def scheduler_of(airflow: schema.Airflow, behaviour: Behaviour, parallelism: flo
         pool_slots=pool_slots,
         max_tis_per_query=airflow.max_tis_per_query or inf,
         runs_per_loop=airflow.max_dagruns_per_loop_to_schedule,
+        pods_per_loop=airflow.worker_pods_creation_batch_size * max(airflow.schedulers, 1),
         stated_loop=airflow.scheduler_delay,
         stated_start_delay=airflow.start_delay,
         usual_start_delay=behaviour.start_delay,

@@ -35,6 +35,18 @@ class Behaviour:
         return self.line < (3, 0)
 
     @property
+    def has_data_intervals_by_default(self) -> bool:
+        return self.line < (3, 0)
+
+    @property
+    def batches_asset_events_by_default(self) -> bool:
+        return self.line < (3, 4)
+
+    @property
+    def has_slas(self) -> bool:
+        return self.line < (3, 0)
+
+    @property
     def start_delay(self) -> float:
         """What idle clusters took to start a task and to wind it up."""
         return 0.5 if self.line < (3, 0) else 0.1

@@ -8,8 +8,19 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import MISSING, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    MISSING,
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    field_validator,
+)
 
+from planner.plan.assets import check_condition
+from planner.plan.schedule import cron_of
 from planner.plan.trigger_rules import TRIGGER_RULES
 from planner.plan.values import (
     LARGEST_COUNT,
@@ -24,6 +35,7 @@ from planner.plan.values import (
     PositiveCount,
     Schedule,
     Seconds,
+    SignedSeconds,
     Status,
     TaskDuration,
     Timezone,
@@ -37,6 +49,7 @@ from planner.plan.values import (
 DEFAULT_POOL = "default_pool"
 DEFAULT_POOL_SLOTS = 128
 UNLIMITED = -1
+NO_TEAM = "(none)"
 MOST_RETRIES = 10_000
 
 Positive = Annotated[Seconds, Field(gt=0)]
@@ -56,6 +69,18 @@ def about(description: str, default: Any = None) -> Any:
 class Part:
     __slots__ = ()
     __pydantic_config__ = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+@dataclass(slots=True, kw_only=True)
+class Team(Part):
+    name: Name
+    executors: Annotated[list[Name], BeforeValidator(split_executors)] = about("Its own. The first is its default.", [])
+
+
+@dataclass(slots=True, kw_only=True)
+class BrokenFile(Part):
+    file: Annotated[str, Field(min_length=1, max_length=2000, pattern=NAME_PATTERN)]
+    error: Name | None = about("The kind of exception.")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -79,6 +104,23 @@ class Airflow(Part):
     max_dagruns_per_loop_to_schedule: PositiveCount = about("Runs that it examines in each loop.", 20)
     scheduler_delay: Annotated[Seconds, Field(ge=0.01, le=600)] | None = about("How long one scheduler loop takes.")
     start_delay: Seconds | None = about("From a free worker to a running task.")
+    worker_pods_creation_batch_size: PositiveCount = about("Pods that KubernetesExecutor makes in each loop.", 1)
+    triggerer_capacity: PositiveCount = about("Triggers that each triggerer runs at once.", 1000)
+    triggerer_queues: Names | None = about("With [triggerer] queues_enabled, the queues that triggerers read.")
+    teams: Annotated[list[Team], Field(max_length=1000)] | None = about("With [core] multi_team, the teams.")
+    import_errors: Annotated[list[BrokenFile], Field(max_length=1000)] | None = about("DAG files that do not load.")
+
+
+def _only_cron(schedule: str | None) -> str:
+    if schedule is None or cron_of(schedule) is None:
+        raise ValueError("This takes a cron expression, such as 0 20 * * *.")
+    return schedule
+
+
+@dataclass(slots=True, kw_only=True)
+class PoolPolicy(Part):
+    recurrence: Annotated[Schedule, AfterValidator(_only_cron), Field(description="Cron, in UTC.")]
+    slots: Annotated[int, Field(ge=UNLIMITED, le=LARGEST_COUNT, description="Its size from then on.")]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -88,6 +130,9 @@ class Pool(Part):
     include_deferred: bool = about("Deferred tasks keep their slots.", False)
     description: Annotated[str, Field(max_length=10_000, pattern=TEXT_PATTERN)] | None = about("As in Airflow.")
     team_name: Name | None = about("The team that owns it, where Airflow has several.")
+    policies: Annotated[list[PoolPolicy], Field(max_length=50)] | None = about(
+        "If it is resized on a schedule. The latest to have come due gives its size."
+    )
 
 
 @dataclass(slots=True, kw_only=True)
@@ -179,6 +224,30 @@ class MapWidth(Part):
     share: Annotated[float, Field(gt=0, le=1, description="The share of runs that have this many.")]
 
 
+def _in_one_dag(targets: list[str]) -> list[str]:
+    if len({target.partition("/")[0] for target in targets}) > 1:
+        raise ValueError("These must all be in one DAG.")
+    return targets
+
+
+def _one_or_several(targets: list[str]) -> str | list[str]:
+    return targets[0] if len(targets) == 1 else targets
+
+
+Target = Annotated[str, Field(min_length=1, max_length=503, pattern=NAME_PATTERN)]
+Targets = Annotated[
+    list[Target],
+    Field(min_length=1),
+    BeforeValidator(lambda value: as_list(split_and_trim(value)), list[Target] | Target),
+    AfterValidator(_in_one_dag),
+    PlainSerializer(_one_or_several),
+]
+AssetName = Annotated[str, Field(min_length=1, max_length=3000, pattern=NAME_PATTERN)]
+AssetCondition = Annotated[
+    str, Field(max_length=200_000, pattern=NAME_PATTERN), BeforeValidator(check_condition, str | list[str])
+]
+
+
 @dataclass(slots=True, kw_only=True)
 class Task(Part):
     task_id: Id
@@ -202,8 +271,33 @@ class Task(Part):
         "Whose weights are added to its own.", "downstream"
     )
     empty: bool = about("An EmptyOperator with no callback or outlet: it needs no slot or worker.", False)
-    sensor: Literal["poke", "reschedule", "deferred"] | None = about("How it waits, if it does.")
-    waits_for: Name | None = about("A task (dag_id/task_id) or a whole DAG that must end first.")
+    sensor: Literal["poke", "reschedule", "deferred", "awaiting_input"] | None = about("How it waits, if it does.")
+    waits_for: Targets | None = about("A DAG, or its tasks (dag_id/task_id) or groups (dag_id/group.*).")
+    execution_delta: SignedSeconds | None = about(
+        "It waits for the run whose logical date is this much before its own. Unstated, for the nearest run."
+    )
+    execution_date_fn: bool = about("A function picks the run that it waits for, so that run is not known.", False)
+    if_awaited_fails: Literal["fail", "wait", "proceed"] = about("What it does if the awaited work fails.", "fail")
+    timeout: Positive | None = about("It fails once it has waited this long.")
+    triggers: Id | None = about("A DAG of which it starts a run. To wait for that run, set waits_for too.")
+    outlets: Annotated[list[AssetName], BeforeValidator(split_and_trim)] | None = about(
+        "Assets that it updates when it succeeds. An alias is alias:NAME."
+    )
+    branch: Literal["choose", "short_circuit", "short_circuit_children"] | None = about(
+        "It chooses among its children, or may skip all that follows it, or may skip just its children."
+    )
+    branch_rate: Annotated[float, Field(ge=0, le=1)] | None = about(
+        "How often the branch or short circuit just before it goes on to it."
+    )
+    depends_on_past: bool = about("It waits until it has ended in the run before.", False)
+    wait_for_downstream: bool = about("It also waits until its children have.", False)
+    max_iterations: PositiveCount | None = about("Of the loop that it is in.")
+    iterations: Annotated[float, Field(ge=1, le=1e6)] | None = about("How many its loop makes on average.")
+    sla: Positive | None = about("In Airflow 2. It gives the DAG a deadline, if that has none.")
+    not_modelled: Names | None = about("What else about it bears on when it runs. It is then not judged.")
+    ran_in_pool: Name | None = about("Where its latest attempt was, if not in its pool. It is judged by this.")
+    ran_on_queue: Name | None = about("The same, for its queue.")
+    seen_running: bool = about("It has run, although the plan says that it cannot.", False)
     requires: Names | None = about("What a worker must provide.")
     uses: Annotated[list[Use], BeforeValidator(_named_uses, list[Use | Name])] | None = about("Shared dependencies.")
     retries: Annotated[int, Field(ge=0, le=MOST_RETRIES)] = about("Tries after the first.", 0)
@@ -264,6 +358,17 @@ class Dag(Part):
     catchup: bool | None = about("Whether missed ticks are all run.")
     deadline: Positive | None = about("A run should end this long after it is due.")
     triggered_at: Annotated[list[Moment], BeforeValidator(split_and_trim)] | None = about("Extra runs, at given times.")
+    start_date: Moment | None = about("No run has an earlier logical date.")
+    end_date: Moment | None = about("No run has a later one.")
+    phase: Moment | None = about("For an interval: any one time at which a run is due.")
+    data_intervals: bool | None = about(
+        "A run is due one tick after its logical date. Unstated, that is so in Airflow 2 and not in 3."
+    )
+    assets: AssetCondition | None = about("The assets that start it, such as orders & (fx | rates).")
+    waits_for_assets: bool = about("Its scheduled runs wait for those assets, which start no run themselves.", False)
+    batch_asset_events: bool | None = about("Events that pile up make one run. Unstated, that is so before 3.4.")
+    team_name: Name | None = about("Where Airflow has teams: that of its bundle, or (none). Unstated, it is not known.")
+    not_modelled: Names | None = about("What else about it bears on when it runs. Its tasks are then not judged.")
     tasks: list[Task] = field(default_factory=list)
 
 
@@ -318,7 +423,7 @@ class Incident(Part):
 class Plan(Part):
     version: Annotated[int, Field(ge=1, le=1)] = about("The version of this file format.", 1)
     name: Name = about("Importing a plan updates the stored plan of the same name.", "unnamed")
-    partial: Annotated[list[Literal["pools", "workers"]], BeforeValidator(split_and_trim)] = about(
+    partial: Annotated[list[Literal["pools", "workers", "dags"]], BeforeValidator(split_and_trim)] = about(
         "Lists that may be incomplete. What is not in them is unknown, not missing.", []
     )
     false_pages_per_week: Annotated[float, Field(ge=0.001, le=1000)] = about(
@@ -334,5 +439,5 @@ class Plan(Part):
     alert_overrides: list[AlertOverride] = field(default_factory=list)
     incidents: list[Incident] = field(default_factory=list)
 
-    def is_complete(self, listed: Literal["pools", "workers"]) -> bool:
+    def is_complete(self, listed: Literal["pools", "workers", "dags"]) -> bool:
         return getattr(self, listed) is not None and listed not in self.partial

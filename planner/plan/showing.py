@@ -4,7 +4,20 @@ from typing import Any
 
 from planner.wording import shown, span
 
-IN_SECONDS = ("duration", "median", "p95", "startup", "deadline", "_timeout", "_delay", "_lifetime", "_after", "_goal")
+IN_SECONDS = (
+    "duration",
+    "median",
+    "p95",
+    "startup",
+    "deadline",
+    "timeout",
+    "_delay",
+    "_lifetime",
+    "_after",
+    "_goal",
+    "sla",
+    "_delta",
+)
 ABSENT = object()
 
 
@@ -19,4 +32,6 @@ def written(field: str, value: Any, quoted: bool = True) -> str:
         return {None: "not known", True: "yes", False: "no"}[value]
     if isinstance(value, str):
         return shown(value) if quoted else value
-    return span(value, units=4) if field.endswith(IN_SECONDS) else str(value)
+    if not field.endswith(IN_SECONDS):
+        return str(value)
+    return span(value, units=4) if value >= 0 else f"-{span(-value, units=4)}"

@@ -36,6 +36,7 @@ class TriggerRule:
     starts_early: bool = False  # It starts as soon as that one has, whatever the others do.
     fails_if_unmet: bool = False  # If none does and one has failed, it is upstream_failed and not skipped.
     ignores_upstream: bool = False
+    is_for_teardowns: bool = False  # Such a task is not skipped by a branch, and does not decide how its run ends.
 
     def decide(self, seen: Ending, all_ended: bool) -> Decision:
         if self.ignores_upstream:
@@ -73,7 +74,7 @@ _RULES = (
     TriggerRule("all_failed", skips_on=Ending.SUCCESS | Ending.SKIPPED),
     TriggerRule("all_done"),
     TriggerRule("all_done_min_one_success", skips_on=Ending.SKIPPED, needs_one=Ending.SUCCESS, fails_if_unmet=True),
-    TriggerRule("all_done_setup_success"),  # A plan does not say which tasks are setups.
+    TriggerRule("all_done_setup_success", is_for_teardowns=True),  # A plan does not say which tasks are setups.
     TriggerRule("all_skipped", skips_on=Ending.SUCCESS | ANY_FAILURE),
     TriggerRule("one_success", needs_one=Ending.SUCCESS, starts_early=True, fails_if_unmet=True),
     TriggerRule("one_failed", needs_one=ANY_FAILURE, starts_early=True),

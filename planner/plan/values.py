@@ -62,6 +62,14 @@ def to_seconds(value: Any) -> float:
     return seconds
 
 
+def to_signed_seconds(value: Any) -> float:
+    if isinstance(value, str) and value.strip().startswith("-"):
+        return -to_seconds(value.strip()[1:])
+    if type(value) in (int, float) and value < 0:
+        return -to_seconds(-value)
+    return to_seconds(value)
+
+
 def whole_if_possible(seconds: float) -> int | float:
     return int(seconds) if seconds == int(seconds) else seconds
 
@@ -183,6 +191,12 @@ Count = Annotated[int, Field(ge=0, le=LARGEST_COUNT)]
 PositiveCount = Annotated[int, Field(ge=1, le=LARGEST_COUNT)]
 Seconds = Annotated[
     float, BeforeValidator(to_seconds), PlainSerializer(whole_if_possible), WithJsonSchema(SECONDS_SCHEMA)
+]
+SignedSeconds = Annotated[
+    float,
+    BeforeValidator(to_signed_seconds),
+    PlainSerializer(whole_if_possible),
+    WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "string"}], "description": "Seconds, or text such as -1h."}),
 ]
 TaskDuration = Annotated[
     Duration,

@@ -64,7 +64,7 @@ def check(context: Context) -> Iterator[Finding]:
         for gap, name in _gaps(lane, context.deployment.parallelism):
             doubted[gap].update((task, name) for task in lane.tasks if task not in blocked)
     for task in context.deployment.tasks:
-        if (task.requires or task.uses or task.waits_for) and task.lane and task not in blocked:
+        if (task.requires or task.uses or task.wait) and task.lane and task not in blocked:
             for gap, name in _own_gaps(task, context):
                 doubted[gap][task] = name
     for key, names in doubted.items():
@@ -88,8 +88,8 @@ def _own_gaps(task: TaskNode, context: Context) -> Iterator[tuple[str, str]]:
     if task.requires:
         yield from (("provides", group.name) for group in lane_of(task).route.groups if group.provides is None)
     yield from (("dependencies", use.budget.resource) for use in task.uses if not use.budget.is_known)
-    if task.waits_for and task not in context.deployment.awaited:
-        yield "waits_for", task.waits_for
+    if task.wait and task.wait.missing:
+        yield "waits_for", task.wait.missing[0]
 
 
 def _finding(gap: Gap, tasks: list[TaskNode], names: list[str], context: Context) -> Finding:

@@ -140,7 +140,7 @@ def _circular_waits(circles: list[list[TaskNode]], context: Context) -> list[Fin
 
 
 def _circular(tasks: list[TaskNode]) -> Finding:
-    waiter = min((task for task in tasks if task.waits_for), key=attrgetter("name"))
+    waiter = min((task for task in tasks if task.wait), key=attrgetter("name"))
     names = listing([task.name for task in tasks], most=6)
     return Finding(
         rule=RULE,

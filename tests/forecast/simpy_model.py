@@ -6,7 +6,7 @@ from math import log
 
 import simpy
 
-from planner.forecast.ticks import ticks_between
+from planner.limits.ticks import ticks_between
 
 
 def simulate(plan, start, days, seed):

@@ -9,8 +9,8 @@ import pytest
 
 from planner.forecast.observed import observe
 from planner.forecast.simulation import Simulator
-from planner.forecast.ticks import ticks_between
 from planner.forecast.traces import first_replication
+from planner.limits.ticks import ticks_between
 from planner.plan.problems import BadInput
 from planner.plan.read import validate
 from tests.helpers import DATA, dag, document, task
