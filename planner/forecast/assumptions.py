@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from planner.forecast.tables import Tables, is_simulated
 from planner.limits.arrivals import Origin
-from planner.limits.model import ASSUMED_DURATION, Mode
+from planner.limits.model import ASSUMED_DURATION, Mode, Past
 from planner.limits.scheduler import CONTAINER_START
 from planner.wording import count, listing, shown, span
 
 WHY_IDLE = {
     Origin.MANUAL: "These have no schedule and no history, so they never run",
-    Origin.ASSETS: "These are started by assets and have no history, so they are left out",
+    Origin.ASSETS: "These are started by assets from outside and have no history, so they are left out",
     Origin.UNKNOWN: "These have a timetable that is not understood and no history, so they are left out",
 }
 
@@ -61,12 +61,18 @@ def _of_tasks(tables: Tables) -> Iterator[str]:
         yield f"{count(len(untimed), 'task')} with no duration take {span(ASSUMED_DURATION)}: {listing(untimed)}."
     if tables.initial.tasks["sigma"].any():
         yield "Durations that vary are log-normal, and independent of each other."
+    branches = [branch for dag in tables.deployment.dags if not dag.paused for branch in dag.branches]
+    if unrated := [branch.task.name for branch in branches if not branch.has_rates]:
+        yield f"With no history, a branch takes each arm as often and a short circuit goes on: {listing(unrated)}."
 
 
 def _of_runs(tables: Tables) -> Iterator[str]:
     for origin, why in WHY_IDLE.items():
         if idle := [dag.dag_id for dag in tables.arrivals.idle if dag.arrivals.origin is origin]:
             yield f"{why}: {listing(idle)}."
+    conditions = tables.arrivals.conditions
+    if partly := [dag.dag_id for dag, condition in conditions.items() if condition != dag.arrivals.assets]:
+        yield f"These go only by the assets that tasks here update, and not by those from outside: {listing(partly)}."
     if learnt := [dag.dag_id for dag in tables.arrivals.learnt]:
         yield f"These repeat the arrivals of their recent history: {listing(learnt)}."
 
@@ -78,7 +84,9 @@ def _of_pools_and_workers(tables: Tables) -> Iterator[str]:
     if queues := [shown(route.queue) for route in deployment.routes if route.needs_worker and not is_simulated(route)]:
         yield f"The workers of these queues are not known, so tasks start at once: {listing(queues)}."
     if deployment.scheduler.stated_start_delay is None and any(route.makes_containers for route in deployment.routes):
-        yield f"A container takes about {CONTAINER_START}s to start, and any number can."
+        yield f"A container takes about {CONTAINER_START}s to start, and the cluster has room for any number."
+    if any(route.makes_pods for route in deployment.routes):
+        yield f"KubernetesExecutor makes {count(deployment.scheduler.pods_per_loop, 'pod')} in each scheduler loop."
     if any(group.min_replicas < group.max_replicas for group in deployment.groups):
         yield "A group scales up as soon as tasks queue, and down after 5 idle minutes."
     if any(group.scales_on for group in deployment.groups):
@@ -87,10 +95,14 @@ def _of_pools_and_workers(tables: Tables) -> Iterator[str]:
 
 def _of_waits_and_failures(tables: Tables) -> Iterator[str]:
     deployment = tables.deployment
-    if deployment.awaited or any(task.mode is not Mode.WORKS for task in tables.review.load.tasks):
-        yield "Sensors check every minute and never time out."
-    if deployment.awaited:
-        yield "waits_for waits until the run due nearest to its own has ended, in any state."
+    tasks = tables.review.load.tasks
+    waits = [task.wait for task in tasks if task.wait]
+    if waits or any(task.mode is not Mode.WORKS for task in tasks):
+        yield "Sensors check every minute, and time out only if their timeout is stated."
+    if any(wait.date_is_unknown or (wait.delta is None and not wait.starts_the_run) for wait in waits):
+        yield "A wait with no execution_delta is for the run that is due nearest to its own."
+    if waits or any(task.awaits_past is not Past.NOTHING for task in tasks):
+        yield "A failure is dealt with at once: a task that waits for it fails too, and the next run goes on."
     if len(tables.initial.failures):
         yield "A failed attempt lasts as long as a good one."
     if len(tables.initial.uses):

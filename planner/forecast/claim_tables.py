@@ -7,7 +7,7 @@ import numpy as np
 from planner.forecast.kernel import world
 from planner.forecast.kernel.records import NONE, Table, from_rows, table
 from planner.limits.kinds import Pool
-from planner.limits.limit import Claim, Limit
+from planner.limits.limit import Claim, Limit, State
 from planner.limits.model import DagNode, Deployment, Lane, TaskNode
 
 
@@ -90,6 +90,7 @@ class ClaimTables:
             sum(copies),
             capacity=np.repeat([limit.capacity for limit in limits], copies),
             counts_deferred=np.repeat([limit.counts_deferred for limit in limits], copies),
+            counts_awaiting_input=np.repeat([State.AWAITING_INPUT in limit.held_in for limit in limits], copies),
             tally=np.repeat([self._tallies.get(limit, NONE) for limit in limits], copies),
             lines_from=lines.cumsum() - lines,
             lines_to=lines.cumsum(),

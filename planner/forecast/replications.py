@@ -65,6 +65,7 @@ def _new_world(tables: Tables, room: int, log_size: int) -> World:
         routes=initial.routes.copy(),
         groups=initial.groups.copy(),
         waits=initial.waits.copy(),
+        conditions=initial.conditions.copy(),
         dependencies=initial.dependencies.copy(),
         tallies=initial.tallies.copy(),
         bins=np.zeros(initial.bins.shape),

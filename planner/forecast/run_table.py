@@ -5,15 +5,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from planner.forecast.kernel.records import Table, table
+from planner.forecast.asset_tables import made_here, most_asset_runs
+from planner.forecast.kernel.records import Table, joined, table
 from planner.forecast.kernel.states import RunKind
 from planner.forecast.kernel.world import Run
 from planner.forecast.window import OpenRun, Window
 from planner.limits.arrivals import Origin
 from planner.limits.load import Load
-from planner.limits.model import DagNode
+from planner.limits.model import DagNode, Deployment
 from planner.limits.scheduler import NO_LOGICAL_DATE
-from planner.limits.ticks import Times, ticks_between
+from planner.limits.ticks import Times
+from planner.limits.timetable import ScheduledRuns, runs_between
+from planner.plan.assets import Condition
 from planner.plan.problems import BadInput
 from planner.plan.schedule import DAY
 from planner.wording import shown
@@ -38,8 +41,13 @@ class Series:
 
 @dataclass
 class RunTable:
-    rows: Table[Run]  # In the order in which they are due, so those that are already open come first.
+    """First come the runs that are already open and those that the clock brings, in order. Then those for assets."""
+
+    rows: Table[Run]
     already_open: list[OpenRun]
+    on_time: int = 0  # The rows that are not for assets.
+    conditions: dict[DagNode, Condition] = field(default_factory=dict)  # Those that are simulated.
+    asset_runs: dict[DagNode, tuple[int, int]] = field(default_factory=dict)  # Slices of the rows.
     learnt: list[DagNode] = field(default_factory=list)  # Their runs repeat those in their history.
     idle: list[DagNode] = field(default_factory=list)  # Nothing that the forecast knows of starts them.
 
@@ -49,24 +57,51 @@ def run_table(load: Load, window: Window) -> RunTable:
     _refuse_if_too_many(dags, window)
     already_open = sorted(window.present.runs, key=lambda run: run.logical_date) if window.present else []
     found = RunTable(table(Run, 0), already_open)
-    every_series = _open_series(already_open, dags, window)
+    dag_ids = {dag.dag_id: index for index, dag in enumerate(dags)}
+    every_series = _open_series(already_open, dag_ids, window)
+    counts = dict.fromkeys(dags, 0)
     made = 0
     for index, dag in enumerate(dags):
         if dag.paused or not dag.tasks:
             continue
-        own = [series for series in _series_of(index, dag, load, window) if len(series.due)]
-        every_series += own
-        # A continuous DAG, or a schedule that comes in bursts, makes more runs than its mean gap says.
-        made += sum(len(series.due) for series in own)
-        if made > MOST_RUNS:
-            raise BadInput.because(f"This makes more than the limit of {MOST_RUNS:,} runs. Forecast fewer days.")
-        if _follows_history(dag, window):
+        condition = made_here(dag.arrivals.assets, load.deployment)
+        follows_history = _follows_history(dag, window, condition)
+        if follows_history:
             found.learnt.append(dag)
-        if not own and _starts_from_outside(dag):
+        elif condition:
+            found.conditions[dag] = condition
+        own = [series for series in _series_of(index, dag, load, window, follows_history) if len(series.due)]
+        every_series += own
+        counts[dag] = sum(len(series.due) for series in own)
+        # A continuous DAG, or a schedule that comes in bursts, makes more runs than its mean gap says.
+        made += counts[dag]
+        _refuse_if_past_the_limit(made)
+        if not own and not condition and _starts_from_outside(dag):
             found.idle.append(dag)
     rows = _rows(every_series, dags)
-    found.rows = rows[np.argsort(rows["due"], kind="stable")]
+    found.rows, found.on_time = rows[np.argsort(rows["due"], kind="stable")], len(rows)
+    for run in already_open:
+        counts[dags[dag_ids[run.dag_id]]] += 1
+    _add_asset_runs(found, load.deployment, counts)
     return found
+
+
+def _add_asset_runs(found: RunTable, deployment: Deployment, by_the_clock: dict[DagNode, int]) -> None:
+    counts = most_asset_runs(deployment, found.conditions, by_the_clock, MOST_RUNS + 1)
+    _refuse_if_past_the_limit(found.on_time + sum(counts.values()))
+    every_series, first = [], found.on_time
+    for index, dag in enumerate(deployment.dags):
+        if count := counts.get(dag, 0):
+            dates = np.full(count, 0 if dag.arrivals.triggered_runs_have_dates else NO_LOGICAL_DATE)
+            every_series.append(Series(index, RunKind.ASSET_TRIGGERED, np.zeros(count), dates))
+            found.asset_runs[dag] = first, first + count
+            first += count
+    found.rows = joined(Run, [found.rows, _rows(every_series, deployment.dags)])
+
+
+def _refuse_if_past_the_limit(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise BadInput.because(f"This makes more than the limit of {MOST_RUNS:,} runs. Forecast fewer days.")
 
 
 def _refuse_if_too_many(dags: list[DagNode], window: Window) -> None:
@@ -75,7 +110,7 @@ def _refuse_if_too_many(dags: list[DagNode], window: Window) -> None:
         if dag.paused:
             continue
         if dag.arrivals.cadence:
-            runs += window.seconds / dag.arrivals.cadence.mean_gap
+            runs += _seconds_in_dates(dag, window) / dag.arrivals.cadence.mean_gap
         size = _backfill_size(dag, window)
         if dag.backfill and size > MOST_RUNS:
             remedy = "Lower its runs." if dag.backfill.runs else "State its runs, or lower its max_active_runs."
@@ -87,8 +122,7 @@ def _refuse_if_too_many(dags: list[DagNode], window: Window) -> None:
         raise BadInput.because(f"This makes about {runs:,.0f} runs; the limit is {MOST_RUNS:,}. Forecast fewer days.")
 
 
-def _open_series(runs: list[OpenRun], dags: list[DagNode], window: Window) -> list[Series]:
-    dag_ids = {dag.dag_id: index for index, dag in enumerate(dags)} if runs else {}
+def _open_series(runs: list[OpenRun], dag_ids: dict[str, int], window: Window) -> list[Series]:
     found = []
     for run in runs:
         kind = RunKind.BACKFILL if run.is_backfill else RunKind.MANUAL
@@ -97,11 +131,21 @@ def _open_series(runs: list[OpenRun], dags: list[DagNode], window: Window) -> li
     return found
 
 
-def _series_of(index: int, dag: DagNode, load: Load, window: Window) -> list[Series]:
-    ticks = _ticks(dag, load, window) - window.start
-    extra = _extra_runs(dag, window) - window.start
+def _seconds_in_dates(dag: DagNode, window: Window) -> float:
+    first, last = dag.arrivals.start_date, dag.arrivals.end_date
+    start = max(first.timestamp(), window.start) if first else window.start
+    end = min(last.timestamp(), window.end) if last else window.end
+    return max(end - start, 0)
+
+
+def _series_of(index: int, dag: DagNode, load: Load, window: Window, follows_history: bool) -> list[Series]:
+    scheduled = _scheduled_runs(dag, load, window)
+    extra = _extra_runs(dag, window, follows_history) - window.start
     extra_dates = extra if dag.arrivals.triggered_runs_have_dates else np.full(len(extra), NO_LOGICAL_DATE)
-    found = [Series(index, RunKind.SCHEDULED, ticks, ticks), Series(index, RunKind.MANUAL, extra, extra_dates)]
+    found = [
+        Series(index, RunKind.SCHEDULED, scheduled.due - window.start, scheduled.logical_dates - window.start),
+        Series(index, RunKind.MANUAL, extra, extra_dates),
+    ]
     if dag.backfill:
         begins = max(dag.backfill.start.timestamp() - window.start, 0) if dag.backfill.start else 0
         dates = _backfill_dates(dag, window)
@@ -109,31 +153,35 @@ def _series_of(index: int, dag: DagNode, load: Load, window: Window) -> list[Ser
     return found
 
 
-def _ticks(dag: DagNode, load: Load, window: Window) -> Times:
-    arrivals = dag.arrivals
-    if arrivals.origin is Origin.ONCE and window.present is None:
-        return np.array([window.start])
+def _scheduled_runs(dag: DagNode, load: Load, window: Window) -> ScheduledRuns:
+    arrivals, due = dag.arrivals, NO_TIMES
+    if arrivals.origin is Origin.TIMETABLE:
+        # From the present, a run that is due at this very moment is among the open ones.
+        start = window.start + 0.001 if window.present else window.start
+        return runs_between(arrivals, start, window.end)
+    first = max(arrivals.start_date.timestamp(), window.start) if arrivals.start_date else window.start
+    seconds = _seconds_in_dates(dag, window)
+    if arrivals.origin is Origin.ONCE and window.present is None and seconds:
+        due = np.array([first])
     if arrivals.origin is Origin.CONTINUOUS:
         # These only keep a run ready to start.
-        return np.arange(window.start, window.end, max(load.run_length(dag) / 2, 10))
-    if arrivals.origin is not Origin.TIMETABLE:
-        return NO_TIMES
-    ticks = ticks_between(arrivals.schedule, arrivals.timezone, window.start, window.end)
-    if window.present:
-        return ticks[ticks > window.start]  # A run that is due at this very moment is among the open ones.
-    return ticks
+        due = np.arange(first, first + seconds, max(load.run_length(dag) / 2, 10))
+    return ScheduledRuns(due, due)
 
 
 def _starts_from_outside(dag: DagNode) -> bool:
     return dag.arrivals.origin in (Origin.MANUAL, Origin.ASSETS, Origin.UNKNOWN)
 
 
-def _follows_history(dag: DagNode, window: Window) -> bool:
+def _follows_history(dag: DagNode, window: Window, condition: Condition | None) -> bool:
+    """`condition` is what the forecast can simulate of its assets. If that is all of them, history is not needed."""
+    if condition is not None and condition == dag.arrivals.assets:
+        return False
     return _starts_from_outside(dag) and not dag.arrivals.extra_runs and dag.dag_id in window.observed.run_starts
 
 
-def _extra_runs(dag: DagNode, window: Window) -> Times:
-    if _follows_history(dag, window):
+def _extra_runs(dag: DagNode, window: Window, follows_history: bool) -> Times:
+    if follows_history:
         return window.observed.arrivals(dag.dag_id, window.start, window.end)
     times = [moment.timestamp() for moment in dag.arrivals.extra_runs]
     return np.array([time for time in times if window.start <= time < window.end])
@@ -154,7 +202,8 @@ def _backfill_dates(dag: DagNode, window: Window) -> Times:
     if window.present and dag.dag_id in window.present.backfill_dates:
         return np.array(window.present.backfill_dates[dag.dag_id]) - window.start
     gap = dag.arrivals.cadence.mean_gap if dag.arrivals.cadence else DAY
-    return np.arange(-_backfill_size(dag, window), 0, dtype=np.float64) * gap
+    latest = -2 if dag.arrivals.has_data_intervals else -1  # In ticks. It is older than any scheduled run.
+    return (np.arange(-_backfill_size(dag, window), 0, dtype=np.float64) + 1 + latest) * gap
 
 
 def _rows(every_series: list[Series], dags: list[DagNode]) -> Table[Run]:

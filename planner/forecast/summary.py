@@ -16,7 +16,7 @@ from planner.forecast.totals import RANGE, Totals, quantiles
 from planner.wording import shown
 
 Json = dict[str, Any]
-RUN_KINDS = ("scheduled", "manual", "backfill", "triggered")
+RUN_KINDS = ("scheduled", "manual", "backfill", "triggered", "asset_triggered")
 MOST_RUNS_LISTED = 2000
 LOOP, START_UP = "the scheduler's loop", "task start-up"
 

@@ -1,24 +1,27 @@
 """The model of a deployment as the kernel's tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from planner.forecast.asset_tables import Conditions
 from planner.forecast.claim_tables import ClaimTables
+from planner.forecast.indexes import Indexes
 from planner.forecast.kernel import world
 from planner.forecast.kernel.records import NEVER, NONE, Table, from_rows, table
-from planner.forecast.kernel.states import SeenAs, Waiting
+from planner.forecast.kernel.states import Waiting
+from planner.forecast.order_tables import add_arms, add_edges, add_past
 from planner.forecast.run_table import run_table, seed_of
+from planner.forecast.seen_table import seen_table
 from planner.forecast.wait_table import WaitTable
-from planner.forecast.window import OpenRun, Window
+from planner.forecast.window import Window
 from planner.forecast.work_tables import WorkTables
-from planner.limits.limit import State
-from planner.limits.model import DagNode, Mode, TaskNode
+from planner.limits.model import DagNode, Mode, Past, TaskNode
+from planner.limits.pool_sizes import resizes_between, size_at
 from planner.limits.priority import Priorities
-from planner.limits.scheduler import CONTAINER_START, admission_order
+from planner.limits.scheduler import CONTAINER_START
 from planner.limits.workers import Group, Route
 from planner.plan.problems import BadInput
 from planner.plan.trigger_rules import ANY_ENDING, Ending, TriggerRule
@@ -35,14 +38,9 @@ WAITING = {
     Mode.POKES: Waiting.HOLDS.value,
     Mode.RESCHEDULES: Waiting.RESCHEDULES.value,
     Mode.DEFERS: Waiting.DEFERS.value,
-    Mode.AWAITS_INPUT: Waiting.DEFERS.value,
+    Mode.AWAITS_INPUT: Waiting.AWAITS_INPUT.value,
 }
-SEEN_AS = {
-    State.RUNNING: SeenAs.RUNNING,
-    State.DEFERRED: SeenAs.DEFERRED,
-    State.QUEUED: SeenAs.QUEUED,
-    State.SCHEDULED: SeenAs.SCHEDULED,
-}
+RUNS_AT_ONCE = TriggerRule("", ignores_upstream=True)
 
 
 class Tables:
@@ -58,14 +56,15 @@ class Tables:
         self.queues = list(dict.fromkeys(route.queue for route in deployment.routes))
         self.task_ids = {task: index for index, task in enumerate(deployment.tasks)}
         self.arrivals = run_table(review.load, window)
-        waits = WaitTable(deployment, self.arrivals.rows, self.task_ids)
-        self.runs = waits.runs
-        self._indexes: list[int] = waits.by_awaited_run.tolist()
+        self._indexes = Indexes()
+        self._waits = WaitTable(review.load, self.arrivals, window, self.task_ids, self._indexes)
+        self._conditions = Conditions(self.arrivals.conditions, self._waits.dag_ids)
+        self.runs = self._waits.runs
         self._slots = self._count_slots()
         self.claims = ClaimTables(deployment, self._slots)
         self._work = WorkTables(deployment)
         self._rules: dict[TriggerRule, int] = {}
-        self.initial = self._world(waits.rows)
+        self.initial = self._world()
 
     @property
     def resources(self) -> list[tuple[str, str]]:
@@ -97,12 +96,7 @@ class Tables:
             raise BadInput.because(f"This is past the limits of {limits}. Forecast fewer days.")
         return slots
 
-    def _add_indexes(self, indexes: Iterable[int]) -> tuple[int, int]:
-        first = len(self._indexes)
-        self._indexes += indexes
-        return first, len(self._indexes)
-
-    def _world(self, waits: Table[world.Wait]) -> world.World:
+    def _world(self) -> world.World:
         tasks, dags, routes, groups = self._tasks(), self._dags(), self._routes(), self._groups()
         varying = tasks["dag"][tasks["widths_from"] < tasks["widths_to"]]
         self.runs_that_vary = np.flatnonzero(np.isin(self.runs["dag"], varying))
@@ -115,19 +109,22 @@ class Tables:
             cells=table(world.Cell, 0),
             instances=table(world.Instance, 0),
             cohorts=self.claims.cohorts,
-            limits=self.claims.limits(),
+            limits=self._limits(),
             claims=self.claims.claims(),
             lines=self.claims.lines(),
             routes=routes,
             groups=groups,
-            waits=waits,
+            waits=self._waits.rows,
+            arms=add_arms(tasks, self.task_ids, self.deployment),
+            conditions=from_rows(world.Condition, self._conditions.rows),
+            resizes=self._resizes(),
             failures=from_rows(world.Failure, self._work.failures),
             delays=from_rows(world.Delay, self._work.delays),
             widths=from_rows(world.Width, self._work.widths),
             uses=from_rows(world.Use, self._work.uses),
             dependencies=self._work.dependencies(),
             events=table(world.Event, 0),
-            seen=self._seen(),
+            seen=seen_table(self.arrivals.already_open, self.task_ids, self.window.start),
             log=table(world.Attempt, 0),
             tallies=table(world.Tally, tallies),
             bins=np.zeros((tallies, world.BINS, 2)),
@@ -147,10 +144,25 @@ class Tables:
             batch=min(scheduler.batch() * scheduler.count, LARGEST_COUNT),
             queued_timeout=scheduler.queued_timeout.requeue_after,
             token_lifetime=scheduler.queued_timeout.token_lifetime,
-            has_triggerer=self.deployment.triggerers.capacity > 0,
-            arrivals=len(self.arrivals.rows),
+            trigger_capacity=self.deployment.triggerers.capacity,
+            pod_interval=self.loop / scheduler.pods_per_loop,
+            arrivals=self.arrivals.on_time,
             next_arrival=len(self.arrivals.already_open),
         )
+
+    def _limits(self) -> Table[world.Limit]:
+        rows = self.claims.limits()
+        for pool in self.pools:
+            if pool.policies:
+                rows[self.claims.row_of[pool]].capacity = size_at(pool, self.window.start)
+        return rows
+
+    def _resizes(self) -> Table[world.Resize]:
+        rows = []
+        for pool in self.pools:
+            for time, size in resizes_between(pool, self.window.start, self.window.end + DRAIN):
+                rows.append({"time": time - self.window.start, "limit": self.claims.row_of[pool], "capacity": size})
+        return from_rows(world.Resize, sorted(rows, key=lambda row: row["time"]))
 
     def _tasks(self) -> Table[world.Task]:
         deployment, priorities = self.deployment, Priorities()
@@ -168,6 +180,7 @@ class Tables:
             sigma=[task.duration.sigma if task.duration else 0 for task in nodes],
             waiting=[WAITING[task.mode] for task in nodes],
             is_empty=[task.lane is None or task.name in stand_ins for task in nodes],
+            has_triggerer=[task.triggerers is not None and task.triggerers.capacity > 0 for task in nodes],
             width=[task.width for task in nodes],
             rule=[self._rule_row(task) for task in nodes],
             cohort=[self.claims.cohort_of[task.lane] if task.lane else NONE for task in nodes],
@@ -176,21 +189,23 @@ class Tables:
             route=[route_ids[task.lane.route] if task.lane else NONE for task in nodes],
             worker_weight=[task.lane.worker_claim.weight if task.lane else 0 for task in nodes],
         )
-        self._add_edges(rows)
-        waiters: Counter[DagNode] = Counter()
-        for waiter in deployment.awaited:
-            rows[self.task_ids[waiter]].wait_slot = waiters[waiter.dag]
-            waiters[waiter.dag] += 1
+        add_edges(rows, self.task_ids, self._indexes)
+        add_past(rows, self.task_ids, self._indexes)
         rows["always_fails"][[self.task_ids[task] for task in self._tasks_that(Fate.FAILED)]] = True
         for index, task in enumerate(nodes):
             if self._work.is_needed_by(task):
                 self._work.add(task, rows[index])
+            if task.wait or task.triggers:
+                self._waits.fill_in(task, rows[index])
+            if task.outlets:
+                named = [row for asset in task.outlets for row in self._conditions.rows_naming[asset]]
+                rows[index].outlets_from, rows[index].outlets_to = self._indexes.add(named)
         return rows
 
     def _median(self, task: TaskNode) -> float:
         if task.duration:
             return task.duration.median
-        if task in self.deployment.awaited:
+        if task.wait and task.wait.work:
             return 0  # It lasts as long as its wait.
         return task.p95
 
@@ -198,19 +213,6 @@ class Tables:
         """A task with nothing upstream runs whatever its trigger rule."""
         rule = task.trigger_rule if task.parents else RUNS_AT_ONCE
         return self._rules.setdefault(rule, len(self._rules))
-
-    def _add_edges(self, rows: Table[world.Task]) -> None:
-        parent_ids, child_ids = [], []
-        for index, task in enumerate(self.deployment.tasks):
-            for parent in dict.fromkeys(task.parents):
-                parent_ids.append(self.task_ids[parent])
-                child_ids.append(index)
-        parents, children = np.array(parent_ids, int), np.array(child_ids, int)
-        first, _ = self._add_indexes(children[np.argsort(parents, kind="stable")].tolist())
-        child_counts = np.bincount(parents, minlength=len(rows))
-        rows["parents"] = np.bincount(children, minlength=len(rows))
-        rows["children_to"] = first + child_counts.cumsum()
-        rows["children_from"] = rows["children_to"] - child_counts
 
     def _tasks_that(self, fate: Fate) -> list[TaskNode]:
         return [task for finding in self.review.findings if finding.fate is fate for task in finding.tasks]
@@ -220,7 +222,9 @@ class Tables:
         rows = []
         first_task = first_cell = 0
         for dag in self.deployment.dags:
-            limits_from, limits_to = self._add_indexes(self.claims.row_of[own] for own in self.claims.run_limits[dag])
+            limits_from, limits_to = self._indexes.add(self.claims.row_of[own] for own in self.claims.run_limits[dag])
+            conditions_from, conditions_to = self._conditions.slices.get(dag, (0, 0))
+            asset_runs_from, asset_runs_to = self.arrivals.asset_runs.get(dag, (0, 0))
             rows.append(
                 {
                     "tasks_from": first_task,
@@ -233,6 +237,14 @@ class Tables:
                     "backfill_has_own_cap": bool(dag.backfill and dag.backfill.has_own_cap),
                     "max_backfill_runs": 0 if dag in cannot_start else dag.backfill_runs,
                     "cells_from": first_cell,
+                    "wait_slots": self._waits.slots_of_dag.get(dag, 0),
+                    "has_past": any(task.awaits_past is not Past.NOTHING for task in dag.tasks),
+                    "conditions_from": conditions_from,
+                    "conditions_to": conditions_to,
+                    "waits_for_assets": dag.arrivals.waits_for_assets and dag in self._conditions.slices,
+                    "batches_asset_events": dag.arrivals.batches_asset_events,
+                    "asset_runs_from": asset_runs_from,
+                    "asset_runs_to": asset_runs_to,
                 }
             )
             first_task += len(dag.tasks)
@@ -247,12 +259,13 @@ class Tables:
             start_delay = self.start_delay
             if route.makes_containers and self.deployment.scheduler.stated_start_delay is None:
                 start_delay = CONTAINER_START
-            groups_from, groups_to = self._add_indexes(group_ids[group] for group in route.groups)
+            groups_from, groups_to = self._indexes.add(group_ids[group] for group in route.groups)
             rows.append(
                 {
                     "tally": tallies[route.queue],
                     "start_delay": start_delay,
                     "needs_worker": is_simulated(route),
+                    "makes_pods": route.makes_pods,
                     "groups_from": groups_from,
                     "groups_to": groups_to,
                 }
@@ -266,7 +279,7 @@ class Tables:
                 reads[group].append(index)
         rows = []
         for group in self.deployment.groups:
-            routes_from, routes_to = self._add_indexes(reads[group])
+            routes_from, routes_to = self._indexes.add(reads[group])
             rows.append(
                 {
                     "concurrency": min(group.concurrency, LARGEST_COUNT // max(group.max_replicas, 1)),
@@ -279,48 +292,6 @@ class Tables:
                 }
             )
         return from_rows(world.Group, rows)
-
-    def _seen(self) -> Table[world.Seen]:
-        if not self.arrivals.already_open:
-            return table(world.Seen, 0)
-        dags = {dag.dag_id: dag for dag in self.deployment.dags}
-        rows = []
-        for index, run in enumerate(self.arrivals.already_open):
-            rows += self._seen_in(index, run, dags[run.dag_id])
-
-        def place(row: dict[str, float]) -> tuple[float, ...]:
-            """Instances that were queued in the same loop went onto their queue in the order of admission."""
-            logical_date = self.arrivals.already_open[int(row["run"])].logical_date
-            return row["seen_as"], row["since"], *admission_order(row["priority"], logical_date, int(row["map_index"]))
-
-        return from_rows(world.Seen, sorted(rows, key=place))
-
-    def _seen_in(self, index: int, run: OpenRun, dag: DagNode) -> list[dict[str, float]]:
-        tasks = {task.name: task for task in dag.tasks}
-        unfinished = {tasks[instance.task] for instance in run.instances}
-        blank = {"run": index, "map_index": 0, "priority": 0.0, "since": 0.0, "is_watched": False}
-        rows = []
-        for task in dag.tasks:
-            if not unfinished.isdisjoint(task.parents):
-                unfinished.add(task)
-            if task not in unfinished:
-                rows.append(blank | {"task": self.task_ids[task], "seen_as": SeenAs.DONE})
-        for instance in run.instances:
-            rows.append(
-                {
-                    "run": index,
-                    "task": self.task_ids[tasks[instance.task]],
-                    "seen_as": SEEN_AS[instance.state],
-                    "map_index": instance.map_index,
-                    "priority": instance.priority,
-                    "since": min(instance.since - self.window.start, 0),
-                    "is_watched": instance.is_watched,
-                }
-            )
-        return rows
-
-
-RUNS_AT_ONCE = TriggerRule("", ignores_upstream=True)
 
 
 @cache

@@ -155,8 +155,11 @@ def _ran(situation: Situation) -> Diagnosis:
     evidence = situation.evidence
     if situation.task.lane is None:
         return Diagnosis("ran", "It is an empty task, which has no log", ["It needs no slot or worker."], "Do nothing.")
-    if evidence.state == "deferred" and "no-triggerer" in situation.faults:
-        return waiting.from_finding(situation, situation.faults["no-triggerer"])
+    if evidence.state in ("running", "deferred", "up_for_reschedule") and (held_up := waiting.at_work(situation)):
+        return held_up
+    if evidence.state == "awaiting_input":
+        because = ["It holds no pool slot or worker meanwhile, but it counts toward its task's caps."]
+        return Diagnosis("ran", "It did start, and waits for a person's input", because, "Answer it in Airflow.")
     where = f" on {evidence.hostname}" if evidence.hostname else ""
     when = f" at {evidence.started_at:%Y-%m-%d %H:%M:%S} UTC" if evidence.started_at else ""
     because = [f"It started{where}{when}, and its state is {evidence.state or 'not stated'}."]
@@ -215,7 +218,7 @@ def _ruled_out(situation: Situation) -> Iterator[tuple[str, str]]:
     if (
         is_known
         and lane.pool.status is Status.KNOWN
-        and situation.faults.keys().isdisjoint((*ADMISSION_FAULTS, "blocked-upstream"))
+        and situation.faults.keys().isdisjoint((*ADMISSION_FAULTS, *waiting.WAIT_FAULTS, "blocked-upstream"))
     ):
         yield "never-fits", f"It fits {lane.pool}."
     if is_known and lane.route.groups and situation.faults.keys().isdisjoint(ROUTING_FAULTS):

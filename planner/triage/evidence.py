@@ -40,7 +40,7 @@ class Neighbour(Part):
 
     dag_id: Id
     task_id: Id
-    state: Literal["scheduled", "queued", "running", "deferred"]
+    state: Literal["scheduled", "queued", "running", "deferred", "awaiting_input"]
     run_id: Name | None = None
     logical_date: Moment | None = None
     map_index: MapIndex | None = None

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from math import floor, inf
 
 from planner.forecast.window import OpenInstance, OpenRun, Present
-from planner.limits.limit import State
+from planner.limits.limit import Limit, State
 from planner.limits.model import DagNode, TaskNode
 from planner.limits.priority import Priorities
 from planner.limits.scheduler import NO_LOGICAL_DATE
@@ -36,14 +36,17 @@ class _Instance:
 
 def add_outlook(diagnosis: Diagnosis, situation: Situation, occupancy: Occupancy, state: State) -> None:
     """Nothing is added unless it is known who fills the limit."""
-    if occupancy.has_room(occupancy.held):
-        return
+    if not occupancy.has_room(occupancy.held):
+        add_start(diagnosis, situation, occupancy.limit, state)
+
+
+def add_start(diagnosis: Diagnosis, situation: Situation, limit: Limit, state: State) -> None:
     # Numba is slow to import, and most diagnoses do not need it.
     from planner.forecast.likely_start import likely_start
 
     present = _present(situation, state)
     try:
-        start = likely_start(situation.review, present, situation.now.timestamp(), occupancy.limit)
+        start = likely_start(situation.review, present, situation.now.timestamp(), limit)
     except BadInput:
         diagnosis.because.append("The plan makes too many runs to forecast when it starts.")
         return

@@ -24,6 +24,8 @@ def lay_over(plan: schema.Plan, evidence: Evidence) -> Overlay:
     task = _as_seen(task, evidence)
     if evidence.state in ("scheduled", "queued"):
         task.empty = False
+    if evidence.state == "deferred":
+        task.sensor = "deferred"
     tasks[task.task_id] = task
     paused = dag.paused if evidence.dag_paused is None else evidence.dag_paused
     dags[dag.dag_id] = replace(dag, paused=paused, tasks=list(tasks.values()))
@@ -36,10 +38,12 @@ def lay_over(plan: schema.Plan, evidence: Evidence) -> Overlay:
 def _as_seen(task: schema.Task, seen: Evidence | Neighbour) -> schema.Task:
     return replace(
         task,
-        pool=seen.pool or task.pool,
+        pool=seen.pool or task.ran_in_pool or task.pool,
         pool_slots=seen.pool_slots or task.pool_slots,
-        queue=seen.queue or task.queue,
+        queue=seen.queue or task.ran_on_queue or task.queue,
         executor=seen.executor or task.executor,
+        ran_in_pool=None,
+        ran_on_queue=None,
     )
 
 
@@ -66,8 +70,8 @@ def _add_others(overlay: Overlay, dags: dict[str, schema.Dag], others: list[Neig
         own = planned.get((other.dag_id, other.task_id))
         seen = _as_seen(own or schema.Task(task_id=other.task_id, pool=usual_pool), other)
         seen.empty = False
-        if other.state == "deferred":
-            seen.sensor = "deferred"
+        if other.state == "deferred" or other.state == "awaiting_input":
+            seen.sensor = other.state
         request = _request(seen, overlay.plan)
         if own and not own.empty and request == _request(own, overlay.plan):
             overlay.tasks_of_others.append(other.task)
@@ -84,8 +88,8 @@ def _add_others(overlay: Overlay, dags: dict[str, schema.Dag], others: list[Neig
 
 
 def _request(task: schema.Task, plan: schema.Plan) -> tuple[object, ...]:
-    queue = task.queue or plan.airflow.default_queue
-    return task.task_id, task.pool, task.pool_slots, queue, task.executor, task.sensor
+    queue = task.ran_on_queue or task.queue or plan.airflow.default_queue
+    return task.task_id, task.ran_in_pool or task.pool, task.pool_slots, queue, task.executor, task.sensor
 
 
 def _stand_in(seen: schema.Task, task_id: str) -> schema.Task:

@@ -9,6 +9,7 @@ from math import inf
 from planner.limits.limit import Claim, Limit, State
 from planner.limits.load import lane_of
 from planner.limits.model import TaskNode
+from planner.limits.pool_sizes import size_at
 from planner.plan import schema
 from planner.rules.finding import Finding
 from planner.rules.review import review
@@ -39,6 +40,7 @@ class Occupancy:
     held: float  # By those.
     used: float  # It is more if Airflow counts holders that the evidence does not list.
     is_known: bool
+    size_now: float = inf  # Of a pool that is resized on a schedule.
 
     @property
     def limit(self) -> Limit:
@@ -46,7 +48,7 @@ class Occupancy:
 
     def has_room(self, used: float) -> bool:
         """A worker has room only for whole tasks, so its slots may not all be of use."""
-        return used + self.claim.weight <= self.limit.usable(self.claim.weight)
+        return used + self.claim.weight <= min(self.limit.usable(self.claim.weight), self.size_now)
 
     @property
     def is_full(self) -> bool:
@@ -96,9 +98,14 @@ class Situation:
     @cached_property
     def occupancies(self) -> list[Occupancy]:
         """Of each limit between `scheduled` and `queued`. Parallelism is last, as it is the least particular."""
-        claims = [claim for claim in self.task.admission_claims if claim.limit.capacity != inf]
+        claims = [claim for claim in self.task.admission_claims if claim.limit.kind.waits_in is State.SCHEDULED]
+        claims = [claim for claim in claims if claim.limit.capacity != inf or self._is_resized(claim.limit)]
         claims.sort(key=lambda claim: claim.limit is self.deployment.parallelism)
         return [self._occupancy(claim) for claim in claims]
+
+    def _is_resized(self, limit: Limit) -> bool:
+        pool = lane_of(self.task).pool
+        return limit is pool and bool(pool.policies)
 
     def _occupancy(self, claim: Claim) -> Occupancy:
         limit, holders, held = claim.limit, [], 0
@@ -108,10 +115,13 @@ class Situation:
                     if theirs.limit is limit:
                         holders.append(other)
                         held += theirs.weight
-        occupied = self.evidence.pool_occupied
-        if limit is lane_of(self.task).pool and occupied is not None:
-            return Occupancy(claim, holders, held, max(held, occupied), is_known=True)
-        return Occupancy(claim, holders, held, held, self.evidence.others_complete)
+        occupancy = Occupancy(claim, holders, held, held, self.evidence.others_complete)
+        pool, occupied = lane_of(self.task).pool, self.evidence.pool_occupied
+        if limit is pool and occupied is not None:
+            occupancy.used, occupancy.is_known = max(held, occupied), True
+        if limit is pool and pool.policies:
+            occupancy.size_now = size_at(pool, self.now.timestamp())
+        return occupancy
 
     @cached_property
     def workers(self) -> Occupancy:

@@ -3,13 +3,16 @@
 from planner.limits.dependencies import DependencyUsage
 from planner.limits.limit import Limit, State
 from planner.limits.load import lane_of
+from planner.limits.model import Past, TaskNode
 from planner.rules.finding import Finding
+from planner.triage.held_up import awaiting_other_work, behind_other_pods, deadlock, triggerers_are_full
 from planner.triage.outlook import add_outlook
 from planner.triage.situation import Occupancy, Other, Situation
 from planner.triage.verdict import CELERY, SCHEDULER_CHECK, Diagnosis, pod_command, states_command
 from planner.wording import count, listing, shown, span
 
-ADMISSION_FAULTS = ("unknown-executor", "missing-pool", "exceeds-pool", "closed-limit")
+ADMISSION_FAULTS = ("unknown-executor", "missing-pool", "exceeds-pool", "wrong-team", "closed-limit")
+WAIT_FAULTS = ("hopeless-wait", "wait-deadlock", "never-triggered")
 ROUTING_FAULTS = ("no-worker", "exceeds-worker")
 FIXES_FROM_LOGS = {
     "missing-pool": "Create the pool, or correct the task's pool.",
@@ -46,6 +49,8 @@ def from_finding(situation: Situation, finding: Finding) -> Diagnosis:
     next_step = root.fixes[0].text
     if root.fixes[0].kind == "task":
         next_step += KEEPS_ITS_VALUES
+    if root.rule in WAIT_FAULTS:
+        return Diagnosis("never-fits", f"{subject} is stuck in a wait that never ends", because, next_step)
     if is_routing:
         return Diagnosis("no-route", f"{subject} has no route to a worker", because, next_step)
     return Diagnosis("never-fits", f"{subject} can never fit", because, next_step)
@@ -64,7 +69,10 @@ def in_scheduled(situation: Situation) -> Diagnosis:
             return Diagnosis("never-fits", "It can never fit", [signals[rule]], fix + KEEPS_ITS_VALUES)
     for occupancy in situation.occupancies:
         if occupancy.is_full:
-            return _limit_is_full(situation, occupancy)
+            return deadlock(situation, occupancy) or _limit_is_full(situation, occupancy)
+    fault = situation.faults.get("wait-deadlock")
+    if fault and not all(occupancy.is_known for occupancy in situation.occupancies):
+        return from_finding(situation, fault)
     seen_to_have_room = {occupancy.limit.kind.name for occupancy in situation.occupancies if occupancy.is_known}
     for kind in LIMIT_SIGNALS:
         if kind in signals and kind not in seen_to_have_room:
@@ -88,15 +96,20 @@ def _names(others: list[Other]) -> str:
 
 
 def _limit_is_full(situation: Situation, occupancy: Occupancy) -> Diagnosis:
-    limit = occupancy.limit
+    limit, size = occupancy.limit, min(occupancy.limit.capacity, occupancy.size_now)
     because = [
-        f"{occupancy.used:,.0f} of the {count(limit.capacity, 'slot')} of {limit.title} are taken, and it "
+        f"{occupancy.used:,.0f} of the {count(size, 'slot')} of {limit.title} are taken, and it "
         f"needs {occupancy.claim.weight:,}."
     ]
+    if size < limit.capacity:
+        because.append("It is resized on a schedule, and is not at its largest now.")
     if limit.kind.name in situation.signals:
         because.append(situation.signals[limit.kind.name])
     if occupancy.holders:
         because.append(f"They are held by {_names(occupancy.holders)}.")
+    fault = situation.faults.get("wait-deadlock")
+    if fault and not occupancy.holders:
+        return from_finding(situation, fault)
     diagnosis = _waits_for(situation, limit, because, occupancy.holders)
     add_outlook(diagnosis, situation, occupancy, State.SCHEDULED)
     return diagnosis
@@ -122,8 +135,8 @@ def _waits_for(situation: Situation, limit: Limit, because: list[str], holders: 
     else:
         diagnosis = Diagnosis("limit-full", f"It waits for {limit.title}, which is full", because, _let_it_wait(limit))
     for holder in holders:
-        stuck = _first_fault(situation.faults_of(holder.task), ROUTING_FAULTS)
-        if stuck and holder.state is State.QUEUED:
+        stuck = _why_it_is_stuck(situation, holder)
+        if stuck:
             diagnosis.because.append(stuck.message.replace(holder.task.name, holder.seen.task))
             diagnosis.next_step = f"Fix the task that holds it, and leave the limit alone. {stuck.fixes[0].text}"
             return diagnosis
@@ -137,6 +150,12 @@ def _waits_for(situation: Situation, limit: Limit, because: list[str], holders: 
     return diagnosis
 
 
+def _why_it_is_stuck(situation: Situation, holder: Other) -> Finding | None:
+    if holder.state is State.QUEUED:
+        return _first_fault(situation.faults_of(holder.task), ROUTING_FAULTS)
+    return _first_fault(situation.faults_of(holder.planned), (*WAIT_FAULTS, "no-triggerer"))
+
+
 def _is_spent(usage: DependencyUsage) -> bool:
     if usage.connections >= usage.budget.capacity:
         return True
@@ -145,6 +164,8 @@ def _is_spent(usage: DependencyUsage) -> bool:
 
 def in_queued(situation: Situation) -> Diagnosis:
     route, evidence = lane_of(situation.task).route, situation.evidence
+    if route.makes_pods and (behind := behind_other_pods(situation)):
+        return behind
     if route.makes_containers:
         why = (
             f"{route.executor} makes a container for each task, so queues and workers play no part. Nothing shows "
@@ -172,6 +193,8 @@ def in_queued(situation: Situation) -> Diagnosis:
 def _with_known_workers(situation: Situation) -> Diagnosis:
     route, workers, evidence = lane_of(situation.task).route, situation.workers, situation.evidence
     names = listing([shown(group.name) for group in route.groups])
+    if workers.is_full and (stuck := deadlock(situation, workers)):
+        return stuck
     if workers.is_full:
         because = [
             f"{workers.used:,.0f} of the {count(route.slots, 'slot')} of {names} are taken, and it needs "
@@ -200,7 +223,9 @@ def _with_known_workers(situation: Situation) -> Diagnosis:
 
 def not_yet_scheduled(situation: Situation) -> Diagnosis:
     evidence, dag = situation.evidence, situation.task.dag
-    if fault := _first_fault(situation.faults, ("blocked-upstream", "unknown-executor", "closed-limit")):
+    if fault := _first_fault(
+        situation.faults, ("blocked-upstream", "unknown-executor", "closed-limit", "never-triggered")
+    ):
         return from_finding(situation, fault)
     if evidence.run_state == "queued" and evidence.scheduler_healthy is not False:
         why = f"Its run is still queued. {shown(dag.dag_id)} may have {count(dag.max_active_runs, 'run')} open."
@@ -208,8 +233,38 @@ def not_yet_scheduled(situation: Situation) -> Diagnosis:
             why += f" Its backfill may have {dag.backfill_runs:,} more."
         step = "Find the oldest open run of this DAG, and triage what keeps it open."
         return Diagnosis("limit-full", "Its run waits for max_active_runs", [why], step)
+    if evidence.state == "skipped" and (branch := _branch_that_can_skip(situation.task)):
+        why = f"It was skipped, so it waits for nothing. {branch.name} can skip it."
+        return unknown(why, f"Read the log of {branch.name}, which says what it chose.", states_command(evidence))
+    if situation.task.awaits_past is not Past.NOTHING:
+        return unknown(
+            "It has not been scheduled. It has depends_on_past, so besides its upstream tasks it waits until it has "
+            "succeeded in the run before.",
+            "Look at this task in the run before. If it failed there, no later run starts it until that is fixed.",
+            states_command(evidence),
+        )
     return unknown(
         "It has not been scheduled, so it waits on upstream tasks or on earlier runs.",
         "Find the upstream task that has not ended, and triage that.",
         states_command(evidence),
     )
+
+
+def _branch_that_can_skip(task: TaskNode) -> TaskNode | None:
+    for branch in task.dag.branches:
+        if any(arm.task is task for arm in branch.arms):
+            return branch.task
+    return None
+
+
+def at_work(situation: Situation) -> Diagnosis | None:
+    """For an attempt that has started and not ended, and that waits for something other than its own work."""
+    task = situation.task
+    if fault := _first_fault(situation.faults, ("no-triggerer", *WAIT_FAULTS)):
+        if fault.rule != "no-triggerer" or situation.evidence.state == "deferred":
+            return from_finding(situation, fault)
+    if situation.evidence.state == "deferred" and (full := triggerers_are_full(situation)):
+        return full
+    if task.wait and (fault := situation.faults.get("blocked-upstream")):
+        return from_finding(situation, fault)
+    return awaiting_other_work(situation)

@@ -9,9 +9,9 @@ from planner.forecast.kernel.events import wake_scheduler
 from planner.forecast.kernel.heaps import meld, without_top
 from planner.forecast.kernel.instances import schedule
 from planner.forecast.kernel.records import NONE
-from planner.forecast.kernel.states import Release, RunState
+from planner.forecast.kernel.states import Release, RunState, Waiting
 from planner.forecast.kernel.tallies import count_use
-from planner.forecast.kernel.world import Claim, Cohort, Instance, Limit, Line, Run, World
+from planner.forecast.kernel.world import Claim, Cohort, Instance, Limit, Line, Run, Task, World
 
 
 @step
@@ -98,8 +98,11 @@ def take_claims(w: World, instance: Instance) -> None:
 
 
 @step
-def _is_released(limit: Limit, which: Release) -> bool:
-    return which == Release.ALL or limit.counts_deferred == (which == Release.AFTER_DEFERRING)
+def _is_released(limit: Limit, task: Task, which: Release) -> bool:
+    if which == Release.ALL:
+        return True
+    is_kept = limit.counts_deferred if task.waiting == Waiting.DEFERS else limit.counts_awaiting_input
+    return is_kept == (which == Release.AFTER_DEFERRING)
 
 
 @step
@@ -109,14 +112,14 @@ def release(w: World, instance: Instance, which: Release) -> None:
     for at in range(cohort.claims_from, cohort.claims_to):
         claim = w.claims[at]
         limit = w.limits[claim.limit]
-        if _is_released(limit, which):
+        if _is_released(limit, task, which):
             limit.used -= claim.weight
             if limit.tally != NONE:
                 count_use(w, limit.tally, instance.admitted_at, claim.weight)
     for at in range(task.claims_from, task.claims_to):
         claim = w.claims[at]
         limit = limit_for(w, claim, run)
-        if _applies(claim, run) and _is_released(limit, which):
+        if _applies(claim, run) and _is_released(limit, task, which):
             limit.used -= claim.weight
             if limit.held:
                 _offer(w, limit, claim.weight)

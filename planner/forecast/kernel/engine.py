@@ -2,13 +2,16 @@
 
 from planner.forecast.kernel import entry, step
 from planner.forecast.kernel.admission import admit_next, give_up_scheduled, note_what_holds_cohorts
-from planner.forecast.kernel.events import drop_first_event, wake_scheduler
+from planner.forecast.kernel.due import run_is_due
+from planner.forecast.kernel.events import drop_first_event, plan_event, wake_scheduler
 from planner.forecast.kernel.instances import account
 from planner.forecast.kernel.records import NEVER, NONE
 from planner.forecast.kernel.resume import resume
-from planner.forecast.kernel.runs import close_runs, run_is_due, schedule_ready_tasks, start_runs, time_out
+from planner.forecast.kernel.runs import close_runs, start_runs, time_out
 from planner.forecast.kernel.states import EventKind, Outcome, Place, RunState
 from planner.forecast.kernel.tallies import log_attempt
+from planner.forecast.kernel.tasks import schedule_ready_tasks
+from planner.forecast.kernel.waits import end_wait
 from planner.forecast.kernel.work import come_back, end_work, give_up_queued
 from planner.forecast.kernel.workers import enqueue, leave_worker, scaled_up, serve, sweep
 from planner.forecast.kernel.world import World
@@ -21,6 +24,7 @@ BUSY_LOOP = 0.1
 def simulate(w: World, horizon: float) -> None:
     clock = w.clock[0]
     resume(w)
+    _plan_resize(w, 0)
     while True:
         event_at = w.events[0].time if clock.events else NEVER
         due_at = w.runs[clock.next_arrival].due if clock.next_arrival < clock.arrivals else NEVER
@@ -55,8 +59,20 @@ def _handle_event(w: World) -> None:
         come_back(w, subject)
     elif kind == EventKind.SCALED_UP:
         scaled_up(w, subject)
-    else:
+    elif kind == EventKind.RUN_TIMEOUT:
         time_out(w, subject)
+    elif kind == EventKind.WAIT_TIMEOUT:
+        end_wait(w, w.waits[subject], True)
+    else:
+        w.limits[w.resizes[subject].limit].capacity = w.resizes[subject].capacity
+        wake_scheduler(w.clock[0])
+        _plan_resize(w, subject + 1)
+
+
+@step
+def _plan_resize(w: World, resize_id: int) -> None:
+    if resize_id < len(w.resizes):
+        plan_event(w.clock[0], w.events, w.resizes[resize_id].time, EventKind.RESIZE, resize_id)
 
 
 @step

@@ -5,8 +5,9 @@ from planner.forecast.kernel.claims import take_claims
 from planner.forecast.kernel.events import wake_scheduler
 from planner.forecast.kernel.instances import new_instance, schedule
 from planner.forecast.kernel.records import NONE
-from planner.forecast.kernel.runs import end_task, open_run
-from planner.forecast.kernel.states import Outcome, Place, RunState, SeenAs
+from planner.forecast.kernel.runs import open_run
+from planner.forecast.kernel.states import Outcome, Place, SeenAs
+from planner.forecast.kernel.tasks import cell_of, end_task
 from planner.forecast.kernel.work import start_work
 from planner.forecast.kernel.workers import change_busy, enqueue, has_room
 from planner.forecast.kernel.world import Seen, Task, World
@@ -16,10 +17,10 @@ from planner.plan.trigger_rules import Decision
 @step
 def resume(w: World) -> None:
     """`seen` must hold every task of its runs that has no upstream task, in the order of `SeenAs`."""
+    for run_id in range(w.clock[0].next_arrival):
+        open_run(w, run_id)
     for at in range(len(w.seen)):
         seen = w.seen[at]
-        if w.runs[seen.run].state != RunState.OPEN:
-            open_run(w, seen.run)
         cell = w.cells[_cell_of(w, seen)]
         if cell.decision == Decision.WAIT:
             cell.decision, cell.instances_left = Decision.RUN, 0
@@ -35,8 +36,7 @@ def resume(w: World) -> None:
 
 @step
 def _cell_of(w: World, seen: Seen) -> int:
-    run = w.runs[seen.run]
-    return run.cells + seen.task - w.dags[run.dag].tasks_from
+    return cell_of(w, w.runs[seen.run], seen.task)
 
 
 @step

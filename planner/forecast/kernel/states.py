@@ -9,7 +9,8 @@ class RunKind(IntEnum):
     SCHEDULED = 0
     MANUAL = 1
     BACKFILL = 2
-    TRIGGERED = 3  # By a task that then waits for it.
+    TRIGGERED = 3  # By a task.
+    ASSET_TRIGGERED = 4
 
 
 class RunState(IntEnum):
@@ -28,7 +29,7 @@ class Place(IntEnum):
     SCHEDULED = 1
     QUEUED = 2
     WORKING = 3
-    AWAITING = 4  # It waits for another task or run to end.
+    AWAITING = 4  # It waits for another task or run to end, or for room on a triggerer.
     RESTING = 5  # It waits for a time: of its retry, its next check or its trigger.
 
 
@@ -38,6 +39,7 @@ class Waiting(IntEnum):
     HOLDS = 0
     RESCHEDULES = 1
     DEFERS = 2
+    AWAITS_INPUT = 3  # As if it deferred, but it needs no triggerer.
 
 
 class Outcome(IntEnum):
@@ -55,6 +57,8 @@ class EventKind(IntEnum):
     RETURN = 1  # An instance that was resting.
     SCALED_UP = 2  # A group.
     RUN_TIMEOUT = 3  # A run.
+    WAIT_TIMEOUT = 4  # A wait.
+    RESIZE = 5  # A row of `resizes`.
 
 
 class Release(IntEnum):

@@ -5,13 +5,14 @@ from math import exp, log
 from planner.forecast.kernel import step
 from planner.forecast.kernel.chance import mix, normal, uniform
 from planner.forecast.kernel.claims import release
+from planner.forecast.kernel.due import trigger_run, update_assets
 from planner.forecast.kernel.events import plan_event, wake_scheduler
 from planner.forecast.kernel.instances import begin_attempt, free_instance, schedule
 from planner.forecast.kernel.records import NEVER, NONE
-from planner.forecast.kernel.runs import end_task, run_is_due
-from planner.forecast.kernel.states import EventKind, Outcome, Place, Release, RunKind, RunState, Waiting
+from planner.forecast.kernel.states import EventKind, Outcome, Place, Release, RunState, Waiting
 from planner.forecast.kernel.tallies import count_wait, log_attempt
-from planner.forecast.kernel.waits import join_wait, must_wait, wait_of
+from planner.forecast.kernel.tasks import choose_arms, end_task
+from planner.forecast.kernel.waits import join_wait, must_wait, start_wait_timeout, wait_has_failed, wait_in_slot
 from planner.forecast.kernel.world import Instance, Task, World
 from planner.limits.model import ONE_CHECK, POKE_INTERVAL
 
@@ -25,8 +26,18 @@ FOR_START = 4
 @step
 def start_time(w: World, instance: Instance) -> float:
     """When an instance that a worker takes now begins to run."""
-    route = w.routes[w.tasks[instance.task].route]
-    return w.clock[0].now + route.start_delay * (0.5 + uniform(mix(instance.seed, instance.attempt), FOR_START))
+    clock, route = w.clock[0], w.routes[w.tasks[instance.task].route]
+    taken_at = clock.now
+    if route.makes_pods:
+        taken_at = max(clock.now, clock.next_pod_at)
+        clock.next_pod_at = taken_at + clock.pod_interval
+    return taken_at + route.start_delay * (0.5 + uniform(mix(instance.seed, instance.attempt), FOR_START))
+
+
+@step
+def _goes_away(task: Task) -> bool:
+    """Whether it leaves its worker once, and comes back at the end of its duration."""
+    return task.waiting == Waiting.DEFERS or task.waiting == Waiting.AWAITS_INPUT
 
 
 @step
@@ -46,9 +57,11 @@ def start_work(w: World, index: int, start: float) -> None:
         return
     if not instance.is_repeat:
         _settle_attempt(w, instance, task)
+        if task.trigger_slot != NONE:
+            trigger_run(w, w.waits[wait_in_slot(w, instance, task.trigger_slot)].run)
         if task.wait_slot != NONE:
-            _trigger_awaited_run(w, wait_of(w, instance).run)
-    if not (task.waiting == Waiting.DEFERS and instance.is_repeat):
+            start_wait_timeout(w, instance)
+    if not (_goes_away(task) and instance.is_repeat):
         _open_connections(w, task, 1)
     if task.waiting != Waiting.HOLDS:
         check = min(ONE_CHECK, instance.until - instance.started_at + 0.1)
@@ -122,26 +135,21 @@ def _open_connections(w: World, task: Task, change: int) -> None:
 
 
 @step
-def _trigger_awaited_run(w: World, run_id: int) -> None:
-    if run_id != NONE and w.runs[run_id].kind == RunKind.TRIGGERED and w.runs[run_id].state == RunState.NOT_DUE:
-        w.runs[run_id].due = w.runs[run_id].logical_date = w.clock[0].now
-        run_is_due(w, run_id)
-
-
-@step
 def end_work(w: World, index: int) -> None:
     """The instance has left its worker, either for good or until its next check."""
     clock, instance = w.clock[0], w.instances[index]
     task = w.tasks[instance.task]
-    if task.waiting == Waiting.DEFERS and not instance.is_repeat and not instance.has_expired:
+    if _goes_away(task) and not instance.is_repeat and not instance.has_expired:
         _defer(w, index)
         return
     release(w, instance, Release.ALL)
-    if task.waiting != Waiting.DEFERS and not instance.has_expired:
+    if not _goes_away(task) and not instance.has_expired:
         _open_connections(w, task, -1)
     if instance.has_expired:
         instance.has_expired = False
         has_failed, is_last_try = True, instance.attempt > task.retries
+    elif wait_has_failed(w, instance):
+        has_failed, is_last_try = True, True
     elif task.waiting == Waiting.RESCHEDULES and (clock.now < instance.until or must_wait(w, instance)):
         instance.is_repeat, instance.place = True, Place.RESTING
         plan_event(clock, w.events, clock.now + POKE_INTERVAL, EventKind.RETURN, index)
@@ -162,12 +170,42 @@ def _defer(w: World, index: int) -> None:
     clock, instance = w.clock[0], w.instances[index]
     release(w, instance, Release.ON_DEFERRING)
     instance.is_repeat, instance.place = True, Place.RESTING
-    if not clock.has_triggerer:
-        return
+    if w.tasks[instance.task].waiting == Waiting.AWAITS_INPUT:
+        _stay_away(w, index)
+    elif not w.tasks[instance.task].has_triggerer:
+        return  # It is never woken.
+    elif clock.triggers < clock.trigger_capacity:
+        clock.triggers += 1
+        _stay_away(w, index)
+    else:
+        instance.place, instance.next = Place.AWAITING, NONE
+        if clock.triggers_first == NONE:
+            clock.triggers_first = index
+        else:
+            w.instances[clock.triggers_last].next = index
+        clock.triggers_last = index
+
+
+@step
+def _stay_away(w: World, index: int) -> None:
+    instance = w.instances[index]
     if must_wait(w, instance):
         join_wait(w, index)
     else:
-        plan_event(clock, w.events, instance.until, EventKind.RETURN, index)
+        instance.place = Place.RESTING
+        plan_event(w.clock[0], w.events, instance.until, EventKind.RETURN, index)
+
+
+@step
+def _end_trigger(w: World) -> None:
+    """The trigger that has waited longest takes its place. What it waits for may have happened meanwhile."""
+    clock = w.clock[0]
+    index = clock.triggers_first
+    if index == NONE:
+        clock.triggers -= 1
+    else:
+        clock.triggers_first = w.instances[index].next
+        _stay_away(w, index)
 
 
 @step
@@ -185,9 +223,11 @@ def come_back(w: World, index: int) -> None:
     """A retry, a check or a deferred task is due, and passes admission again."""
     clock, instance = w.clock[0], w.instances[index]
     task = w.tasks[instance.task]
-    if task.waiting == Waiting.DEFERS and instance.is_repeat:
+    if _goes_away(task) and instance.is_repeat:
         release(w, instance, Release.AFTER_DEFERRING)
         _open_connections(w, task, -1)
+        if task.waiting == Waiting.DEFERS:
+            _end_trigger(w)
     if w.runs[instance.run].state != RunState.OPEN:
         free_instance(w, index)
         return
@@ -209,9 +249,14 @@ def finish(w: World, index: int, outcome: Outcome) -> None:
     if run.state == RunState.OPEN:
         cell = w.cells[instance.cell]
         cell.instances_left -= 1
+        task = w.tasks[instance.task]
         if outcome == Outcome.FAILED:
             cell.has_failed = True
+        elif task.outlets_from < task.outlets_to:
+            update_assets(w, task)
         if cell.instances_left == 0:
+            if task.arms_from < task.arms_to and not cell.has_failed:
+                choose_arms(w, instance.cell)
             end_task(w, instance.cell, Outcome.FAILED if cell.has_failed else Outcome.SUCCESS)
 
 

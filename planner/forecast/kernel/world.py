@@ -29,7 +29,12 @@ class Clock:
     batch: int  # The most instances that one loop admits, over all schedulers.
     queued_timeout: float  # Seconds after which a queued instance is requeued.
     token_lifetime: float  # Seconds after which it fails when it starts.
-    has_triggerer: bool
+    trigger_capacity: float  # Of all the triggerers.
+    triggers: int  # Running now.
+    triggers_first: int = NONE  # The list of deferred instances whose triggers wait for room.
+    triggers_last: int = NONE
+    pod_interval: float  # Seconds between two pods, at the rate at which the executor makes them.
+    next_pod_at: float
     loop_at: float = NEVER  # The next scheduler loop, if there is anything for one to do.
     last_loop: float = -NEVER
     sweep_at: float = NEVER  # The next search for instances stuck in `queued`.
@@ -57,6 +62,7 @@ class Dag:
     tasks_to: int
     run_limits_from: int  # Indexes of the first copy of each limit that its runs have to themselves.
     run_limits_to: int
+    wait_slots: int  # Rows of `waits` that each of its runs has.
     timeout: float  # Seconds that a run may be open.
     catchup: bool
     max_runs: int
@@ -72,6 +78,16 @@ class Dag:
     backfill_first: int = NONE  # The same, of its backfill.
     backfill_last: int = NONE
     latest_tick: int = NONE  # Without catchup, the one scheduled run that is due.
+    last_opened: int = NONE  # Its latest run to have started.
+    last_backfill_opened: int = NONE
+    has_past: bool  # One of its tasks depends on the run before.
+    conditions_from: int  # Its condition on assets. The first row is the whole of it.
+    conditions_to: int
+    waits_for_assets: bool  # They hold back its scheduled runs, and start none.
+    batches_asset_events: bool
+    has_asset_run_pending: bool
+    asset_runs_from: int  # The runs that are kept ready for asset events and not used yet.
+    asset_runs_to: int
     is_changed: bool  # It is in `Clock.changed_dag`.
     next_changed: int = NONE
 
@@ -92,12 +108,25 @@ class Task:
     rule: int  # Its trigger rule's row of `decisions`.
     children_from: int  # Indexes of tasks.
     children_to: int
+    decides_run: bool  # If it fails, its run does.
+    arms_from: int  # If it is a branch or a short circuit.
+    arms_to: int
+    depends_on_past: bool
+    waits_for_downstream: bool
+    past_waiters_from: int  # Indexes of the tasks that, in the next run, wait for this one to end.
+    past_waiters_to: int
+    outlets_from: int  # Indexes of the conditions that name an asset that it updates.
+    outlets_to: int
+    has_triggerer: bool
     cohort: int = NONE
     claims_from: int  # Those that its cohort does not make for it.
     claims_to: int
     route: int = NONE
     worker_weight: int  # Slots of a worker that an instance takes.
     wait_slot: int = NONE  # If it waits for other work, which of its run's `waits` says so.
+    trigger_slot: int = NONE  # If it triggers a run, which of them names that run.
+    slots: int = 1  # More if it is mapped, and each of its instances triggers a run.
+    wait_timeout: float = NEVER  # Seconds.
     retries: int  # After its token has expired. Other failures have their own count.
     holds_retries: bool  # It sleeps between tries without giving its slots back.
     failures_from: int
@@ -122,8 +151,10 @@ class Run:
     slot: int  # Which of its DAG's slots it has while it is open.
     cells: int = NONE  # The first of them.
     tasks_left: int
-    failed: bool  # One of its last tasks has.
-    waits_from: int  # One row of `waits` for each of its tasks that waits for other work.
+    failed: bool  # A task that decides it has.
+    previous: int = NONE  # The run of its DAG that started before it. A backfill's runs go by each other.
+    following: int = NONE
+    waits_from: int  # The first of its own `waits`.
     waiters_from: int  # Indexes of the `waits` that are for this run.
     waiters_to: int
     next: int = NONE
@@ -139,6 +170,7 @@ class Cell:
     endings: int  # The `Outcome`s of those, as flags.
     instances_left: int
     has_failed: bool  # One of its instances has.
+    has_ended: bool
     next: int
 
 
@@ -194,6 +226,7 @@ class Limit:
     used: float
     peak: float
     counts_deferred: bool
+    counts_awaiting_input: bool
     tally: int = NONE  # Where its use through the day is added up.
     lines_from: int
     lines_to: int
@@ -220,6 +253,7 @@ class Route:
     tally: int  # Of its queue.
     start_delay: float  # Seconds from a free worker to a running task.
     needs_worker: bool
+    makes_pods: bool
     groups_from: int  # Indexes of the groups that read it.
     groups_to: int
     first: int = NONE  # The list of its queued instances.
@@ -244,12 +278,43 @@ class Group:
 
 
 class Wait:
-    """What one task of one run waits for."""
+    """What one task of one run waits for, or the run that it triggers."""
 
     run: int = NONE
-    task: int = NONE  # With none, it is the whole run.
+    tasks_from: int  # Indexes of the awaited tasks. With none, it is for the whole run.
+    tasks_to: int
+    tasks_ended: int
+    needs_success: bool
+    outlasts_a_skip: bool  # If the work is skipped or its run is never made, it goes on waiting.
+    is_for_nearest_run: bool  # If that run is never made, there is nothing to wait for.
+    is_hopeless: bool  # Only its timeout can end it now.
+    is_timed: bool  # Its timeout has been planned.
     is_over: bool
+    has_failed: bool
     waiting: int = NONE  # The list of instances to wake.
+
+
+class Arm:
+    """A task that a branch skips, unless the branch's draw falls within `rate` after `start`. Draws go round at 1."""
+
+    task: int
+    start: float
+    rate: float
+
+
+class Condition:
+    """An asset in a DAG's condition, or some of them joined."""
+
+    dag: int
+    parent: int = NONE
+    needed: int  # How many of its parts must be met. An asset needs one event.
+    met: int
+
+
+class Resize:
+    time: float
+    limit: int
+    capacity: float
 
 
 class Failure:
@@ -344,6 +409,9 @@ class World(NamedTuple):
     routes: Table[Route]
     groups: Table[Group]
     waits: Table[Wait]
+    arms: Table[Arm]
+    conditions: Table[Condition]
+    resizes: Table[Resize]  # In order of time.
     failures: Table[Failure]
     delays: Table[Delay]
     widths: Table[Width]
