@@ -1,21 +1,27 @@
 """Background jobs."""
 
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
 
 from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, path
 from drf_spectacular.utils import OpenApiParameter, extend_schema_view
+from pydantic import Field, WithJsonSchema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from planner.api.base import Endpoint
 from planner.api.formats import body_of
-from planner.api.openapi import DRY_RUN, documented, lists, ref, schema_of
+from planner.api.openapi import DRY_RUN, SCHEMAS, Schema, documented, lists, maybe, ref, schema_of
+from planner.forecast.results.forecast import DagWithTimeline
 from planner.plan.parts import change_json
+from planner.serializing import Json, as_json, from_json
 from planner.sources.loose import whole
 from planner.store import connections, jobs, models, syncing
 from planner.store.filters import PartFilter
-from planner.store.options import OPTIONS
+from planner.store.options import OPTIONS, RESULTS
+from planner.store.plans import Missing
 from planner.store.staleness import why_stale
 
 ALLOW_REMOVALS = OpenApiParameter(
@@ -25,61 +31,114 @@ ALLOW_REMOVALS = OpenApiParameter(
 )
 
 
-def job_json(job: models.Job) -> dict[str, Any]:
-    fields = ("id", "kind", "arguments", "author", "revision", "status", "progress", "message", "created_at")
-    result = None if "result" in job.get_deferred_fields() else job.result
-    return {field: getattr(job, field) for field in fields} | {
-        "stale": bool(why_stale(job)),
-        "result": result,
-    }
+STATUSES = [*models.Job.ACTIVE, "done", "failed", "cancelled"]
+
+
+@dataclass(kw_only=True)
+class Job:
+    """What every kind of job has."""
+
+    id: int
+    kind: str
+    arguments: Annotated[Json, Field(description="What it was started with, and the defaults for the rest.")]
+    author: str
+    revision: int
+    status: Annotated[str, WithJsonSchema({"enum": STATUSES})]
+    progress: float
+    message: str
+    created_at: datetime
+    stale: bool
+    result: Annotated[Json | None, Field(description="Null until it is done, and in the list of jobs.")]
+
+
+def _schema_of_kind(kind: str) -> Schema:
+    """A job of this kind, with the type of its result."""
+    properties: dict[str, Schema] = {"kind": {"const": kind}}
+    if kind in RESULTS:
+        properties["result"] = maybe(schema_of(RESULTS[kind]))
+    name = kind.title().replace("-", "") + "Job"
+    SCHEMAS[name] = {"allOf": [JOB, {"type": "object", "properties": properties}]}
+    return ref(name)
+
+
+JOB = schema_of(Job)
+JOB_OF_KIND = {kind: _schema_of_kind(kind) for kind in ("sync", *OPTIONS)}
+ANY_JOB = {"oneOf": list(JOB_OF_KIND.values())}
+
+
+def job_json(job: models.Job) -> Json:
+    """A result was written from its type when it was stored, so it is given out as it is."""
+    is_result_loaded = "result" not in job.get_deferred_fields()
+    described = Job(
+        id=job.pk,
+        kind=job.kind,
+        arguments=job.arguments,
+        author=job.author,
+        revision=job.revision,
+        status=job.status,
+        progress=job.progress,
+        message=job.message,
+        created_at=job.created_at,
+        stale=bool(why_stale(job)),
+        result=job.result if is_result_loaded else None,
+    )
+    return as_json(described)
+
+
+def _find_job(plan: models.Plan, job_id: int) -> models.Job:
+    """The parts of a job are internal to it."""
+    return get_object_or_404(plan.jobs, pk=job_id, parent=None)
+
+
+def _accepted(job: models.Job) -> Response:
+    return Response(job_json(job), 202, headers={"Location": f"/api/v1/plans/{job.plan_id}/jobs/{job.pk}/"})
 
 
 class Starting(Endpoint):
     change_options: tuple[str, ...] = ()
 
-    def start(self, kind: str, arguments: dict[str, Any]) -> Response:
-        job = jobs.start(self.plan, kind, arguments, self.author)
-        return Response(job_json(job), 202, headers={"Location": f"/api/v1/plans/{job.plan_id}/jobs/{job.pk}/"})
-
 
 class Sync(Starting):
     change_options = ("dry_run", "allow_removals")
 
-    @documented("sync", ref("Job"), statuses=(202,), parameters=[DRY_RUN, ALLOW_REMOVALS])
+    @documented("sync", JOB_OF_KIND["sync"], statuses=(202,), parameters=[DRY_RUN, ALLOW_REMOVALS])
     def post(self, request: Request, plan_id: int) -> Response:
         """Start reading the connected Airflow. The job's result has the changes."""
         connections.connection_of(self.plan)
-        return self.start("sync", syncing.arguments(self.flag("dry_run"), self.number("allow_removals", 0)))
+        arguments = syncing.arguments(self.flag("dry_run"), self.number("allow_removals", 0))
+        return _accepted(jobs.start(self.plan, "sync", arguments, self.author))
 
 
 class SyncChanges(Endpoint):
     @lists("list_sync_changes", ref("Change"))
     def get(self, request: Request, plan_id: int, job_id: int) -> Response:
         """Every change that a sync made or, if it was a dry run, would make. Removals come first."""
-        return self.paged(syncing.changes_of(get_object_or_404(self.plan.jobs, pk=job_id, kind="sync")), change_json)
+        job = get_object_or_404(self.plan.jobs, pk=job_id, kind="sync")
+        return self.paged(syncing.changes_of(job), change_json)
 
 
 class Jobs(Endpoint):
-    @lists("list_jobs", ref("Job"))
+    @lists("list_jobs", JOB)
     def get(self, request: Request, plan_id: int) -> Response:
         jobs.fail_silent_jobs()
         return self.paged(self.plan.jobs.filter(parent=None).defer("result"), job_json)
 
 
 class OneJob(Starting):
-    @documented("get_job", ref("Job"))
+    @documented("get_job", ANY_JOB)
     def get(self, request: Request, plan_id: int, job_id: int) -> Response:
         jobs.fail_silent_jobs()
-        return Response(job_json(get_object_or_404(self.plan.jobs, pk=job_id)))
+        return Response(job_json(_find_job(self.plan, job_id)))
 
-    @documented("run_job_again", ref("Job"), statuses=(202,))
+    @documented("run_job_again", ANY_JOB, statuses=(202,))
     def post(self, request: Request, plan_id: int, job_id: int) -> Response:
-        job = get_object_or_404(self.plan.jobs, pk=job_id)
-        return self.start(job.kind, job.arguments)
+        job = _find_job(self.plan, job_id)
+        return _accepted(jobs.start(self.plan, job.kind, job.arguments, self.author))
 
-    @documented("cancel_job", ref("Job"))
+    @documented("cancel_job", ANY_JOB)
     def delete(self, request: Request, plan_id: int, job_id: int) -> Response:
-        jobs.cancel(job := get_object_or_404(self.plan.jobs, pk=job_id))
+        job = _find_job(self.plan, job_id)
+        jobs.cancel(job)
         return Response(job_json(job))
 
 
@@ -90,9 +149,9 @@ class Apply(Endpoint):
     def post(self, request: Request, plan_id: int, job_id: int) -> Response:
         """Make a scenario's changes in the plan, or those of one suggestion of a piece of advice (counted from 0)."""
         choice = whole(request.query_params.get("suggestion", 0))
-        outcome = jobs.apply_result(
-            get_object_or_404(self.plan.jobs, pk=job_id), -1 if choice is None else choice, self.edit
-        )
+        if choice is None:
+            raise Missing("This job has no such changes to apply.")
+        outcome = jobs.apply_result(_find_job(self.plan, job_id), choice, self.edit)
         return Response(self.outcome_json(outcome))
 
 
@@ -100,10 +159,10 @@ class DagForecasts(Endpoint):
     queryset = models.DagForecast.objects.all()
     filterset_class = PartFilter
 
-    @lists("list_dag_forecasts", {"type": "object"}, filters=True)
+    @lists("list_dag_forecasts", schema_of(DagWithTimeline), filters=True)
     def get(self, request: Request, plan_id: int, job_id: int) -> Response:
         """Every DAG of a forecast, with the timeline of its slowest run."""
-        return self.paged(get_object_or_404(self.plan.jobs, pk=job_id).dag_forecasts.all(), lambda row: row.data)
+        return self.paged(_find_job(self.plan, job_id).dag_forecasts.all(), lambda row: row.data)
 
 
 class Start(Starting):
@@ -111,13 +170,15 @@ class Start(Starting):
 
     def post(self, request: Request, plan_id: int) -> Response:
         """Start a job. Its result appears at the address in the Location header."""
-        return self.start(self.kind, body_of(request, OPTIONS[self.kind]))
+        options = from_json(OPTIONS[self.kind], body_of(request, OPTIONS[self.kind]))
+        return _accepted(jobs.start_with_options(self.plan, self.kind, options, self.author))
 
 
 def start_urls() -> list[URLPattern]:
     urls = []
     for kind, options in OPTIONS.items():
-        docs = documented(f"start_{kind}".replace("-", "_"), ref("Job"), body=schema_of(options), statuses=(202,))
+        operation = "start_" + kind.replace("-", "_")
+        docs = documented(operation, JOB_OF_KIND[kind], body=schema_of(options), statuses=(202,))
         view: Any = type(f"Start{kind.title()}", (Start,), {"kind": kind})
         urls.append(path(f"{kind}/", extend_schema_view(post=docs)(view).as_view()))
     return urls

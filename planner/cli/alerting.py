@@ -69,9 +69,10 @@ def _fits(reviewed: "Review", training: Any, forecast: bool) -> list[Any]:
     if forecast:
         from planner.alerts.from_forecast import fit_to_forecast
         from planner.forecast.observed import observe
+        from planner.forecast.options import ForecastOptions
         from planner.forecast.simulation import Simulator
 
-        fits += fit_to_forecast(plan, Simulator.of({"start": None, "replications": 1, "seed": 1}, observe(training)))
+        fits += fit_to_forecast(plan, Simulator.of(ForecastOptions(replications=1), observe(training)))
     if training is not None:
         from planner.alerts.fitting import fit
         from planner.alerts.thresholds import time_zones

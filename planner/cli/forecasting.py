@@ -1,20 +1,26 @@
-"""The commands that simulate."""
+"""The commands that simulate. Each imports the simulation itself, so that other commands start quickly."""
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import click
 
+from planner.cli import forecast_printing
 from planner.cli.common import output_format, plan_with_tasks, print_json, progress
 from planner.forecast.options import AdviceOptions, BackfillOptions, ForecastOptions, ScenarioOptions
+from planner.forecast.results.forecast import ForecastWithRuns
 from planner.plan import text
 from planner.plan.problems import BadInput
 from planner.plan.read import fill_defaults
 from planner.plan.schema import Plan
+from planner.serializing import Json, as_json, from_json
 
 if TYPE_CHECKING:
-    from planner.forecast.simulation import Simulator
+    from planner.forecast.observed import Observed
+
+Options = TypeVar("Options")
+Result = TypeVar("Result")
 
 
 def simulating(command: Callable[..., None]) -> Any:
@@ -34,25 +40,28 @@ days = click.option("--days", help="Default 7.")
 exit_code = click.option("--exit-code", is_flag=True, help="Exit with 1 if it finds trouble, as in a pipeline.")
 
 
-def _prepare(
-    file: BinaryIO, history: BinaryIO | None, kind: type, stated: dict[str, Any]
-) -> tuple[Plan, dict[str, Any], "Simulator"]:
-    options, plan, attempts = fill_defaults(kind, stated), plan_with_tasks(file), None
-    if history:
-        from planner.cli.importing import learnt_from, read_history
-
-        plan = learnt_from(attempts := read_history(history), plan)
-    from planner.forecast.observed import observe
-    from planner.forecast.simulation import Simulator
-
-    return plan, options, Simulator.of(options, observe(attempts))
+def _validated(kind: type[Options], stated: Json) -> Options:
+    return from_json(kind, fill_defaults(kind, stated))
 
 
-def _show(result: dict[str, Any], form: str) -> None:
-    from planner.cli.forecast_printing import print_result
+def _read(plan_file: BinaryIO, history_file: BinaryIO | None) -> tuple[Plan, "Observed"]:
+    plan = plan_with_tasks(plan_file)
+    from planner.forecast.observed import Observed, observe
 
+    if history_file is None:
+        return plan, Observed()
+    from planner.cli.importing import learnt_from, read_history
+
+    attempts = read_history(history_file)
+    return learnt_from(attempts, plan), observe(attempts)
+
+
+def _show(result: Result, form: str, print_text: Callable[[Result], None]) -> None:
     progress(1, "")
-    (print_json if form == "json" else print_result)(result)
+    if form == "json":
+        print_json(as_json(result))
+    else:
+        print_text(result)
 
 
 @click.command()
@@ -64,17 +73,41 @@ def forecast(
     plan: BinaryIO, exit_code: bool, history: BinaryIO | None, attempts: BinaryIO | None, form: str, **stated: Any
 ) -> None:
     """Simulate PLAN, and report how long tasks will wait."""
-    read, _, simulator = _prepare(plan, history, ForecastOptions, stated)
-    from planner.forecast.summary import runs_json
+    options = _validated(ForecastOptions, stated)
+    document, observed = _read(plan, history)
+    from planner.forecast.simulation import Simulator
+    from planner.forecast.summary import first_runs
 
-    found = simulator.forecast(read, progress)
+    found = Simulator.of(options, observed).forecast(document, progress)
     if attempts:
         from planner.forecast.traces import first_replication
         from planner.history.attempts import to_csv
 
-        to_csv(first_replication(found.totals.tables, simulator.seed)).write_csv(attempts)
-    _show(found.result | {"runs": runs_json(found.totals)}, form)
-    sys.exit(exit_code and not found.result["ok"])
+        to_csv(first_replication(found.totals.tables, options.seed)).write_csv(attempts)
+    result = ForecastWithRuns(**vars(found.result), runs=first_runs(found.totals))
+    _show(result, form, forecast_printing.print_forecast)
+    if exit_code and not result.ok:
+        sys.exit(1)
+
+
+def _stated_changes(settings: list[tuple[str, str, str]], removals: list[str], load: str | None) -> list[Json]:
+    changes = []
+    for part, field, written in settings:
+        is_yaml = not written or written.startswith(("[", "{"))
+        value = text.load(written) if is_yaml else written
+        changes.append(_kind_and_name(part) | {"field": field, "value": value})
+    for part in removals:
+        changes.append(_kind_and_name(part) | {"remove": True})
+    if load:
+        changes.append({"kind": "load", "value": load})
+    if not changes:
+        raise BadInput.because("Give at least one change: --set, --remove or --load.")
+    return changes
+
+
+def _kind_and_name(part: str) -> Json:
+    kind, _, name = part.partition(":")
+    return {"kind": kind, "name": name or None}
 
 
 @click.command("what-if")
@@ -91,29 +124,21 @@ def what_if(
     plan: BinaryIO, exit_code: bool, history: BinaryIO | None, apply: BinaryIO | None, form: str, **stated: Any
 ) -> None:
     """Compare PLAN with a few changes laid over it."""
-
-    def part(name: str) -> dict[str, Any]:
-        return {"kind": name.partition(":")[0], "name": name.partition(":")[2] or None}
-
-    changes = [
-        part(name) | {"field": field, "value": text.load(value) if value[:1] in "[{" else value}
-        for name, field, value in stated.pop("settings")
-    ]
-    changes += [part(name) | {"remove": True} for name in stated.pop("remove")]
-    changes += [{"kind": "load", "value": factor}] if (factor := stated.pop("load")) else []
-    if not changes:
-        raise BadInput.because("Give at least one change: --set, --remove or --load.")
-    read, options, simulator = _prepare(plan, history, ScenarioOptions, stated | {"changes": changes})
+    changes = _stated_changes(stated.pop("settings"), stated.pop("remove"), stated.pop("load"))
+    options = _validated(ScenarioOptions, stated | {"changes": changes})
+    document, observed = _read(plan, history)
     from planner.forecast.changes import changed
     from planner.forecast.scenario import compare
+    from planner.forecast.simulation import Simulator
     from planner.plan.write import to_document, to_yaml
 
-    comparison = compare(read, options["changes"], simulator, progress)
+    result = compare(document, options.changes, Simulator.of(options, observed), progress)
     if apply:
         with apply:
-            apply.write(to_yaml(to_document(changed(read, options["changes"]))).encode())
-    _show(comparison, form)
-    sys.exit(exit_code and not comparison["ok"])
+            apply.write(to_yaml(to_document(changed(document, options.changes))).encode())
+    _show(result, form, forecast_printing.print_scenario)
+    if exit_code and not result.ok:
+        sys.exit(1)
 
 
 @click.command()
@@ -124,11 +149,14 @@ def what_if(
 @click.option("--reprocess-behavior", help="Which earlier runs are run again: completed (default), failed or none.")
 def backfill(plan: BinaryIO, history: BinaryIO | None, form: str, **stated: Any) -> None:
     """Find the largest max_active_runs for a backfill that keeps every deadline and budget."""
-    read, options, simulator = _prepare(plan, history, BackfillOptions, stated)
+    options = _validated(BackfillOptions, stated)
+    document, observed = _read(plan, history)
     from planner.forecast.backfill import plan_backfill
 
-    _show(result := plan_backfill(read, options, simulator.observed, progress), form)
-    sys.exit(result["max_active_runs"] is None)
+    result = plan_backfill(document, options, observed, progress)
+    _show(result, form, forecast_printing.print_backfill_plan)
+    if result.max_active_runs is None:
+        sys.exit(1)
 
 
 @click.command()
@@ -140,9 +168,12 @@ def backfill(plan: BinaryIO, history: BinaryIO | None, form: str, **stated: Any)
 @exit_code
 def advise(plan: BinaryIO, exit_code: bool, history: BinaryIO | None, form: str, **stated: Any) -> None:
     """Find the one change that helps most with a wait or a deadline."""
-    read, options, simulator = _prepare(plan, history, AdviceOptions, stated)
+    options = _validated(AdviceOptions, stated)
+    document, observed = _read(plan, history)
     from planner.forecast.advice import Adviser
+    from planner.forecast.simulation import Simulator
 
-    advice = Adviser(read, options, simulator, progress).advise()
-    _show(advice, form)
-    sys.exit(exit_code and not advice["goal_met"])
+    advice = Adviser(document, options, Simulator.of(options, observed), progress).advise()
+    _show(advice, form, forecast_printing.print_advice)
+    if exit_code and not advice.goal_met:
+        sys.exit(1)

@@ -1,211 +1,210 @@
 """Which one change brings a wait or a deadline within its goal. Each is confirmed by simulation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 from planner.forecast.changes import changed
-from planner.forecast.goals import measure
-from planner.forecast.headlines import not_judged, sentence, troubles
-from planner.forecast.levers import levers, peaks_of, shrinkable
+from planner.forecast.goals import Standing, measure
+from planner.forecast.headlines import lower_first, troubles, unchecked_deadlines, upper_first
+from planner.forecast.levers import Lever, levers
+from planner.forecast.options import AdviceOptions
 from planner.forecast.replications import Progress
-from planner.forecast.scenario import Json, broken_budget
+from planner.forecast.results.advice import Advice, FieldChange, NoHelp, Saving, Suggestion
+from planner.forecast.results.forecast import DeadlineWithoutRun, ForecastResult, split_wait_key
+from planner.forecast.savings import Peaks, possible_savings
 from planner.forecast.simulation import Forecast, Simulator, part_of
+from planner.forecast.trials import Trial, TrialResult, run_trial
 from planner.forecast.unblocking import unblocking_levers
 from planner.limits.load import lane_of
 from planner.limits.model import TaskNode
 from planner.plan.problems import BadInput
 from planner.plan.schema import Plan
-from planner.rules.review import Review, review
+from planner.rules.review import Review
 from planner.wording import count, listing, resource_name, shown
 
-LEAST_GAIN = 0.05
-TryAll = Callable[[list[Json]], list[Json]]
-
-
-def check_goal(plan: Plan, options: Mapping[str, Any]) -> None:
-    if not options["wait_goal"] and not any(
-        dag.deadline and options["dag_id"] in (None, dag.dag_id) for dag in plan.dags
-    ):
-        subject = "That DAG has no" if options["dag_id"] else "No DAG has a"
-        raise BadInput.because(f"{subject} deadline. Give it one, or state a wait goal.", ("wait_goal",))
+MOST_SAVINGS = 20
+RunTrials = Callable[[list[Trial]], list[TrialResult]]
 
 
 @dataclass
 class Adviser:
     plan: Plan
-    options: Mapping[str, Any]
+    options: AdviceOptions
     simulator: Simulator
     progress: Progress
 
-    @cached_property
-    def review(self) -> Review:
-        return review(self.plan)
-
-    def try_lever(self, lever: Json) -> Json:
-        """The smallest step that meets the goal, or else the one that gains most for its size."""
-        tried, refusal = [], ""
-        for step in lever["steps"]:
-            plan = changed(self.plan, step["changes"])
-            if refusal := broken_budget(self.review, review(plan)) if plan.dependencies else "":
-                break
-            tried.append(step | self._try_step(plan, lever))
-            if tried[-1]["meets_goal"]:
-                return tried[-1]
-        useful = [step for step in tried if step["gain"] >= LEAST_GAIN]
-        if "unblocks" in lever and not useful:  # Letting a task run is worth having, whatever else keeps the goal off.
-            useful = tried[:1]
-        if useful:
-            best = max(useful, key=lambda step: step["gain"] / step["size"])
-            if refusal:
-                best["caveat"] = f"{best['caveat']} It cannot go much further: {refusal}.".strip()
-            return best
-        if refusal:
-            return {"change": lever["title"], "why": f"It is ruled out: {refusal}."}
-        effect = "only moves the wait" if any(step["gain"] < -LEAST_GAIN for step in tried) else "changes nothing"
-        return {"change": lever["title"], "why": f"It {effect}: {tried[-1]['binds']} binds."}
-
-    def _try_step(self, plan: Plan, lever: Json) -> Json:
-        before, forecast = lever["before"], self.simulator.forecast(plan, self.progress)
-        after = measure(forecast, self.options, before)
-        gain = 1 - after["score"] / before["score"] if before["score"] else 0.0
-        if "unblocks" in lever:
-            # Work that now runs adds waits of its own, and may lead to more work that is blocked.
-            meets_goal = after["met_in_full"]
-            if before["met"] and before["blocked"]:  # Then the blocked tasks are all that keeps the goal off.
-                gain = 1 - after["blocked"] / before["blocked"]
-            gain = max(gain, 0.0)
-        else:
-            if after["never_started"] > before["never_started"]:
-                gain = 0.0
-            meets_goal = after["met"] and gain > 0
-        caveats = [lever["unblocks"]] if lever.get("unblocks") else []
-        if newly_late := [shown(dag_id) for dag_id in after["all_late"] if dag_id not in before["all_late"]]:
-            caveats.append(f"It makes {listing(newly_late)} late.")
-        return {
-            "gain": round(gain, 3),
-            "meets_goal": meets_goal,
-            "result": after["result"],
-            "binds": after["binds"],
-            "caveat": " ".join(caveats),
-            "stuck": after["stuck"],
-            "blocked": after["blocked"],
-            "peaks": peaks_of(forecast),
-        }
-
-    def advise(self, try_all: TryAll | None = None) -> Json:
-        check_goal(self.plan, self.options)
+    def advise(self, run_trials: RunTrials | None = None) -> Advice:
+        """`run_trials` lets a server share the trials among its workers. Without it they run one after another."""
+        self._check_there_is_a_goal()
         forecast = self.simulator.forecast(self.plan, part_of(self.progress, 0, 0.1, "Forecasting the plan"))
-        without_runs = self._deadlines_without_runs(forecast)
+        self._check_there_are_runs(forecast.result)
         before = measure(forecast, self.options)
-        focus = self._focus(forecast, before)
-        untried = unblocking_levers(forecast.totals.tables.review, focus)
-        if not before["met"]:
-            titles = {lever["title"] for lever in untried}
-            untried += [lever for lever in levers(forecast, focus) if lever["title"] not in titles]
-        outcomes = (try_all or self._in_turn)([lever | {"before": before} for lever in untried])
-        helping = sorted(
-            (o for o in outcomes if "gain" in o), key=lambda o: (not o["meets_goal"], -o["gain"] / o["size"])
+        focus = self._tasks_at_fault(forecast, before)
+
+        trials = [Trial(lever, self.options, before) for lever in _levers_to_try(forecast, before, focus)]
+        results = run_trials(trials) if run_trials else self._run_in_turn(trials, forecast.review)
+        suggestions = [result.outcome for result in results if isinstance(result.outcome, Suggestion)]
+        suggestions.sort(key=lambda suggestion: (not suggestion.meets_goal, -suggestion.gain_for_size))
+        peaks = [result.peaks for result in results if result.peaks]
+
+        unchecked = [entry for entry in self._deadlines_without_runs(forecast.result) if not entry.paused]
+        return Advice(
+            summary=_headline(forecast.result, before, suggestions, unchecked),
+            now=before.distance.description,
+            goal_met=before.is_met_in_full and not unchecked,
+            suggestions=suggestions,
+            no_help=[result.outcome for result in results if isinstance(result.outcome, NoHelp)],
+            could_shrink=self._free_savings(forecast, before, focus, suggestions, peaks),
+            deadlines_without_runs=unchecked,
+            assumptions=forecast.result.assumptions,
         )
-        is_met = before["met_in_full"] and not without_runs
-        return {
-            "summary": _headline(forecast, before, helping, [entry["dag_id"] for entry in without_runs]),
-            "now": before["result"],
-            "goal_met": is_met,
-            "suggestions": [{key: value for key, value in step.items() if key != "peaks"} for step in helping],
-            "no_help": [outcome for outcome in outcomes if "why" in outcome],
-            "could_shrink": self._free_savings(forecast, before, focus, helping),
-            "deadlines_without_runs": without_runs,
-            "assumptions": forecast.result["assumptions"],
-        }
 
-    def _deadlines_without_runs(self, forecast: Forecast) -> list[Json]:
-        """Those that the goal is about. If they are all that it is about, there is no answer."""
-        dags, dag_id = forecast.result["dags"], self.options["dag_id"]
-        unjudged = []
-        if not self.options["wait_goal"]:
-            unjudged = [row for row in forecast.result["deadlines_without_runs"] if dag_id in (None, row["dag_id"])]
-            if not any(dag["miss_chance"] is not None and dag_id in (None, dag["dag_id"]) for dag in dags):
-                first = min(unjudged, key=lambda row: (not row["next_run"], row["next_run"] or ""))
-                raise BadInput.because(
-                    f"No run of {shown(first['dag_id'])} is due in this time, so its deadline cannot be judged. "
-                    + first["reason"]
-                )
-        elif not forecast.result["attempts"] and not forecast.result["blocked_tasks"]:
+    def _check_there_is_a_goal(self) -> None:
+        if self.options.wait_goal:
+            return
+        if any(dag.deadline and self.options.covers_dag(dag.dag_id) for dag in self.plan.dags):
+            return
+        problem = "That DAG has no deadline." if self.options.dag_id else "No DAG has a deadline."
+        raise BadInput.because(f"{problem} Give it one, or state a wait goal.", ("wait_goal",))
+
+    def _check_there_are_runs(self, result: ForecastResult) -> None:
+        if self.options.wait_goal:
+            if result.attempts or result.blocked_tasks:
+                return
             raise BadInput.because("No run is due in this time, so there is nothing to judge. Give the DAGs schedules.")
-        return [row for row in unjudged if not row["paused"]]
+        if any(dag.miss_chance is not None and self.options.covers_dag(dag.dag_id) for dag in result.dags):
+            return
+        deadlines = self._deadlines_without_runs(result)
+        soonest = min(deadlines, key=lambda entry: (entry.next_run is None, entry.next_run or ""))
+        raise BadInput.because(
+            f"No run of {shown(soonest.dag_id)} is due in this time, so its deadline cannot be judged. "
+            + soonest.reason
+        )
 
-    def _in_turn(self, untried: list[Json]) -> list[Json]:
-        outcomes = []
-        for done, lever in enumerate(untried):
-            progress = part_of(self.progress, 0.1 + 0.8 * done / len(untried), 0, lever["title"])
-            outcomes.append(Adviser(self.plan, self.options, self.simulator, progress).try_lever(lever))
-        return outcomes
+    def _deadlines_without_runs(self, result: ForecastResult) -> list[DeadlineWithoutRun]:
+        """Those that the goal is about."""
+        if self.options.wait_goal:
+            return []
+        return [entry for entry in result.deadlines_without_runs if self.options.covers_dag(entry.dag_id)]
 
-    def _focus(self, forecast: Forecast, before: Json) -> list[TaskNode]:
+    def _tasks_at_fault(self, forecast: Forecast, before: Standing) -> list[TaskNode]:
         """The tasks that keep the goal from being met."""
-        tables, resource = forecast.totals.tables, self.options["resource"]
-        if not self.options["wait_goal"]:
-            late = set(before["late"])
-            return [task for task in tables.deployment.tasks if task.lane and task.dag.dag_id in late]
-        tasks = tables.review.load.tasks
-        is_in_use = before["blocked"] or any(wait["resource"] == resource for wait in forecast.result["waits"])
+        review = forecast.review
+        if not self.options.wait_goal:
+            late_dags = set(before.distance.dags_at_fault)
+            return [task for task in review.deployment.tasks if task.lane and task.dag.dag_id in late_dags]
+
+        resource = self.options.resource
+        is_in_use = before.blocked_tasks or any(wait.resource == resource for wait in forecast.result.waits)
         if resource and not is_in_use:
             raise BadInput.because(f"No task waits for a pool or queue called {shown(resource)}.", ("resource",))
-        slow = {key.partition("/")[2] for key in before["at_fault"]}
-        return [task for task in tasks if not slow.isdisjoint((lane_of(task).pool.resource, lane_of(task).route.queue))]
+        slow = {name for _, name in map(split_wait_key, before.distance.waits_at_fault)}
+        tasks = []
+        for task in review.load.tasks:
+            lane = lane_of(task)
+            if lane.pool.resource in slow or lane.route.queue in slow:
+                tasks.append(task)
+        return tasks
 
-    def _free_savings(self, forecast: Forecast, before: Json, focus: list[TaskNode], helping: list[Json]) -> list[Json]:
+    def _run_in_turn(self, trials: list[Trial], reviewed: Review) -> list[TrialResult]:
+        results = []
+        for done, trial in enumerate(trials):
+            progress = part_of(self.progress, 0.1 + 0.8 * done / len(trials), 0, trial.lever.title)
+            results.append(run_trial(self.plan, trial, self.simulator, progress, reviewed))
+        return results
+
+    def _free_savings(
+        self,
+        forecast: Forecast,
+        before: Standing,
+        focus: list[TaskNode],
+        suggestions: list[Suggestion],
+        peaks: list[Peaks],
+    ) -> list[Saving]:
         """They are confirmed together, and offered only if nothing gets worse, with or without a suggestion."""
-        # Until it is known what meets the goal, it is not known what the tasks behind it will need.
-        keep = [] if any(step["meets_goal"] for step in helping) else focus
-        savings = list(shrinkable(forecast, keep, helping))[:20]
+        solutions = [suggestion for suggestion in suggestions if suggestion.meets_goal]
+        # Until it is known what meets the goal, it is not known what the tasks at fault will need.
+        leave_alone = [] if solutions else focus
+        savings = possible_savings(forecast, leave_alone, suggestions, peaks)[:MOST_SAVINGS]
         if not savings:
             return []
-        smaller = [change for saving in savings for change in saving["changes"]]
-        progress = part_of(self.progress, 0.9, 0, "Trying smaller limits")
-        after = measure(self.simulator.forecast(changed(self.plan, smaller), progress), self.options)
-        if any(p95 > 1.02 * before["waits"].get(key, 0) + 1 for key, p95 in after["waits"].items()):
+
+        shrinking = [change for saving in savings for change in saving.changes]
+        if _is_worse(before, measure(self._forecast_with(shrinking), self.options)):
             return []
-        if after["never_started"] > before["never_started"] or set(after["all_late"]) - set(before["all_late"]):
-            return []
-        for step in helping:
-            if step["meets_goal"]:
-                both = self.simulator.forecast(changed(self.plan, step["changes"] + smaller), progress)
-                if not measure(both, self.options, before)["met"]:
-                    return []
+        for solution in solutions:
+            with_both = measure(self._forecast_with(solution.changes + shrinking), self.options, before)
+            if not with_both.distance.is_met:
+                return []
         return savings
 
+    def _forecast_with(self, changes: list[FieldChange]) -> Forecast:
+        progress = part_of(self.progress, 0.9, 0, "Trying smaller limits")
+        return self.simulator.forecast(changed(self.plan, changes), progress)
 
-def _resources(keys: list[str]) -> str:
-    return listing([resource_name(*key.split("/", 1)) for key in keys])
+
+def _levers_to_try(forecast: Forecast, before: Standing, focus: list[TaskNode]) -> list[Lever]:
+    unblocking = unblocking_levers(forecast.review, focus)
+    if before.distance.is_met:
+        return unblocking
+    already_raised = {lever.raises for lever in unblocking if lever.raises}
+    return unblocking + [lever for lever in levers(forecast, focus) if lever.raises not in already_raised]
 
 
-def _headline(forecast: Forecast, before: Json, helping: list[Json], unjudged: list[str]) -> str:
-    best = helping[0] if helping else None
-    stuck = before["stuck"]
-    if before["met_in_full"]:
-        lead = "The deadlines that can be judged are kept" if unjudged else "The goal is already met"
-        sentences = [f"{lead}, with {before['result']}"]
-        if others := troubles(forecast.result):
-            sentences.append(f"Apart from that, {'; '.join(others)}")
-    elif best and best["meets_goal"]:
-        sentences = [f"{best['change']}, for {best['result']}"]
-        if best["stuck"]:
-            sentences.append(f"That leaves out {_resources(best['stuck'])}, where work never starts")
-        elif best["blocked"]:
-            sentences.append(f"That leaves out {count(best['blocked'], 'task')} that can never run")
+def _is_worse(before: Standing, after: Standing) -> bool:
+    if after.never_started > before.never_started:
+        return True
+    if not set(after.late_dags).issubset(before.late_dags):
+        return True
+    # 2% and a second allow for ties that fall the other way.
+    return any(p95 > 1.02 * before.p95_by_wait.get(key, 0) + 1 for key, p95 in after.p95_by_wait.items())
+
+
+def _headline(
+    result: ForecastResult, before: Standing, suggestions: list[Suggestion], unchecked: list[DeadlineWithoutRun]
+) -> str:
+    if before.is_met_in_full:
+        sentences = _already_met(result, before, unchecked)
+    elif suggestions and suggestions[0].meets_goal:
+        sentences = _met_by(suggestions[0])
     else:
-        if best:
-            change = best["change"][0].lower() + best["change"][1:]
-            sentences = [f"No single change meets the goal. The best for its size: {change}"]
-        else:
-            sentences = ["The goal is not met" if before["met"] else f"No single change helps with {before['result']}"]
-        if stuck:
-            sentences.append(f"Work never starts in {_resources(stuck)}: see the findings")
-        elif before["blocked"]:
-            sentences.append(f"{count(before['blocked'], 'task')} can never run: see the findings")
-    if unjudged:
-        sentences.append(sentence([not_judged(unjudged)]))
+        sentences = _not_met(before, suggestions)
+    if unchecked:
+        sentences.append(upper_first(unchecked_deadlines(unchecked)))
     return ". ".join(sentences)
+
+
+def _already_met(result: ForecastResult, before: Standing, unchecked: list[DeadlineWithoutRun]) -> list[str]:
+    lead = "The deadlines that can be judged are kept" if unchecked else "The goal is already met"
+    sentences = [f"{lead}, with {before.distance.description}"]
+    other_troubles = troubles(result)
+    if other_troubles:
+        sentences.append(f"Apart from that, {'; '.join(other_troubles)}")
+    return sentences
+
+
+def _met_by(best: Suggestion) -> list[str]:
+    sentences = [f"{best.change}, for {best.result}"]
+    if best.stuck:
+        sentences.append(f"That leaves out {_resource_names(best.stuck)}, where work never starts")
+    elif best.blocked:
+        sentences.append(f"That leaves out {count(best.blocked, 'task')} that can never run")
+    return sentences
+
+
+def _not_met(before: Standing, suggestions: list[Suggestion]) -> list[str]:
+    if suggestions:
+        sentences = [f"No single change meets the goal. The best for its size: {lower_first(suggestions[0].change)}"]
+    elif before.distance.is_met:
+        sentences = ["The goal is not met"]
+    else:
+        sentences = [f"No single change helps with {before.distance.description}"]
+    if before.stuck_waits:
+        sentences.append(f"Work never starts in {_resource_names(before.stuck_waits)}: see the findings")
+    elif before.blocked_tasks:
+        sentences.append(f"{count(before.blocked_tasks, 'task')} can never run: see the findings")
+    return sentences
+
+
+def _resource_names(wait_keys: list[str]) -> str:
+    return listing([resource_name(*split_wait_key(key)) for key in wait_keys])

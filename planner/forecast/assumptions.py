@@ -33,7 +33,8 @@ def _origin(stated: float | None, learnt: float | None) -> str:
 
 
 def _of_the_scheduler(tables: Tables) -> Iterator[str]:
-    scheduler, observed = tables.deployment.scheduler, tables.window.observed
+    scheduler = tables.deployment.scheduler
+    observed = tables.window.observed
     yield (
         f"Airflow {tables.deployment.version} starts idle, with nothing to catch up. Work still open a week after the "
         "last arrival is reported as unfinished."
@@ -47,13 +48,13 @@ def _of_the_scheduler(tables: Tables) -> Iterator[str]:
 def _of_tasks(tables: Tables) -> Iterator[str]:
     if len(tables.initial.widths):
         yield "Widths follow map_spread. A run that is wide in one mapped task is wide in its others too."
-    overruled = []
+    fixed_width = []
     for dag in tables.review.plan.dags:
-        overruled += [f"{dag.dag_id}/{task.task_id}" for task in dag.tasks if task.map_spread and not task.widths]
-    if overruled:
+        fixed_width += [f"{dag.dag_id}/{task.task_id}" for task in dag.tasks if task.map_spread and not task.widths]
+    if fixed_width:
         yield (
             "These have map_count instances in every run, because it is not the widest of their map_spread: "
-            f"{listing(overruled)}."
+            f"{listing(fixed_width)}."
         )
     awaited = tables.deployment.awaited
     untimed = [task.name for task in tables.review.load.tasks if not task.duration and task not in awaited]
@@ -65,17 +66,21 @@ def _of_tasks(tables: Tables) -> Iterator[str]:
 
 def _of_runs(tables: Tables) -> Iterator[str]:
     for origin, why in WHY_IDLE.items():
-        if idle := [dag.dag_id for dag in tables.arrivals.idle if dag.arrivals.origin is origin]:
+        idle = [dag.dag_id for dag in tables.arrivals.idle if dag.arrivals.origin is origin]
+        if idle:
             yield f"{why}: {listing(idle)}."
-    if learnt := [dag.dag_id for dag in tables.arrivals.learnt]:
+    learnt = [dag.dag_id for dag in tables.arrivals.learnt]
+    if learnt:
         yield f"These repeat the arrivals of their recent history: {listing(learnt)}."
 
 
 def _of_pools_and_workers(tables: Tables) -> Iterator[str]:
     deployment = tables.deployment
-    if pools := [shown(pool.resource) for pool in tables.pools if not pool.is_known]:
+    pools = [shown(pool.resource) for pool in tables.pools if not pool.is_known]
+    if pools:
         yield f"These pools are not known, so they are unlimited: {listing(pools)}."
-    if queues := [shown(route.queue) for route in deployment.routes if route.needs_worker and not is_simulated(route)]:
+    queues = [shown(route.queue) for route in deployment.routes if route.needs_worker and not is_simulated(route)]
+    if queues:
         yield f"The workers of these queues are not known, so tasks start at once: {listing(queues)}."
     if deployment.scheduler.stated_start_delay is None and any(route.makes_containers for route in deployment.routes):
         yield f"A container takes about {CONTAINER_START}s to start, and any number can."

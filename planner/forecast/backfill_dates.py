@@ -1,12 +1,11 @@
 """Which logical dates a backfill runs, and the command that makes Airflow run just those."""
 
 import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any
 from zoneinfo import ZoneInfo
 
+from planner.forecast.options import BackfillOptions, Reprocess
 from planner.forecast.run_table import MOST_RUNS
 from planner.forecast.ticks import ticks_between
 from planner.plan import schema
@@ -27,14 +26,15 @@ class Dates:
     not_due: int  # Dates that were asked for, and lie after `last` because they are not due yet.
 
 
-def dates_to_run(dag: schema.Dag, options: Mapping[str, Any], start: datetime, has_own_cap: bool) -> Dates:
+def dates_to_run(dag: schema.Dag, options: BackfillOptions, start: datetime, has_own_cap: bool) -> Dates:
     ticks_apart = cadence(dag.schedule)
     if not dag.schedule or not ticks_apart or dag.paused or not dag.tasks:
         raise BadInput.because(
             "Only a DAG that has a schedule and tasks, and is not paused, can be backfilled.", ("dag_id",)
         )
     zone = ZoneInfo(dag.timezone)
-    first, last = _first_moment(options["from_date"], zone), _last_moment(options["to_date"], zone)
+    first = _first_moment(options.from_date, zone)
+    last = _last_moment(options.to_date, zone)
     if last < first:
         raise BadInput.because("This is before the first date.", ("to_date",))
     if (last.timestamp() - first.timestamp()) / ticks_apart.mean_gap > MOST_RUNS:
@@ -56,21 +56,17 @@ def dates_to_run(dag: schema.Dag, options: Mapping[str, Any], start: datetime, h
     return Dates(first, last, len(due), len(asked) - len(due))
 
 
-def _first_moment(stated: str, zone: ZoneInfo) -> datetime:
-    if _is_day(stated):
-        return _midnight(date.fromisoformat(stated), zone).astimezone(zone)
-    return datetime.fromisoformat(stated)
+def _first_moment(stated: date | datetime, zone: ZoneInfo) -> datetime:
+    if isinstance(stated, datetime):
+        return stated
+    return _midnight(stated, zone).astimezone(zone)
 
 
-def _last_moment(stated: str, zone: ZoneInfo) -> datetime:
-    if _is_day(stated):
-        next_midnight = _midnight(date.fromisoformat(stated) + timedelta(days=1), zone)
-        return (next_midnight - timedelta(seconds=1)).astimezone(zone)
-    return datetime.fromisoformat(stated)
-
-
-def _is_day(stated: str) -> bool:
-    return "T" not in stated
+def _last_moment(stated: date | datetime, zone: ZoneInfo) -> datetime:
+    if isinstance(stated, datetime):
+        return stated
+    next_midnight = _midnight(stated + timedelta(days=1), zone)
+    return (next_midnight - timedelta(seconds=1)).astimezone(zone)
 
 
 def _midnight(day: date, zone: ZoneInfo) -> datetime:
@@ -81,7 +77,7 @@ def _midnight(day: date, zone: ZoneInfo) -> datetime:
 def _has_later_tick(dag: schema.Dag, tick: float, before: float) -> bool:
     assert dag.schedule
     reach = DAY
-    while True:  # Widening the search spares a frequent schedule from listing years of ticks.
+    while True:  # The search widens by steps, so that a frequent schedule need not list years of ticks.
         end = min(tick + reach, before)
         if len(ticks_between(dag.schedule, dag.timezone, tick, end)) > 1:
             return True
@@ -90,8 +86,9 @@ def _has_later_tick(dag: schema.Dag, tick: float, before: float) -> bool:
         reach *= 32
 
 
-def command(dag_id: str, dates: Dates, cap: int, reprocess: str, has_own_cap: bool) -> str:
-    first, last = dates.first.isoformat(), dates.last.isoformat()
+def command(dag_id: str, dates: Dates, cap: int, reprocess: Reprocess, has_own_cap: bool) -> str:
+    first = dates.first.isoformat()
+    last = dates.last.isoformat()
     if has_own_cap:
         words = ["airflow", "backfill", "create", f"--dag-id={dag_id}", "--from-date", first, "--to-date", last]
         words += ["--reprocess-behavior", reprocess, "--max-active-runs", str(cap)]

@@ -1,140 +1,109 @@
 """What a backfill does to the other runs. Each run is compared with itself in a forecast without the backfill."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from planner.forecast.kernel.states import RunKind, RunState
-from planner.forecast.kernel.world import World
-from planner.forecast.tables import Tables
+from planner.forecast.kernel.records import Column
+from planner.forecast.kernel.states import RunKind
+from planner.forecast.results.backfill import BackfillDelay
+from planner.forecast.totals import Totals
 
-# A backfill may add this much to the chance that any one run misses its deadline or is lost.
+# A backfill may add this much to the chance that any one run misses its deadline or does not succeed.
 TOLERANCE = 0.05
-# A run that is late anyway may end this much later: seconds, or that share of its deadline if it is more.
-LEAST_SLIP, SLIP_SHARE = 60, 0.05
+# A run that is late anyway may end this many seconds later, or this share of its deadline if that is more.
+ALLOWED_SLIP_SECONDS = 60
+ALLOWED_SLIP_SHARE = 0.05
 NOTICEABLE_DELAY = 30
 MOST_DELAYS = 50
-
-
-@dataclass
-class RunCounts:
-    """For each run of a forecast, in how many replications each thing happened."""
-
-    ended: Any
-    failed: Any  # It ended, and a task's failure made it fail.
-    timed_out: Any
-    skipped: Any
-    stuck: Any  # It came due, and never started or never ended.
-    missed: Any  # It has a deadline, and did not succeed by then.
-    length: Any  # The total of the seconds from when it was due to when it ended.
-    lateness: Any  # The total of the seconds past its deadline.
-
-
-class Outcomes:
-    """What became of each run, over the replications of one forecast."""
-
-    def __init__(self, tables: Tables) -> None:
-        self.dags = tables.deployment.dags
-        self.runs = tables.runs
-        self.deadlines = np.array([dag.deadline or np.inf for dag in self.dags])[self.runs["dag"]]
-        self.counts = RunCounts(*np.zeros((len(fields(RunCounts)), len(self.runs))))
-        self.replications = 0
-
-    def add(self, world: World) -> None:
-        runs, counts = world.runs, self.counts
-        state = runs["state"]
-        ended = state == RunState.ENDED
-        failed = ended & (runs["failed"] > 0)
-        length = np.where(ended, runs["ended_at"] - runs["due"], 0)
-        has_deadline = (state != RunState.NOT_DUE) & (runs["kind"] != RunKind.BACKFILL) & (self.deadlines < np.inf)
-        counts.ended += ended
-        counts.failed += failed
-        counts.timed_out += state == RunState.TIMED_OUT
-        counts.skipped += state == RunState.SKIPPED
-        counts.stuck += (state == RunState.PENDING) | (state == RunState.OPEN)
-        counts.missed += has_deadline & (~ended | failed | (length > self.deadlines))
-        counts.length += length
-        counts.lateness += has_deadline * np.maximum(length - self.deadlines, 0)
-        self.replications += 1
-
-    def identities(self) -> Any:
-        """A run has the same DAG, kind and seed in every forecast, though not the same place in the table."""
-        runs = self.runs
-        return runs["dag"].astype(np.int64) << 34 | runs["kind"].astype(np.int64) << 32 | runs["seed"]
-
-    def mean_if_ended(self, totals: Any) -> Any:
-        return np.where(self.counts.ended > 0, totals / np.maximum(self.counts.ended, 1), np.nan)
-
-    def chance(self, counts: Any) -> Any:
-        return counts / self.replications
 
 
 @dataclass(frozen=True)
 class Losses:
     """How many of a backfill's own runs do not succeed, on average."""
 
-    decided: float  # Runs that ended in any way.
+    finished: float  # Runs that succeeded, failed or timed out.
     failed: float
     timed_out: float
 
 
-def own_losses(outcomes: Outcomes, dag_id: str) -> Losses:
-    index = [dag.dag_id for dag in outcomes.dags].index(dag_id)
-    own = (outcomes.runs["dag"] == index) & (outcomes.runs["kind"] == RunKind.BACKFILL)
-    ended, failed, timed_out = (
-        float(outcomes.chance(counts[own].sum()))
-        for counts in (outcomes.counts.ended, outcomes.counts.failed, outcomes.counts.timed_out)
-    )
-    return Losses(ended + timed_out, failed, timed_out)
+def backfill_losses(totals: Totals, dag_id: str) -> Losses:
+    tables = totals.tables
+    index = [dag.dag_id for dag in tables.deployment.dags].index(dag_id)
+    in_backfill = (tables.runs["dag"] == index) & (tables.runs["kind"] == RunKind.BACKFILL)
 
+    def mean(column: Column) -> float:
+        return float(column[in_backfill].sum() / totals.replications)
 
-@dataclass(frozen=True)
-class Delay:
-    dag_id: str
-    later_by_s: int  # Of its worst-hit run.
-    deadline_s: float | None
+    timed_out = mean(totals.runs.timed_out)
+    return Losses(finished=mean(totals.runs.ended) + timed_out, failed=mean(totals.runs.failed), timed_out=timed_out)
 
 
 @dataclass(frozen=True)
 class Harm:
-    delays: list[Delay]  # The longest first.
+    delays: list[BackfillDelay]  # The longest first.
     made_late: list[str]  # DAGs with a run that would have met its deadline.
-    made_later: list[Delay]  # DAGs with a run that is late anyway.
+    made_later: list[BackfillDelay]  # DAGs with a run that is late anyway.
     made_to_fail: list[str]  # DAGs with a run that fails, times out or never ends.
     skipped_runs: float
 
 
-def harm(baseline: Outcomes, trial: Outcomes) -> Harm:
-    _, old, new = np.intersect1d(baseline.identities(), trial.identities(), return_indices=True)
-    before, after, dags = baseline.counts, trial.counts, baseline.dags
+class RunAverages:
+    """For each chosen run of a forecast: the chance of each outcome, and its mean times if it ends."""
 
-    def worst_rise(without: Any, with_backfill: Any) -> Any:
-        """For each DAG, the most by which a figure rises in any one of its runs."""
+    def __init__(self, totals: Totals, chosen: Column) -> None:
+        runs = totals.runs
+        replications = totals.replications
+        self.failed = runs.failed[chosen] / replications
+        self.skipped = runs.skipped[chosen] / replications
+        self.missed = runs.missed[chosen] / replications
+        self.incomplete = (runs.timed_out + runs.never_started + runs.unfinished)[chosen] / replications
+        times_ended = np.where(runs.ended > 0, runs.ended, np.nan)[chosen]
+        self.seconds = runs.seconds[chosen] / times_ended
+        self.seconds_late = runs.seconds_late[chosen] / times_ended
+
+
+def _identities(totals: Totals) -> Column:
+    """A run has the same DAG, kind and seed in every forecast, though not the same place in the table."""
+    runs = totals.tables.runs
+    return runs["dag"].astype(np.int64) << 34 | runs["kind"].astype(np.int64) << 32 | runs["seed"]
+
+
+def harm(baseline: Totals, trial: Totals) -> Harm:
+    _, in_baseline, in_trial = np.intersect1d(_identities(baseline), _identities(trial), return_indices=True)
+    before = RunAverages(baseline, in_baseline)
+    after = RunAverages(trial, in_trial)
+    dags = baseline.tables.deployment.dags
+    dag_of_run = baseline.tables.runs["dag"][in_baseline]
+
+    def worst_by_dag(rises: Column) -> Column:
         worst = np.zeros(len(dags))
-        np.fmax.at(worst, baseline.runs["dag"][old], with_backfill[new] - without[old])
+        np.fmax.at(worst, dag_of_run, rises)
         return worst
 
-    def more_likely(without: Any, with_backfill: Any) -> list[str]:
-        rise = worst_rise(baseline.chance(without), trial.chance(with_backfill))
-        return [dags[index].dag_id for index in np.flatnonzero(rise > TOLERANCE + 1e-9)]
+    def dags_at_risk(rises_in_chance: Column) -> set[str]:
+        too_high = worst_by_dag(rises_in_chance) > TOLERANCE + 1e-9
+        return {dags[index].dag_id for index in np.flatnonzero(too_high)}
 
-    def longest_first(seconds: Any, above: Any) -> list[Delay]:
-        indexes = sorted(np.flatnonzero(seconds > above), key=lambda index: -seconds[index])
-        return [Delay(dags[n].dag_id, round(seconds[n]), dags[n].deadline) for n in indexes[:MOST_DELAYS]]
+    def delays_above(allowed: float | Column, seconds_later: Column) -> list[BackfillDelay]:
+        worst = worst_by_dag(seconds_later)
+        indexes = sorted(np.flatnonzero(worst > allowed), key=lambda index: -worst[index])
+        return [
+            BackfillDelay(dags[index].dag_id, round(worst[index]), dags[index].deadline)
+            for index in indexes[:MOST_DELAYS]
+        ]
 
-    later = worst_rise(baseline.mean_if_ended(before.length), trial.mean_if_ended(after.length))
-    is_late_anyway = baseline.chance(before.missed) > TOLERANCE
-    lateness = np.where(is_late_anyway, baseline.mean_if_ended(before.lateness), np.nan)
-    slips = np.array([max(LEAST_SLIP, SLIP_SHARE * (dag.deadline or 0)) for dag in dags])
-    # A run that fails by itself, or is skipped, has missed already, so only these show that it fares worse.
-    never_ends = more_likely(before.timed_out + before.stuck, after.timed_out + after.stuck)
+    is_late_anyway = before.missed > TOLERANCE
+    slips = np.where(is_late_anyway, after.seconds_late - before.seconds_late, 0)
+    allowed_slips = np.array([max(ALLOWED_SLIP_SECONDS, ALLOWED_SLIP_SHARE * (dag.deadline or 0)) for dag in dags])
+    # A run that was late already cannot miss more often, so being skipped or never ending is looked at by itself.
     with_deadline = {dag.dag_id for dag in dags if dag.deadline}
-    skipped = [dag_id for dag_id in more_likely(before.skipped, after.skipped) if dag_id in with_deadline]
+    skipping = dags_at_risk(after.skipped - before.skipped) & with_deadline
+    never_ending = dags_at_risk(after.incomplete - before.incomplete)
     return Harm(
-        delays=longest_first(later, NOTICEABLE_DELAY),
-        made_late=sorted({*more_likely(before.missed, after.missed), *skipped}),
-        made_later=longest_first(worst_rise(lateness, trial.mean_if_ended(after.lateness)), slips),
-        made_to_fail=sorted({*never_ends, *more_likely(before.failed, after.failed)}),
-        skipped_runs=float(trial.chance(after.skipped[new].sum()) - baseline.chance(before.skipped[old].sum())),
+        delays=delays_above(NOTICEABLE_DELAY, after.seconds - before.seconds),
+        made_late=sorted(dags_at_risk(after.missed - before.missed) | skipping),
+        made_later=delays_above(allowed_slips, slips),
+        made_to_fail=sorted(dags_at_risk(after.failed - before.failed) | never_ending),
+        skipped_runs=float(after.skipped.sum() - before.skipped.sum()),
     )

@@ -1,28 +1,22 @@
 """The deadlines that a forecast cannot judge, because it holds no run of their DAG."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from croniter import croniter
 
+from planner.forecast.results.forecast import DeadlineWithoutRun
 from planner.forecast.totals import Totals
 from planner.forecast.window import Window
 from planner.limits.model import DagNode
 
 
-@dataclass(frozen=True)
-class DeadlineWithoutRun:
-    dag_id: str
-    reason: str
-    next_run: str | None = None  # A forecast that covers this moment can judge the deadline.
-    paused: bool = False
-
-
 def deadlines_without_runs(totals: Totals) -> list[DeadlineWithoutRun]:
-    tables, found = totals.tables, []
-    for dag, judged in zip(tables.deployment.dags, totals.by_dag("judged").tolist(), strict=True):
-        if dag.deadline and not judged:
+    tables = totals.tables
+    runs_by_dag = totals.by_dag(totals.runs.with_deadline)
+    found = []
+    for dag, runs in zip(tables.deployment.dags, runs_by_dag, strict=True):
+        if dag.deadline and not runs:
             found.append(_explained(dag, tables.window))
     return found
 
@@ -33,7 +27,8 @@ def _explained(dag: DagNode, window: Window) -> DeadlineWithoutRun:
         return DeadlineWithoutRun(dag_id, "It is paused.", paused=True)
     if not dag.tasks:
         return DeadlineWithoutRun(dag_id, "It has no tasks.")
-    if due := _next_run(dag, window.start + window.seconds):
+    due = _next_run(dag, window.start + window.seconds)
+    if due:
         reason = f"Its next run is due on {due:%Y-%m-%d at %H:%M} UTC. Start the forecast on that day."
         return DeadlineWithoutRun(dag_id, reason, due.isoformat())
     remedy = "Give it a schedule or triggered_at, or import its history."
@@ -42,7 +37,7 @@ def _explained(dag: DagNode, window: Window) -> DeadlineWithoutRun:
 
 def _next_run(dag: DagNode, after: float) -> datetime | None:
     coming = [moment for moment in dag.arrivals.extra_runs if moment.timestamp() >= after]
-    if cron := dag.arrivals.cron:
+    if dag.arrivals.cron:
         local = datetime.fromtimestamp(after - 1, ZoneInfo(dag.arrivals.timezone))
-        coming.append(croniter(cron, local).get_next(datetime).astimezone(UTC))
+        coming.append(croniter(dag.arrivals.cron, local).get_next(datetime).astimezone(UTC))
     return min(coming, default=None)

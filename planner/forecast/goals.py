@@ -1,142 +1,202 @@
 """How far a forecast is from the goal that advice was asked about."""
 
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections import defaultdict
+from dataclasses import dataclass
 
-from planner.forecast.headlines import ACCEPTABLE_MISS_CHANCE, is_late, percent
+from planner.forecast.causes import Cause, Overhead
+from planner.forecast.headlines import percent
+from planner.forecast.options import AdviceOptions
+from planner.forecast.results.forecast import ACCEPTABLE_MISS_CHANCE, WaitResult, wait_key
 from planner.forecast.simulation import Forecast
-from planner.forecast.summary import LOOP, START_UP
 from planner.forecast.tables import DRAIN
 from planner.limits.arrivals import Origin
-from planner.wording import shown, span
+from planner.limits.model import DagNode
+from planner.wording import span
 
-Json = dict[str, Any]
+NOTICEABLE_GROWTH = 1.1
 
 
-@dataclass
-class Standing:
+@dataclass(kw_only=True)
+class Distance:
+    """From the goal itself, leaving aside work that can never run."""
+
     score: float  # It falls as the goal comes nearer.
-    met: bool
-    result: str
-    at_fault: list[str]  # Waits, as "scheduled/POOL" and "queued/QUEUE".
-    late: list[str]  # The DAGs that keep a deadline goal from being met.
+    description: str  # Such as "a p95 wait of 5m".
+    is_met: bool
+    waits_at_fault: list[str]  # By wait key.
+    dags_at_fault: list[str]  # The DAGs that keep a deadline goal from being met.
 
 
-def measure(forecast: Forecast, options: Mapping[str, Any], before: Json | None = None) -> Json:
-    """As JSON, because the trials of one piece of advice are separate jobs."""
+@dataclass(kw_only=True)
+class Standing:
+    """All that advice needs from a forecast. It can be stored, because each lever is tried in a job of its own."""
+
+    distance: Distance
+    p95_by_wait: dict[str, float]
+    stuck_waits: list[str]  # Work never starts in these, so they are left out of the distance.
+    blocked_tasks: int
+    never_started: int
+    late_dags: list[str]  # Whether or not the goal is about them.
+    bottleneck: str
+
+    @property
+    def is_met_in_full(self) -> bool:
+        return self.distance.is_met and not self.stuck_waits and not self.blocked_tasks
+
+
+def measure(forecast: Forecast, options: AdviceOptions, before: Standing | None = None) -> Standing:
+    """`before` is the standing of the unchanged plan, if this is a forecast of a changed one."""
     result = forecast.result
-    stuck = _stuck(forecast, options)
-    if before:  # Work that the change itself strands is not excused.
-        stuck = [key for key in stuck if key in before["stuck"]]
-    if options["wait_goal"]:
-        standing = _against_wait_goal(forecast, options, stuck, before)
+    if options.wait_goal:
+        stuck_waits = _stuck_waits(result.waits, options, before)
+        blocked_tasks = _blocked_tasks(forecast, options)
+        counted = _waits_that_count(result.waits, options.wait_goal, options.resource, stuck_waits, before)
+        distance = _distance_from_wait_goal(counted, options.wait_goal)
     else:
-        standing = _against_deadlines(forecast, options)
-    blocked = _blocked(forecast, options)
-    return asdict(standing) | {
-        "waits": {_key(wait): float(wait["p95_s"]) for wait in result["waits"]},
-        "stuck": stuck,
-        "blocked": blocked,
-        "met_in_full": standing.met and not stuck and not blocked,
-        "binds": _binding_limit(forecast, standing),
-        "never_started": result["never_started"],
-        "all_late": [dag["dag_id"] for dag in result["dags"] if is_late(dag)],
-    }
-
-
-def _key(wait: Json) -> str:
-    return f"{wait['state']}/{wait['resource']}"
-
-
-def _stuck(forecast: Forecast, options: Mapping[str, Any]) -> list[str]:
-    """A wait that never ends would drown every other, so it counts toward a wait goal only if it is asked about."""
-    if not options["wait_goal"] or options["resource"]:
-        return []
-    return [_key(wait) for wait in forecast.result["waits"] if wait["never_started"]]
-
-
-def _blocked(forecast: Forecast, options: Mapping[str, Any]) -> int:
-    """Tasks that a wait goal is about and that can never run. Many are never scheduled, so no wait shows them."""
-    if not options["wait_goal"]:
-        return 0
-    review, number = forecast.totals.tables.review, 0
-    for task in review.deciding:
-        if task.lane and not task.dag.paused and review.counted_as(task) == "blocked":
-            number += options["resource"] in (None, task.lane.pool.resource, task.lane.route.queue)
-    return number
-
-
-def _against_wait_goal(
-    forecast: Forecast, options: Mapping[str, Any], stuck: list[str], before: Json | None
-) -> Standing:
-    """A wait that only moves to another pool or queue is no gain."""
-    goal, resource = options["wait_goal"], options["resource"]
-    counted = []
-    for wait in forecast.result["waits"]:
-        is_asked_about = resource in (None, wait["resource"]) and _key(wait) not in stuck
-        has_grown = before is not None and wait["p95_s"] > max(goal, 1.1 * before["waits"].get(_key(wait), 0))
-        if is_asked_about or has_grown:
-            counted.append(wait)
-    if not counted:
-        return Standing(DRAIN, False, "no task that starts", [], [])
-    worst = max(wait["p95_s"] for wait in counted)
-    score = sum(max(wait["p95_s"] - goal, 0) for wait in counted)
-    result = f"a p95 wait of {span(worst)}"
-    # Such work may be too little to reach the p95, or may be failed before the goal has passed.
-    if stranded := sum(wait["never_started"] / wait["attempts"] for wait in counted):
-        score += stranded * DRAIN
-        result += " and work that never starts"
-    at_fault = sorted(_key(wait) for wait in counted if wait["p95_s"] > goal or wait["never_started"])
-    return Standing(float(score), not at_fault, result, at_fault, [])
-
-
-def _against_deadlines(forecast: Forecast, options: Mapping[str, Any]) -> Standing:
-    totals, dags = forecast.totals, forecast.totals.tables.deployment.dags
-    judged, missed, lateness = (totals.by_dag(name) for name in ("judged", "missed", "lateness"))
-    rows = [n for n, dag in enumerate(dags) if judged[n] and options["dag_id"] in (None, dag.dag_id)]
-    worst = float(max((missed[n] / judged[n] for n in rows), default=0))
-    late = [dags[n] for n in rows if missed[n] / judged[n] > ACCEPTABLE_MISS_CHANCE]
-    lanes = {task.lane for dag in late for task in dag.tasks if task.lane}
-    at_fault = {key for lane in lanes for key in (f"scheduled/{lane.pool.resource}", f"queued/{lane.route.queue}")}
+        stuck_waits = []
+        blocked_tasks = 0
+        distance = _distance_from_deadlines(forecast, options)
     return Standing(
-        score=float(sum((missed[n] + lateness[n]) / judged[n] for n in rows)),
-        met=not late,
-        result=f"a {percent(worst)} chance of missing a deadline",
-        at_fault=sorted(at_fault),
-        late=[dag.dag_id for dag in late],
+        distance=distance,
+        p95_by_wait={wait.key: float(wait.p95_s) for wait in result.waits},
+        stuck_waits=stuck_waits,
+        blocked_tasks=blocked_tasks,
+        never_started=result.never_started,
+        late_dags=[dag.dag_id for dag in result.dags if dag.is_late],
+        bottleneck=_bottleneck(forecast, distance),
     )
 
 
-def held_runs(forecast: Forecast) -> dict[str, float]:
-    """The seconds for which max_active_runs kept each DAG's runs back. A run that it skips counts as a deadline."""
-    totals, tables = forecast.totals, forecast.totals.tables
-    waited, runs, skipped = (totals.by_dag(name) for name in ("wait_to_start", "happened", "skipped"))
+def _stuck_waits(waits: list[WaitResult], options: AdviceOptions, before: Standing | None) -> list[str]:
+    """A wait that never ends would outweigh every other, so it counts toward a wait goal only if it is asked about."""
+    if options.resource:
+        return []
+    stuck = [wait.key for wait in waits if wait.never_started]
+    if before is None:
+        return stuck
+    # A wait that gets stuck because of the change counts against it.
+    return [key for key in stuck if key in before.stuck_waits]
+
+
+def _blocked_tasks(forecast: Forecast, options: AdviceOptions) -> int:
+    """Tasks that a wait goal is about and that can never run. Many are never scheduled, so no wait shows them."""
+    review = forecast.review
+    number = 0
+    for task in review.deciding:
+        if not task.lane or task.dag.paused or review.counted_as(task) != "blocked":
+            continue
+        if options.resource in (None, task.lane.pool.resource, task.lane.route.queue):
+            number += 1
+    return number
+
+
+def _waits_that_count(
+    waits: list[WaitResult], goal: float, resource: str | None, stuck: list[str], before: Standing | None
+) -> list[WaitResult]:
+    """A wait that only moves to another pool or queue is no gain, so one that has grown counts too."""
+    counted = []
+    for wait in waits:
+        is_asked_about = resource in (None, wait.resource) and wait.key not in stuck
+        has_grown = False
+        if before is not None:
+            has_grown = wait.p95_s > max(goal, NOTICEABLE_GROWTH * before.p95_by_wait.get(wait.key, 0))
+        if is_asked_about or has_grown:
+            counted.append(wait)
+    return counted
+
+
+def _distance_from_wait_goal(waits: list[WaitResult], goal: float) -> Distance:
+    if not waits:
+        return Distance(
+            score=DRAIN, description="no task that starts", is_met=False, waits_at_fault=[], dags_at_fault=[]
+        )
+    score = sum(max(wait.p95_s - goal, 0) for wait in waits)
+    description = f"a p95 wait of {span(max(wait.p95_s for wait in waits))}"
+    # Such work may be too little to reach the p95, or may be failed before the goal has passed.
+    share_never_started = sum(wait.never_started / wait.attempts for wait in waits)
+    if share_never_started:
+        score += share_never_started * DRAIN
+        description += " and work that never starts"
+    at_fault = sorted(wait.key for wait in waits if wait.p95_s > goal or wait.never_started)
+    return Distance(
+        score=float(score), description=description, is_met=not at_fault, waits_at_fault=at_fault, dags_at_fault=[]
+    )
+
+
+def _distance_from_deadlines(forecast: Forecast, options: AdviceOptions) -> Distance:
+    totals = forecast.totals
+    with_deadline = totals.by_dag(totals.runs.with_deadline)
+    missed = totals.by_dag(totals.runs.missed)
+    lateness = totals.by_dag(totals.runs.lateness)
+    score = 0.0
+    worst_chance = 0.0
+    late_dags = []
+    for index, dag in enumerate(totals.tables.deployment.dags):
+        if not with_deadline[index] or not options.covers_dag(dag.dag_id):
+            continue
+        score += (missed[index] + lateness[index]) / with_deadline[index]
+        chance = missed[index] / with_deadline[index]
+        worst_chance = max(worst_chance, chance)
+        if chance > ACCEPTABLE_MISS_CHANCE:
+            late_dags.append(dag)
+    return Distance(
+        score=score,
+        description=f"a {percent(worst_chance)} chance of missing a deadline",
+        is_met=not late_dags,
+        waits_at_fault=_waits_of(late_dags),
+        dags_at_fault=[dag.dag_id for dag in late_dags],
+    )
+
+
+def _waits_of(dags: list[DagNode]) -> list[str]:
+    keys = set()
+    for dag in dags:
+        for task in dag.tasks:
+            if task.lane:
+                keys.add(wait_key("scheduled", task.lane.pool.resource))
+                keys.add(wait_key("queued", task.lane.route.queue))
+    return sorted(keys)
+
+
+def seconds_held_by_run_cap(forecast: Forecast) -> dict[DagNode, float]:
+    """How long max_active_runs kept each DAG's runs back. A run that it skips counts as one whole deadline."""
+    totals = forecast.totals
+    to_start = totals.by_dag(totals.runs.seconds_to_start)
+    runs = totals.by_dag(totals.runs.came_due)
+    skipped = totals.by_dag(totals.runs.skipped)
     held = {}
-    for n, dag in enumerate(tables.deployment.dags):
-        seconds = max(waited[n] - 2 * tables.loop * runs[n], 0) + skipped[n] * (dag.deadline or 0)
+    for index, dag in enumerate(totals.tables.deployment.dags):
+        usual = 2 * totals.tables.loop * runs[index]
+        seconds = max(to_start[index] - usual, 0) + skipped[index] * (dag.deadline or 0)
         if seconds and dag.arrivals.origin is not Origin.CONTINUOUS:
-            held[dag.dag_id] = float(seconds)
+            held[dag] = seconds
     return held
 
 
-def _binding_limit(forecast: Forecast, standing: Standing) -> str:
-    owed: Counter[str] = Counter()
-    for wait in forecast.result["waits"]:
-        if _key(wait) in standing.at_fault:
-            for part in wait["owed_to"]:
-                owed[part["limit"]] += part["share"] * wait["mean_s"] * wait["attempts"]
-    for dag_id, seconds in held_runs(forecast).items():
-        if dag_id in standing.late:
-            owed[f"max_active_runs of {shown(dag_id)}"] += round(seconds)
-    limit = max(owed, key=lambda limit: owed[limit], default="nothing")
-    if standing.late and limit in (LOOP, START_UP, "nothing"):
-        # Every task waits for these two, so their coming first means that no limit is to blame.
-        rows = [dag for dag in forecast.result["dags"] if dag["dag_id"] in standing.late]
-        if any(dag["failed"] > ACCEPTABLE_MISS_CHANCE * dag["runs"] for dag in rows):
-            return "the failure of tasks"
-        if any(dag["timed_out"] for dag in rows):
-            return "dagrun_timeout"
-        return "the time that the tasks themselves take"
-    return limit
+def _bottleneck(forecast: Forecast, distance: Distance) -> str:
+    """What does most to keep the goal from being met."""
+    seconds_by_cause: dict[Cause, float] = defaultdict(float)
+    for wait in forecast.result.waits:
+        if wait.key in distance.waits_at_fault:
+            for cause, share in forecast.causes[wait.key].items():
+                seconds_by_cause[cause] += share * wait.mean_s * wait.attempts
+    for dag, seconds in seconds_held_by_run_cap(forecast).items():
+        if dag.dag_id in distance.dags_at_fault:
+            seconds_by_cause[dag.runs] += round(seconds)
+    largest = max(seconds_by_cause, key=lambda cause: seconds_by_cause[cause], default=None)
+
+    # Every task pays the overheads, so if one of them comes first then no limit is to blame.
+    if distance.dags_at_fault and (largest is None or isinstance(largest, Overhead)):
+        return _why_late_without_waiting(forecast, distance.dags_at_fault)
+    if largest is None:
+        return "nothing"
+    return largest.title
+
+
+def _why_late_without_waiting(forecast: Forecast, dag_ids: list[str]) -> str:
+    dags = [dag for dag in forecast.result.dags if dag.dag_id in dag_ids]
+    if any(dag.failed > ACCEPTABLE_MISS_CHANCE * dag.runs for dag in dags):
+        return "the failure of tasks"
+    if any(dag.timed_out for dag in dags):
+        return "dagrun_timeout"
+    return "the time that the tasks themselves take"

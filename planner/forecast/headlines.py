@@ -1,11 +1,7 @@
 """The sentence that leads a forecast. It is made from the result's own rows, so it cannot disagree with them."""
 
-from typing import Any
-
+from planner.forecast.results.forecast import ACCEPTABLE_MISS_CHANCE, DagResult, DeadlineWithoutRun, ForecastResult
 from planner.wording import count, listing, resource_name, shown, span, verb
-
-Json = dict[str, Any]
-ACCEPTABLE_MISS_CHANCE = 0.05
 
 
 def percent(share: float) -> str:
@@ -15,78 +11,76 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
-def sentence(clauses: list[str]) -> str:
-    text = "; ".join(clauses)
+def upper_first(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def is_late(dag: Json) -> bool:
-    return (dag["miss_chance"] or 0) > ACCEPTABLE_MISS_CHANCE
+def lower_first(text: str) -> str:
+    return text[0].lower() + text[1:]
 
 
-def unfinished_runs(dag: Json) -> float:
-    return dag["unfinished"] + dag["never_started"] + dag["timed_out"]
-
-
-def lost_runs(dag: Json) -> float:
-    return unfinished_runs(dag) + dag["failed"] + dag["skipped"]
-
-
-def is_fine(result: Json) -> bool:
+def is_fine(result: ForecastResult) -> bool:
     """It decides the exit status. A run that is lost now and then is in the headline, but is no reason to fail."""
-    dags = result["dags"]
-    if result["deadlocks"] or result["blocked_tasks"] or result["expired_tokens"]:
+    if result.deadlocks or result.blocked_tasks or result.expired_tokens or not result.has_runs:
         return False
-    if not any(dag["runs"] for dag in dags):
-        return False
-    return not any(is_late(dag) or lost_runs(dag) > ACCEPTABLE_MISS_CHANCE * dag["runs"] for dag in dags)
+    return not any(dag.is_late or dag.unsuccessful_runs > ACCEPTABLE_MISS_CHANCE * dag.runs for dag in result.dags)
 
 
-def not_judged(dag_ids: list[str]) -> str:
-    names, number = listing([shown(dag_id) for dag_id in dag_ids]), len(dag_ids)
-    return (
-        f"the {verb(number, 'deadline', 'deadlines')} of {names} {verb(number, 'is', 'are')} not judged, "
-        f"because {verb(number, 'it has', 'they have')} no run in this time"
-    )
+def unchecked_deadlines(deadlines: list[DeadlineWithoutRun]) -> str:
+    names = listing([shown(deadline.dag_id) for deadline in deadlines])
+    if len(deadlines) == 1:
+        return f"the deadline of {names} is not judged, because it has no run in this time"
+    return f"the deadlines of {names} are not judged, because they have no run in this time"
 
 
-def troubles(result: Json) -> list[str]:
+def troubles(result: ForecastResult) -> list[str]:
     """Everything in a forecast that is worse than a wait, a clause for each."""
-    dags, clauses = result["dags"], []
-    if result["deadlocks"]:
+    incomplete = sum(dag.incomplete_runs > 0 for dag in result.dags)
+    failing = sum(dag.failed > 0 for dag in result.dags)
+    skipping = sum(dag.skipped > 0 for dag in result.dags)
+    clauses = []
+    if result.deadlocks:
         clauses.append("the deployment can deadlock")
-    if blocked := result["blocked_tasks"]:
-        clauses.append(f"{count(blocked, 'task')} can never run")
-    if stuck := sum(unfinished_runs(dag) > 0 for dag in dags):
-        clauses.append(f"{count(stuck, 'DAG')} cannot finish all runs")
-    if failing := sum(dag["failed"] > 0 for dag in dags):
+    if result.blocked_tasks:
+        clauses.append(f"{count(result.blocked_tasks, 'task')} can never run")
+    if incomplete:
+        clauses.append(f"{count(incomplete, 'DAG')} cannot finish all runs")
+    if failing:
         clauses.append(f"{count(failing, 'DAG')} {verb(failing, 'has', 'have')} runs that fail")
-    if result["expired_tokens"]:
+    if result.expired_tokens:
         clauses.append("attempts fail because they are queued for longer than task_token_lifetime")
-    if skipping := sum(dag["skipped"] > 0 for dag in dags):
+    if skipping:
         clauses.append(f"{count(skipping, 'DAG')} {verb(skipping, 'skips', 'skip')} runs")
-    if result["never_started"] and not (blocked or stuck or failing):
+    if result.never_started and not (result.blocked_tasks or incomplete or failing):
         clauses.append("some tasks never start")
-    if always := sum(dag["miss_chance"] == 1 for dag in dags):
+    return clauses + _missed_deadlines(result.dags)
+
+
+def _missed_deadlines(dags: list[DagResult]) -> list[str]:
+    always = sum(dag.miss_chance == 1 for dag in dags)
+    sometimes = sum(dag.is_late for dag in dags) - always
+    clauses = []
+    if always:
         clauses.append(f"{count(always, 'deadline')} {verb(always, 'is', 'are')} missed every time")
-    if sometimes := sum(is_late(dag) for dag in dags) - always:
-        clauses.append(f"{count(sometimes, 'more deadline' if always else 'deadline')} can be missed")
+    if sometimes:
+        noun = "more deadline" if always else "deadline"
+        clauses.append(f"{count(sometimes, noun)} can be missed")
     return clauses
 
 
-def forecast_headline(result: Json) -> str:
-    clauses = troubles(result)
-    if without_runs := result["deadlines_without_runs"]:
-        clauses.append(not_judged([entry["dag_id"] for entry in without_runs]))
-    served = [wait for wait in result["waits"] if not wait["never_started"]]
-    if served and not result["deadlocks"]:
-        worst = served[0]
-        clauses.append(
-            f"{'otherwise tasks' if result['never_started'] else 'tasks'} wait longest for "
-            f"{resource_name(worst['state'], worst['resource'])}, {span(worst['p95_s'])} at p95"
-        )
-    if not any(dag["runs"] for dag in result["dags"]):
-        clauses.insert(0, "no run is due in this time")
-    elif not clauses:
-        clauses.append("no task needs a slot")
-    return sentence(clauses)
+def forecast_headline(result: ForecastResult) -> str:
+    clauses = []
+    if not result.has_runs:
+        clauses.append("no run is due in this time")
+    clauses += troubles(result)
+    if result.deadlines_without_runs:
+        clauses.append(unchecked_deadlines(result.deadlines_without_runs))
+    served = [wait for wait in result.waits if not wait.never_started]
+    if served and not result.deadlocks:
+        longest = served[0]
+        subject = "otherwise tasks" if result.never_started else "tasks"
+        name = resource_name(longest.state, longest.resource)
+        clauses.append(f"{subject} wait longest for {name}, {span(longest.p95_s)} at p95")
+    if not clauses:
+        return "No task needs a slot"
+    return upper_first("; ".join(clauses))

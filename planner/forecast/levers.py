@@ -1,215 +1,226 @@
 """The single changes that advice can try, each as a ladder of steps from small to large."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from math import ceil, inf
-from typing import Any
 
-from planner.forecast.goals import held_runs
-from planner.forecast.headlines import unfinished_runs
+from planner.forecast.goals import seconds_held_by_run_cap
+from planner.forecast.results.advice import FieldChange
+from planner.forecast.results.forecast import wait_key
 from planner.forecast.simulation import Forecast
-from planner.limits.limit import Limit, Status
+from planner.limits.limit import Claim, Limit, Setting, Status
 from planner.limits.load import grouped, lane_of
 from planner.limits.model import DagNode, Deployment, TaskNode
 from planner.limits.workers import Group
 from planner.plan.schema import LARGEST_COUNT
 from planner.wording import count, shown, span
 
-Json = dict[str, Any]
 GROWTH = (1.25, 1.5, 2, 3, 5)
 MOST_OF_A_KIND = 3
+MOST_CAPS_OF_A_KIND = 2
+MOST_POOLS_TO_SPLIT = 2
+STAGGER_MINUTES = (15, 30, 60, 120)
+LAST_MINUTE_OF_DAY = 24 * 60 - 1
 
 
-def setting(kind: str, name: str, field: str, value: Any) -> Json:
-    return {"kind": kind, "name": name or None, "field": field, "value": value}
+@dataclass
+class Step:
+    description: str
+    size: int | float  # How large a change it is. Doubling a limit is 1.
+    changes: list[FieldChange]
 
 
-def raising(title: str, kind: str, name: str, field: str, now: float, needs: Collection[int] = ()) -> Json:
+@dataclass
+class Lever:
+    title: str
+    steps: list[Step]
+    raises: Setting | None = None  # The setting, if the lever just raises one.
+    unblocks: bool = False  # It lets tasks run that now never can.
+    note: str = ""  # Goes with whichever step is suggested.
+
+
+def sizes_to_try(now: float, needs: Collection[int] = ()) -> list[int]:
     """`needs` are the sizes at which blocked tasks fit. A step below them all would be of no use."""
-    base = max(needs, default=now)
-    grown = {min(ceil(base * factor), LARGEST_COUNT) for factor in GROWTH}
-    sizes = sorted({*(sorted(needs)[:MOST_OF_A_KIND] or [int(now) + 1]), int(base), *grown} - {now})
-    steps = [
-        {
-            "change": f"Raise {title} from {now:,.0f} to {size:,}",
-            "size": size / max(now, 1) - (now > 0),
-            "changes": [setting(kind, name, field, size)],
-        }
-        for size in sizes
-    ]
-    return {"title": f"Raising {title}", "steps": steps}
+    if needs:
+        base: float = max(needs)
+        sizes = {*sorted(needs)[:MOST_OF_A_KIND], max(needs)}
+    else:
+        base = now
+        sizes = {int(now) + 1}
+    for factor in GROWTH:
+        sizes.add(min(ceil(base * factor), LARGEST_COUNT))
+    return sorted(size for size in sizes if size != now)
 
 
-def levers(forecast: Forecast, focus: list[TaskNode]) -> Iterator[Json]:
-    """`focus` holds the tasks that the goal is about."""
-    deployment = forecast.totals.tables.deployment
-    waited = {(wait["state"], wait["resource"]): wait["mean_s"] * wait["attempts"] for wait in forecast.result["waits"]}
-    pools = sorted(
-        grouped(focus, lambda t: lane_of(t).pool), key=lambda pool: -waited.get(("scheduled", pool.resource), 0)
-    )
-    pools = [pool for pool in pools if 0 < pool.capacity < inf and pool.status is Status.KNOWN][:MOST_OF_A_KIND]
+def raising_step(title: str, setting: Setting, now: float, size: int) -> Step:
+    relative_size = size / now - 1 if now else float(size)
+    change = FieldChange(setting.part, setting.key or None, setting.field, size)
+    return Step(f"Raise {title} from {now:,.0f} to {size:,}", relative_size, [change])
+
+
+def raising(title: str, setting: Setting, now: float, needs: Collection[int] = ()) -> Lever:
+    steps = [raising_step(title, setting, now, size) for size in sizes_to_try(now, needs)]
+    return Lever(f"Raising {title}", steps, raises=setting)
+
+
+def levers(forecast: Forecast, focus: list[TaskNode]) -> Iterator[Lever]:
+    """`focus` holds the tasks that keep the goal from being met."""
+    deployment = forecast.review.deployment
+    seconds_waited = {wait.key: wait.mean_s * wait.attempts for wait in forecast.result.waits}
+    pools = _slowest_pools(focus, seconds_waited)
     for pool in pools:
-        yield raising(str(pool), "pool", pool.resource, "slots", pool.capacity)
+        yield raising(str(pool), Setting("pool", pool.resource, "slots"), pool.capacity)
+
     parallelism = deployment.parallelism
     if parallelism.setting.field == "parallelism" and 0 < parallelism.capacity < inf:
-        yield raising("parallelism", "settings", "", "parallelism", parallelism.capacity // deployment.scheduler.count)
-    routes = sorted(
-        grouped(focus, lambda t: lane_of(t).route), key=lambda route: -waited.get(("queued", route.queue), 0)
-    )
-    for group in list(dict.fromkeys(route.groups[0] for route in routes if route.groups))[:MOST_OF_A_KIND]:
-        yield _replicas(group)
-    yield from _own_limits(forecast, focus)
-    if forecast.result["expired_tokens"]:
-        yield _token_lifetime(deployment)
-    users = grouped(forecast.totals.tables.review.load.tasks, lambda task: lane_of(task).pool)
-    pools = [pool for pool in pools if pool in users]  # The others have only tasks that never run.
-    for pool in pools[:2]:
-        yield from _own_pool_for_heavy(pool, users[pool], deployment)
-    if pools:
-        yield from _staggering(list(dict.fromkeys(task.dag for task in users[pools[0]])))
+        per_scheduler = parallelism.capacity // deployment.scheduler.count
+        yield raising("parallelism", Setting("settings", "", "parallelism"), per_scheduler)
+    for group in _slowest_groups(focus, seconds_waited):
+        yield _more_replicas(group)
+    yield from _larger_caps(forecast, focus)
+    if forecast.result.expired_tokens:
+        yield _longer_tokens(deployment)
+    yield from _rearranging(forecast, pools)
 
 
-def _replicas(group: Group) -> Json:
-    field = "max_replicas" if group.min_replicas < group.max_replicas else "replicas"
-    lever = raising(f"the {field} of workers {shown(group.name)}", "worker", group.name, field, group.max_replicas)
-    for step in lever["steps"] if field == "replicas" else ():
-        step["changes"].insert(0, setting("worker", group.name, "max_replicas", None))
-    return lever | {"title": f"Adding workers to {shown(group.name)}"}
+def _slowest_pools(focus: list[TaskNode], seconds_waited: dict[str, float]) -> list[Limit]:
+    used = dict.fromkeys(lane_of(task).pool for task in focus)
+    pools: list[Limit] = [pool for pool in used if 0 < pool.capacity < inf and pool.status is Status.KNOWN]
+    pools.sort(key=lambda pool: -seconds_waited.get(wait_key("scheduled", pool.resource), 0))
+    return pools[:MOST_OF_A_KIND]
 
 
-def _token_lifetime(deployment: Deployment) -> Json:
+def _slowest_groups(focus: list[TaskNode], seconds_waited: dict[str, float]) -> list[Group]:
+    routes = list(dict.fromkeys(lane_of(task).route for task in focus))
+    routes.sort(key=lambda route: -seconds_waited.get(wait_key("queued", route.queue), 0))
+    groups = dict.fromkeys(route.groups[0] for route in routes if route.groups)
+    return list(groups)[:MOST_OF_A_KIND]
+
+
+def _more_replicas(group: Group) -> Lever:
+    autoscales = group.min_replicas < group.max_replicas
+    field = "max_replicas" if autoscales else "replicas"
+    name = shown(group.name)
+    lever = raising(f"the {field} of workers {name}", Setting("worker", group.name, field), group.max_replicas)
+    lever.title = f"Adding workers to {name}"
+    if not autoscales:
+        for step in lever.steps:  # A max_replicas that equals the old number would now be too low.
+            step.changes.insert(0, FieldChange("worker", group.name, "max_replicas", None))
+    return lever
+
+
+def _longer_tokens(deployment: Deployment) -> Lever:
     """Past task_queued_timeout a task is queued again with a new token, so that is as long as one needs to last."""
     timeout = deployment.scheduler.queued_timeout
-    now, enough = timeout.token_lifetime, timeout.requeue_after
-    step = {
-        "change": f"Raise task_token_lifetime from {span(now)} to {span(enough)}",
-        "size": enough / now - 1,
-        "changes": [setting("settings", "", "task_token_lifetime", enough)],
-    }
-    return {"title": "Raising task_token_lifetime", "steps": [step]}
+    now = timeout.token_lifetime
+    enough = timeout.requeue_after
+    step = Step(
+        description=f"Raise task_token_lifetime from {span(now)} to {span(enough)}",
+        size=enough / now - 1,
+        changes=[FieldChange("settings", None, "task_token_lifetime", enough)],
+    )
+    return Lever("Raising task_token_lifetime", [step])
 
 
-def _own_limits(forecast: Forecast, focus: list[TaskNode]) -> Iterator[Json]:
+def _larger_caps(forecast: Forecast, focus: list[TaskNode]) -> Iterator[Lever]:
+    """The caps of single DAGs and tasks."""
     waited = forecast.totals.waited_for_limits()
     dags = list(dict.fromkeys(task.dag for task in focus))
-    of_dags = Counter({claim.limit: waited[claim.limit] for dag in dags for claim in dag.claims})
-    of_tasks = Counter({claim.limit: waited[claim.limit] for task in focus for claim in task.own_claims})
-    for limit, _ in (+of_dags).most_common(2) + (+of_tasks).most_common(2):
-        yield raising(limit.title, *limit.own_setting, limit.capacity)
-    held = held_runs(forecast)
-    behind = [dag for dag in dags if dag.deadline and dag.max_active_runs and dag.dag_id in held]
-    for dag in sorted(behind, key=lambda dag: -held[dag.dag_id])[:2]:
-        yield raising(
-            f"max_active_runs of {shown(dag.dag_id)}",
-            "dag",
-            dag.dag_id,
-            "max_active_runs",
-            dag.max_active_runs,
-        )
+    dag_claims = [claim for dag in dags for claim in dag.claims]
+    task_claims = [claim for task in focus for claim in task.own_claims]
+    limits = _most_waited_for(dag_claims, waited) + _most_waited_for(task_claims, waited)
+
+    held = seconds_held_by_run_cap(forecast)
+    held_dags = [dag for dag in dags if dag.deadline and dag.max_active_runs and dag in held]
+    held_dags.sort(key=lambda dag: -held[dag])
+    limits += [dag.runs for dag in held_dags[:MOST_CAPS_OF_A_KIND]]
+
+    for limit in limits:
+        yield raising(limit.title, limit.own_setting, limit.capacity)
 
 
-def _own_pool_for_heavy(pool: Limit, users: list[TaskNode], deployment: Deployment) -> Iterator[Json]:
+def _most_waited_for(claims: list[Claim], waited: dict[Limit, float]) -> list[Limit]:
+    limits = list(dict.fromkeys(claim.limit for claim in claims if waited.get(claim.limit, 0) > 0))
+    limits.sort(key=lambda limit: -waited[limit])
+    return limits[:MOST_CAPS_OF_A_KIND]
+
+
+def _rearranging(forecast: Forecast, pools: list[Limit]) -> Iterator[Lever]:
+    """Changes to which tasks share these pools, and when."""
+    users: dict[Limit, list[TaskNode]] = grouped(forecast.review.load.tasks, lambda task: lane_of(task).pool)
+    pools = [pool for pool in pools if pool in users]  # The others have only tasks that never run.
+    for pool in pools[:MOST_POOLS_TO_SPLIT]:
+        yield from _pool_for_heavy_tasks(pool, users[pool], forecast.review.deployment)
+    if pools:
+        dags = dict.fromkeys(task.dag for task in users[pools[0]])
+        yield from _staggering(list(dags))
+
+
+def _pool_for_heavy_tasks(pool: Limit, users: list[TaskNode], deployment: Deployment) -> Iterator[Lever]:
     weight = max(task.pool_slots for task in users)
-    heavy, name = [task for task in users if task.pool_slots == weight], f"{pool.resource[:240]}_heavy"
-    if len(heavy) < len(users) and name not in deployment.pools:
-        moves = [setting("task", task.name, "pool", name) for task in heavy]
-        steps = [
-            {
-                "change": f"Move {count(len(heavy), 'heavy task')} from {pool} to a new pool of {slots}",
-                "size": slots / pool.capacity,
-                "changes": [setting("pool", name, "slots", slots), *moves],
-            }
-            for slots in (weight, 2 * weight)
-        ]
-        yield {"title": f"A separate pool for the heavy tasks of {pool}", "steps": steps}
-
-
-def _staggering(dags: list[DagNode]) -> Iterator[Json]:
-    """Spread the DAGs that start in the same minute. Those with the tightest deadlines stay first."""
-    together: dict[tuple[str, ...], list[DagNode]] = defaultdict(list)
-    for dag in dags:
-        if fields := _plain_cron(dag):
-            together[fields[0], fields[1] if fields[1].isdigit() else "*", dag.arrivals.timezone].append(dag)
-    largest: list[DagNode] = max(together.values(), key=len, default=[])
-    crowd = sorted(largest, key=lambda dag: dag.deadline or inf)
-    if len(crowd) < 2:
+    heavy = [task for task in users if task.pool_slots == weight]
+    name = f"{pool.resource[:240]}_heavy"
+    if len(heavy) == len(users) or name in deployment.pools:
         return
+    moves = [FieldChange("task", task.name, "pool", name) for task in heavy]
     steps = []
-    for spread in (15, 30, 60, 120)[: 4 if _plain_cron(crowd[0])[1].isdigit() else 3]:
-        moves = [(dag, _later(dag, spread * place // len(crowd))) for place, dag in enumerate(crowd)]
-        changes = [setting("dag", dag.dag_id, "schedule", cron) for dag, cron in moves[1:]]
-        change = f"Spread {count(len(crowd), 'DAG')} that start together over {spread} minutes"
-        steps.append({"change": change, "size": spread / 120, "changes": changes})
-    yield {"title": "Staggering the schedules", "steps": steps}
+    for slots in (weight, 2 * weight):
+        description = f"Move {count(len(heavy), 'heavy task')} from {pool} to a new pool of {slots}"
+        steps.append(Step(description, slots / pool.capacity, [FieldChange("pool", name, "slots", slots), *moves]))
+    yield Lever(f"A separate pool for the heavy tasks of {pool}", steps)
 
 
-def _plain_cron(dag: DagNode) -> list[str]:
-    fields = (dag.arrivals.cron or "").split()
-    return fields if fields and fields[0].isdigit() else []
+@dataclass(frozen=True)
+class SimpleCron:
+    """A cron expression that fires at one minute of the hour."""
+
+    minute: int
+    hours: str
+    days: list[str]  # The remaining fields.
+
+    @classmethod
+    def of(cls, dag: DagNode) -> "SimpleCron | None":
+        fields = (dag.arrivals.cron or "").split()
+        if not fields or not fields[0].isdigit():
+            return None
+        return cls(int(fields[0]), fields[1], fields[2:])
+
+    @property
+    def hour(self) -> int | None:
+        """None if it fires in several."""
+        return int(self.hours) if self.hours.isdigit() else None
+
+    def later_by(self, minutes: int) -> str:
+        if self.hour is None:
+            return " ".join([str((self.minute + minutes) % 60), self.hours, *self.days])
+        minute_of_day = min(self.hour * 60 + self.minute + minutes, LAST_MINUTE_OF_DAY)
+        hour, minute = divmod(minute_of_day, 60)
+        return " ".join([str(minute), str(hour), *self.days])
 
 
-def _later(dag: DagNode, minutes: int) -> str:
-    minute, hour, *days = _plain_cron(dag)
-    if not hour.isdigit():
-        return " ".join([str((int(minute) + minutes) % 60), hour, *days])
-    hours, rest = divmod(min(int(hour) * 60 + int(minute) + minutes, 1439), 60)
-    return " ".join([str(rest), str(hours), *days])
+def _staggering(dags: list[DagNode]) -> Iterator[Lever]:
+    """Spread the DAGs that start in the same minute. Those with the tightest deadlines stay first."""
+    crons = {}
+    by_start: dict[tuple[int, int | None, str], list[DagNode]] = defaultdict(list)
+    for dag in dags:
+        cron = SimpleCron.of(dag)
+        if cron:
+            crons[dag] = cron
+            by_start[cron.minute, cron.hour, dag.arrivals.timezone].append(dag)
+    together: list[DagNode] = max(by_start.values(), key=len, default=[])
+    if len(together) < 2:
+        return
+    together.sort(key=lambda dag: dag.deadline or inf)
 
-
-def peaks_of(forecast: Forecast) -> Json:
-    """The most slots in use in each pool and worker group."""
-    tables, peaks = forecast.totals.tables, forecast.totals.peaks
-    groups = tables.deployment.groups
-    return {
-        "pool": {pool.resource: int(peak) for pool, peak in zip(tables.pools, peaks["pools"], strict=True)},
-        "worker": {group.name: int(peak) for group, peak in zip(groups, peaks["groups"], strict=True)},
-    }
-
-
-def _not_seen_in_full(forecast: Forecast) -> Iterator[TaskNode]:
-    review, rows = forecast.totals.tables.review, {row["dag_id"]: row for row in forecast.result["dags"]}
-    blocked = {task.dag for task, finding in review.deciding.items() if finding.verdict == "blocked"}
-    for dag in review.deployment.dags:
-        row = rows.get(dag.dag_id)
-        if not row or dag in blocked or unfinished_runs(row) or row["failed"] >= row["runs"] / 2:
-            yield from dag.tasks
-            continue
-        draws = row["runs"] * forecast.totals.count
-        if any(task.widths and task.widths[-1].share * draws < 2 for task in dag.tasks):
-            yield from dag.tasks  # Its widest run is too rare to be sure of having been drawn.
-
-
-def shrinkable(forecast: Forecast, keep: list[TaskNode], trials: list[Json]) -> Iterator[Json]:
-    """Limits that were never close to full, in the plan or in the `trials` of the changes that advice suggests.
-
-    Those that the tasks in `keep` use are left alone, as are those of work that the forecast did not see in full.
-    """
-    tables = forecast.totals.tables
-    peaks = peaks_of(forecast)
-    changed_parts = {(change["kind"], change["name"]) for trial in trials for change in trial["changes"]}
-    unseen = [task.lane for task in (*keep, *_not_seen_in_full(forecast)) if task.lane]
-    unseen_pools, unseen_groups = {lane.pool for lane in unseen}, {g for lane in unseen for g in lane.route.groups}
-
-    def highest(kind: str, name: str) -> int:
-        return max(seen[kind].get(name, 0) for seen in (peaks, *(trial["peaks"] for trial in trials)))
-
-    heaviest: dict[Limit, int] = defaultdict(int)
-    for lane in tables.deployment.lanes:
-        heaviest[lane.pool] = max(heaviest[lane.pool], lane.weight)
-    for pool in tables.pools:
-        if pool in unseen_pools or ("pool", pool.resource) in changed_parts:
-            continue
-        peak = highest("pool", pool.resource)
-        if peak > 0 and (size := max(peak, heaviest[pool])) < pool.capacity < inf:
-            change = f"Shrink {pool} from {pool.capacity:,} to {size:,}"
-            yield {"change": change, "changes": [setting("pool", pool.resource, "slots", size)]}
-    for group in tables.deployment.groups:
-        if group in unseen_groups or ("worker", group.name) in changed_parts:
-            continue
-        if 0 < (size := ceil(highest("worker", group.name) / group.concurrency)) < group.max_replicas:
-            changes = [setting("worker", group.name, "replicas", min(size, group.min_replicas))]
-            changes.append(setting("worker", group.name, "max_replicas", size if size > group.min_replicas else None))
-            yield {
-                "change": f"Shrink workers {shown(group.name)} from {count(group.max_replicas, 'replica')} to {size:,}",
-                "changes": changes,
-            }
+    steps = []
+    for spread in STAGGER_MINUTES:
+        if spread > 60 and crons[together[0]].hour is None:  # Only the minute of such a schedule is moved.
+            break
+        changes = []
+        for place, dag in enumerate(together[1:], start=1):
+            schedule = crons[dag].later_by(spread * place // len(together))
+            changes.append(FieldChange("dag", dag.dag_id, "schedule", schedule))
+        description = f"Spread {count(len(together), 'DAG')} that start together over {spread} minutes"
+        steps.append(Step(description, spread / max(STAGGER_MINUTES), changes))
+    yield Lever("Staggering the schedules", steps)

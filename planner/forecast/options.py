@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, PlainSerializer, ValidatorFunctionWrapHandler, WithJsonSchema, WrapValidator
 
@@ -11,8 +11,13 @@ from planner.plan.schema import Part, Positive, about
 from planner.plan.values import Id, Moment, Name
 
 
-def coming_midnight() -> str:
-    return (datetime.now(UTC) + timedelta(days=1)).replace(hour=0, minute=0, second=0, microsecond=0).isoformat()
+def coming_midnight() -> datetime:
+    tomorrow = datetime.now(UTC) + timedelta(days=1)
+    return tomorrow.replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+def this_minute() -> datetime:
+    return datetime.now(UTC).replace(second=0, microsecond=0)
 
 
 def _day_or_moment(stated: Any, as_moment: ValidatorFunctionWrapHandler) -> date | datetime:
@@ -23,12 +28,16 @@ def _day_or_moment(stated: Any, as_moment: ValidatorFunctionWrapHandler) -> date
     return moment
 
 
-DayOrMoment = Annotated[
-    Moment,
-    WrapValidator(_day_or_moment),
-    PlainSerializer(lambda value: value.isoformat().replace("+00:00", "Z")),
-    WithJsonSchema({"anyOf": [{"type": "string", "format": "date"}, {"type": "string", "format": "date-time"}]}),
-]
+if TYPE_CHECKING:
+    DayOrMoment = date | datetime
+else:
+    DayOrMoment = Annotated[
+        Moment,
+        WrapValidator(_day_or_moment),
+        PlainSerializer(lambda value: value.isoformat().replace("+00:00", "Z")),
+        WithJsonSchema({"anyOf": [{"type": "string", "format": "date"}, {"type": "string", "format": "date-time"}]}),
+    ]
+Reprocess = Literal["completed", "failed", "none"]
 LOGICAL_DATE = "A date is that whole day in the DAG's time zone. A time is in UTC unless it names a zone."
 
 
@@ -67,7 +76,7 @@ class BackfillOptions(Part):
     dag_id: Id
     from_date: Annotated[DayOrMoment, Field(description=f"The first logical date. {LOGICAL_DATE}")]
     to_date: Annotated[DayOrMoment, Field(description="The last logical date, which is included.")]
-    reprocess_behavior: Literal["completed", "failed", "none"] = about(
+    reprocess_behavior: Reprocess = about(
         "Which dates that have run already are run again: all, those that failed, or none.", "completed"
     )
     start: Moment | None = about("When you would start it, in UTC unless it names a zone. Unstated, now.")
@@ -80,3 +89,6 @@ class AdviceOptions(ForecastOptions):
     wait_goal: Positive | None = about("The p95 wait to stay under, such as 5m. Unstated, the goal is the deadlines.")
     resource: Name | None = about("Hold only this pool or queue to the wait goal.")
     dag_id: Id | None = about("Count only this DAG's deadline.")
+
+    def covers_dag(self, dag_id: str) -> bool:
+        return self.dag_id in (None, dag_id)

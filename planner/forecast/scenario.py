@@ -1,134 +1,171 @@
-"""What if: a few changes laid over a plan, and compared with it on the same random draws."""
+"""What if: a plan with a few changes, compared with the plan itself on the same random draws."""
 
-from collections.abc import Iterable
-from typing import Any
+from math import inf
 
 from planner.forecast.changes import changed
-from planner.forecast.headlines import is_late, lost_runs, not_judged, percent, sentence, troubles
+from planner.forecast.headlines import percent, troubles, unchecked_deadlines, upper_first
+from planner.forecast.options import PlanChange
 from planner.forecast.replications import Progress
+from planner.forecast.results.forecast import DagResult, ForecastResult, WaitResult, split_wait_key
+from planner.forecast.results.scenario import DagComparison, ScenarioResult, WaitComparison
 from planner.forecast.simulation import Simulator, part_of
 from planner.plan import schema
-from planner.plan.parts import Data, change_json, diff, split
+from planner.plan.parts import change_json, diff, split
 from planner.rules.report import finding_json
 from planner.rules.review import Review
+from planner.serializing import Json
 from planner.wording import count, resource_name, shown, span
 
-Json = dict[str, Any]
 MOST_ROWS = 200
+NOTICEABLE_SHARE = 0.01
+NOTICEABLE_SECONDS = 2
 
 
-def compare(plan: schema.Plan, changes: list[Data], simulator: Simulator, progress: Progress) -> Json:
-    other = changed(plan, changes)
+def compare(plan: schema.Plan, changes: list[PlanChange], simulator: Simulator, progress: Progress) -> ScenarioResult:
+    changed_plan = changed(plan, changes)
     before = simulator.forecast(plan, part_of(progress, 0, 0.5, "Forecasting the plan"))
-    after = simulator.forecast(other, part_of(progress, 0.5, 0.5, "Forecasting the scenario"))
-    old, new = ({f.identity: f for f in side.totals.tables.review.findings} for side in (before, after))
-    waits = _paired(before.result["waits"], after.result["waits"], ("state", "resource"), "p95_s")
-    unknown = [side.totals.tables.review.tally()["unknown"] for side in (before, after)]
-    dags = _paired(before.result["dags"], after.result["dags"], ("dag_id",), "mean_s")
-    dags.sort(key=lambda row: -abs(_change_in_misses(row)) - abs(_change_in_lost_runs(row)))
-    differences = diff(split(plan), split(other))
-    return {
-        "summary": _headline(waits, dags, unknown[1] - unknown[0], after.result),
-        "ok": after.result["ok"],
-        "deadlines_without_runs": after.result["deadlines_without_runs"],
-        **{key: after.result[key] for key in ("start", "days", "replications", "seed", "deadlocks", "assumptions")},
-        "plan": before.result["summary"],
-        "scenario": after.result["summary"],
-        "change_count": len(differences),
-        "changes": [change_json(change) for change in differences[:MOST_ROWS]],
-        "waits": waits[:MOST_ROWS],
-        "dags": dags[:MOST_ROWS],
-        "findings_added": _brief(finding for key, finding in new.items() if key not in old),
-        "findings_cleared": _brief(finding for key, finding in old.items() if key not in new),
-    }
-
-
-def _brief(findings: Iterable[Any]) -> list[Json]:
-    listed = [finding_json(finding) for finding in findings][:MOST_ROWS]
-    return [finding | {"tasks": finding["tasks"][:MOST_ROWS]} for finding in listed]
-
-
-def _paired(before: list[Json], after: list[Json], keys: tuple[str, ...], measure: str) -> list[Json]:
-    """The rows of both sides, the largest difference first."""
-    old, new = ({tuple(row[key] for key in keys): row for row in side} for side in (before, after))
-    rows = []
-    for key in old | new:
-        sizes: list[Any] = [side.get(key, {}).get(measure) for side in (old, new)]
-        difference = None if None in sizes else round(sizes[1] - sizes[0], 2)
-        rows.append(
-            dict(zip(keys, key, strict=True))
-            | {"plan": old.get(key), "scenario": new.get(key), "difference_s": difference}
-        )
-    return sorted(
-        rows,
-        key=lambda row: (
-            -abs(row["difference_s"])
-            if row["difference_s"] is not None
-            else -1e18 * any(row[side] and row[side][measure] for side in ("plan", "scenario"))
-        ),
+    after = simulator.forecast(changed_plan, part_of(progress, 0.5, 0.5, "Forecasting the scenario"))
+    waits = _compare_waits(before.result.waits, after.result.waits)
+    dags = _compare_dags(before.result.dags, after.result.dags)
+    newly_unknown = after.review.tally()["unknown"] - before.review.tally()["unknown"]
+    differences = diff(split(plan), split(changed_plan))
+    return ScenarioResult(
+        summary=_headline(waits, dags, newly_unknown, after.result),
+        ok=after.result.ok,
+        deadlines_without_runs=after.result.deadlines_without_runs,
+        start=after.result.start,
+        days=after.result.days,
+        replications=after.result.replications,
+        seed=after.result.seed,
+        deadlocks=after.result.deadlocks,
+        assumptions=after.result.assumptions,
+        plan=before.result.summary,
+        scenario=after.result.summary,
+        change_count=len(differences),
+        changes=[change_json(change) for change in differences[:MOST_ROWS]],
+        waits=waits[:MOST_ROWS],
+        dags=dags[:MOST_ROWS],
+        findings_added=_findings_only_in(after.review, before.review),
+        findings_cleared=_findings_only_in(before.review, after.review),
     )
 
 
-def _change_in_misses(row: Json) -> float:
-    """Nothing, unless the deadline is at risk on one side and the chance moves by enough to show."""
-    old, new = row["plan"], row["scenario"]
-    if not old or not new or old["miss_chance"] is None or new["miss_chance"] is None:
-        return 0
-    change = new["miss_chance"] - old["miss_chance"]
-    return change if (is_late(old) or is_late(new)) and abs(change) >= 0.01 else 0
+def _findings_only_in(review: Review, other: Review) -> list[Json]:
+    in_other = {finding.identity for finding in other.findings}
+    findings = [finding for finding in review.findings if finding.identity not in in_other]
+    listed = [finding_json(finding) for finding in findings[:MOST_ROWS]]
+    for entry in listed:
+        del entry["tasks"][MOST_ROWS:]
+    return listed
 
 
-def _change_in_lost_runs(row: Json) -> float:
-    old, new = (lost_runs(dag) / dag["runs"] if dag and dag["runs"] else 0 for dag in (row["plan"], row["scenario"]))
-    return new - old if abs(new - old) >= 0.01 else 0
-
-
-def _headline(waits: list[Json], dags: list[Json], newly_unknown: int, after: Json) -> str:
-    sentences = [_change_in_waits(waits, newly_unknown)]
-    if moved := [row for row in dags if _change_in_misses(row)]:
-        top = max(moved, key=lambda row: (_change_in_misses(row) > 0, abs(_change_in_misses(row))))
-        sentences.append(
-            f"The chance that {shown(top['dag_id'])} misses its deadline goes from "
-            f"{percent(top['plan']['miss_chance'])} to {percent(top['scenario']['miss_chance'])}"
+def _compare_waits(before: list[WaitResult], after: list[WaitResult]) -> list[WaitComparison]:
+    """The largest difference first."""
+    old = {wait.key: wait for wait in before}
+    new = {wait.key: wait for wait in after}
+    old_p95 = {wait.key: wait.p95_s for wait in before}
+    new_p95 = {wait.key: wait.p95_s for wait in after}
+    rows = []
+    for key in sorted(old | new, key=lambda key: -_size_of_change(old_p95.get(key), new_p95.get(key))):
+        state, resource = split_wait_key(key)
+        difference = _difference(old_p95.get(key), new_p95.get(key))
+        row = WaitComparison(
+            state=state, resource=resource, plan=old.get(key), scenario=new.get(key), difference_s=difference
         )
-    if left := troubles(after):
-        sentences.append(f"Afterwards, {'; '.join(left)}")
-    if not any(dag["runs"] for dag in after["dags"]):
+        rows.append(row)
+    return rows
+
+
+def _compare_dags(before: list[DagResult], after: list[DagResult]) -> list[DagComparison]:
+    """The largest change in missed deadlines and unsuccessful runs first, and then the largest in length."""
+    old = {dag.dag_id: dag for dag in before}
+    new = {dag.dag_id: dag for dag in after}
+    old_mean = {dag.dag_id: dag.mean_s for dag in before}
+    new_mean = {dag.dag_id: dag.mean_s for dag in after}
+    rows = []
+    for dag_id in sorted(old | new, key=lambda dag_id: -_size_of_change(old_mean.get(dag_id), new_mean.get(dag_id))):
+        difference = _difference(old_mean.get(dag_id), new_mean.get(dag_id))
+        row = DagComparison(dag_id=dag_id, plan=old.get(dag_id), scenario=new.get(dag_id), difference_s=difference)
+        rows.append(row)
+    return sorted(rows, key=lambda row: -abs(_change_in_misses(row)) - abs(_change_in_unsuccessful_runs(row)))
+
+
+def _difference(old: float | None, new: float | None) -> float | None:
+    if old is None or new is None:
+        return None
+    return round(new - old, 2)
+
+
+def _size_of_change(old: float | None, new: float | None) -> float:
+    difference = _difference(old, new)
+    if difference is not None:
+        return abs(difference)
+    if old or new:  # It appears or disappears, which matters more than any difference.
+        return inf
+    return 0
+
+
+def _change_in_misses(row: DagComparison) -> float:
+    """Nothing, unless the deadline is at risk on one side and the chance moves by enough to show."""
+    old = row.plan
+    new = row.scenario
+    if old is None or new is None or old.miss_chance is None or new.miss_chance is None:
+        return 0
+    change = new.miss_chance - old.miss_chance
+    if (old.is_late or new.is_late) and abs(change) >= NOTICEABLE_SHARE:
+        return change
+    return 0
+
+
+def _change_in_unsuccessful_runs(row: DagComparison) -> float:
+    change = _unsuccessful_share(row.scenario) - _unsuccessful_share(row.plan)
+    return change if abs(change) >= NOTICEABLE_SHARE else 0
+
+
+def _unsuccessful_share(dag: DagResult | None) -> float:
+    if dag is None or not dag.runs:
+        return 0
+    return dag.unsuccessful_runs / dag.runs
+
+
+def _headline(waits: list[WaitComparison], dags: list[DagComparison], newly_unknown: int, after: ForecastResult) -> str:
+    sentences = [_change_in_waits(waits, newly_unknown)]
+    moved = [row for row in dags if _change_in_misses(row)]
+    if moved:
+        sentences.append(_change_in_deadlines(moved))
+    remaining = troubles(after)
+    if remaining:
+        sentences.append(f"Afterwards, {'; '.join(remaining)}")
+    if not after.has_runs:
         sentences.append("No run is due in this time")
-    if without_runs := after["deadlines_without_runs"]:
-        sentences.append(sentence([not_judged([entry["dag_id"] for entry in without_runs])]))
+    if after.deadlines_without_runs:
+        sentences.append(upper_first(unchecked_deadlines(after.deadlines_without_runs)))
     return ". ".join(sentences)
 
 
-def _change_in_waits(waits: list[Json], newly_unknown: int) -> str:
-    compared = [row for row in waits if row["difference_s"] is not None]
-    stranded = sum(
-        (row["scenario"] or {}).get("never_started", 0) > (row["plan"] or {}).get("never_started", 0) for row in waits
-    )
-    if stranded:
-        return f"With these changes, more tasks never start in {count(stranded, 'pool or queue', 'pools and queues')}"
+def _change_in_deadlines(moved: list[DagComparison]) -> str:
+    """Names the DAG that gets worst, or if none gets worse, the one that gains most."""
+    worse = [row for row in moved if _change_in_misses(row) > 0]
+    row = max(worse or moved, key=lambda row: abs(_change_in_misses(row)))
+    assert row.plan
+    assert row.scenario
+    old = percent(row.plan.miss_chance or 0)
+    new = percent(row.scenario.miss_chance or 0)
+    return f"The chance that {shown(row.dag_id)} misses its deadline goes from {old} to {new}"
+
+
+def _change_in_waits(waits: list[WaitComparison], newly_unknown: int) -> str:
+    more_stuck = sum(_never_started(row.scenario) > _never_started(row.plan) for row in waits)
+    if more_stuck:
+        return f"With these changes, more tasks never start in {count(more_stuck, 'pool or queue', 'pools and queues')}"
     if newly_unknown > 0:
         return f"With these changes, it is not known whether {count(newly_unknown, 'more task')} can run"
-    if not compared or abs((top := compared[0])["difference_s"]) < 2:
-        return "These changes leave the waits as they are"
-    return (
-        f"The p95 wait for {resource_name(top['state'], top['resource'])} goes from {span(top['plan']['p95_s'])} "
-        f"to {span(top['scenario']['p95_s'])}"
-    )
+    for row in waits:
+        if row.plan and row.scenario and abs(row.difference_s or 0) >= NOTICEABLE_SECONDS:
+            name = resource_name(row.state, row.resource)
+            return f"The p95 wait for {name} goes from {span(row.plan.p95_s)} to {span(row.scenario.p95_s)}"
+    return "These changes leave the waits as they are"
 
 
-def broken_budget(before: Review, after: Review) -> str:
-    """Why the second review takes a dependency past its budget, or further past it than the first did."""
-    for old, new in zip(before.dependencies, after.dependencies, strict=True):
-        name = shown(new.budget.resource)
-        if new.is_overloaded and new.connections > old.connections:
-            return (
-                f"{name} could get {count(new.connections, 'connection')}, against a budget of "
-                f"{new.budget.max_connections}"
-            )
-        if new.budget.rate_limit and new.outruns_bucket and new.rate > old.rate:
-            return (
-                f"{name} could be asked for {new.rate:,.4g} tokens a second, against a refill of "
-                f"{new.budget.rate_limit.per_second:g}"
-            )
-    return ""
+def _never_started(wait: WaitResult | None) -> int:
+    return wait.never_started if wait else 0

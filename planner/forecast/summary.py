@@ -1,188 +1,239 @@
-"""A forecast's totals as the JSON that every entrance gives."""
+"""From a forecast's totals to its result."""
 
-from collections import defaultdict
-from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 
 from planner.forecast.assumptions import assumptions
+from planner.forecast.causes import Causes
 from planner.forecast.deadlines import deadlines_without_runs
-from planner.forecast.headlines import forecast_headline, is_fine, is_late, lost_runs
+from planner.forecast.headlines import forecast_headline, is_fine
+from planner.forecast.kernel.records import NEVER, Column
 from planner.forecast.kernel.states import RunKind
+from planner.forecast.results.forecast import (
+    BackfillEnd,
+    CauseShare,
+    DagResult,
+    Deadlock,
+    DependencyPeak,
+    ForecastResult,
+    HourlyUse,
+    Range,
+    RunResult,
+    WaitResult,
+    wait_key,
+)
 from planner.forecast.tables import Tables
-from planner.forecast.totals import RANGE, Totals, quantiles
-from planner.wording import shown
+from planner.forecast.totals import Totals, quantiles
 
-Json = dict[str, Any]
-RUN_KINDS = ("scheduled", "manual", "backfill", "triggered")
+RUN_ID_PREFIXES = {kind: kind.name.lower() for kind in RunKind}
+LOW_QUANTILE = 0.05
+HIGH_QUANTILE = 0.95
 MOST_RUNS_LISTED = 2000
-LOOP, START_UP = "the scheduler's loop", "task start-up"
+MOST_HOURLY_ROWS = 20
 
 
-def at(tables: Tables, seconds: float) -> str | None:
-    return None if seconds == np.inf else datetime.fromtimestamp(tables.window.start + seconds, UTC).isoformat()
+def iso_time(tables: Tables, seconds: float) -> str:
+    """`seconds` counts from the start of the forecast."""
+    return datetime.fromtimestamp(tables.window.start + seconds, UTC).isoformat()
 
 
 def run_id(tables: Tables, index: int) -> str:
     run = tables.runs[index]
-    moment = at(
-        tables,
-        run.logical_date if run.kind == RunKind.BACKFILL and run.logical_date > -tables.window.start else run.due,
-    )
-    return f"{RUN_KINDS[run.kind]}__{moment}__{index}"
+    seconds = run.due
+    if run.kind == RunKind.BACKFILL and tables.window.start + run.logical_date > 0:
+        seconds = run.logical_date
+    return f"{RUN_ID_PREFIXES[run.kind]}__{_iso_time_or_none(tables, seconds)}__{index}"
 
 
-def summarise(totals: Totals, seed: int) -> Json:
+def _iso_time_or_none(tables: Tables, seconds: float) -> str | None:
+    if seconds == NEVER:
+        return None
+    return iso_time(tables, seconds)
+
+
+def summarise(totals: Totals, causes: Causes, seed: int) -> ForecastResult:
     tables = totals.tables
-    result: Json = {
-        "start": at(tables, 0),
-        "days": tables.window.seconds / 86400,
-        "replications": totals.count,
-        "seed": seed,
-        "attempts": totals.attempts,
-        "never_started": int(totals.sums["unserved"].sum()),
-        "requeues": totals.requeues,
-        "expired_tokens": int(totals.sums["expired"].sum()),
-        "blocked_tasks": tables.review.tally()["blocked"],
-        "waits": _waits(totals),
-        "dags": _dags(totals),
-        "deadlines_without_runs": [asdict(entry) for entry in deadlines_without_runs(totals)],
-        "backfills": _backfills(totals),
-        "dependencies": [
-            {"name": budget.resource, "peak_connections": int(peak), "budget": budget.max_connections}
-            for budget, peak in zip(tables.deployment.budgets, totals.peaks["dependencies"], strict=True)
-        ],
-        "deadlocks": [{"cause": cause, "chance": n / totals.count} for cause, n in sorted(totals.deadlocks.items())],
-        "assumptions": assumptions(tables),
-    }
-    return {"summary": forecast_headline(result), "ok": is_fine(result)} | result
+    result = ForecastResult(
+        start=iso_time(tables, 0),
+        days=tables.window.seconds / 86400,
+        replications=totals.replications,
+        seed=seed,
+        attempts=totals.attempts,
+        never_started=int(totals.waits.never_started.sum()),
+        requeues=totals.requeues,
+        expired_tokens=int(totals.waits.expired_tokens.sum()),
+        blocked_tasks=tables.review.tally()["blocked"],
+        waits=_waits(totals, causes),
+        dags=_dags(totals),
+        deadlines_without_runs=deadlines_without_runs(totals),
+        backfills=_backfills(totals),
+        dependencies=_dependencies(totals),
+        deadlocks=_deadlocks(totals),
+        assumptions=assumptions(tables),
+    )
+    result.summary = forecast_headline(result)
+    result.ok = is_fine(result)
+    return result
 
 
-def _range(values: Any) -> list[float]:
-    return np.quantile(values, RANGE).round(2).tolist()
+def _waits(totals: Totals, causes: Causes) -> list[WaitResult]:
+    waits = totals.waits
+    medians = quantiles(waits.bins, 0.5)
+    p95s = quantiles(waits.bins, 0.95)
+    means_by_replication = np.array(waits.mean_by_replication)
+    p95s_by_replication = np.array(waits.p95_by_replication)
+    rows = []
+    for index, (state, resource) in enumerate(totals.tables.resources):
+        attempts = waits.attempts[index]
+        if not attempts:
+            continue
+        key = wait_key(state, resource)
+        row = WaitResult(
+            state=state,
+            resource=resource,
+            attempts=int(attempts),
+            never_started=int(waits.never_started[index]),
+            expired_tokens=int(waits.expired_tokens[index]),
+            mean_s=round(waits.seconds[index] / attempts, 3),
+            p50_s=round(medians[index], 3),
+            p95_s=round(p95s[index], 3),
+            max_s=round(waits.longest[index], 3),
+            mean_range_s=_range(means_by_replication[:, index]),
+            p95_range_s=_range(p95s_by_replication[:, index]),
+            owed_to=[CauseShare(limit=cause.title, share=share) for cause, share in causes[key].items()],
+            observed=totals.tables.window.observed.waits.get(key),
+        )
+        rows.append(row)
+    return sorted(rows, key=lambda row: -row.p95_s)
 
 
-def _waits(totals: Totals) -> list[Json]:
-    tables, sums = totals.tables, totals.sums
-    medians, p95s, owed = quantiles(sums["bins"], 0.5), quantiles(sums["bins"], 0.95), _owed(totals)
-    observed = {(wait["state"], wait["resource"]): wait for wait in tables.window.observed.waits}
-    means_by_replication, p95s_by_replication = np.array(totals.means).T, np.array(totals.p95s).T
-    waits = []
-    for index, (state, resource) in enumerate(tables.resources):
-        if attempts := sums["count"][index]:
-            seen = observed.get((state, resource))
-            waits.append(
-                {
-                    "state": state,
-                    "resource": resource,
-                    "attempts": int(attempts),
-                    "never_started": int(sums["unserved"][index]),
-                    "expired_tokens": int(sums["expired"][index]),
-                    "mean_s": round(sums["total"][index] / attempts, 3),
-                    "p50_s": round(medians[index], 3),
-                    "p95_s": round(p95s[index], 3),
-                    "max_s": round(totals.peaks["wait"][index], 3),
-                    "mean_range_s": _range(means_by_replication[index]),
-                    "p95_range_s": _range(p95s_by_replication[index]),
-                    "owed_to": _shares(owed[index] if state == "scheduled" else _owed_in_queue(totals, index)),
-                    "observed": seen and {"mean_s": seen["mean"], "p95_s": seen["p95"], "attempts": seen["samples"]},
-                }
-            )
-    return sorted(waits, key=lambda wait: -wait["p95_s"])
+def _range(values: Column) -> Range:
+    low, high = np.quantile(values, (LOW_QUANTILE, HIGH_QUANTILE)).round(2).tolist()
+    return low, high
 
 
-def _owed(totals: Totals) -> dict[int, dict[str, float]]:
-    tables, sums = totals.tables, totals.sums
-    owed: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    tallies = {pool: index for index, pool in enumerate(tables.pools)}
-    for (claim, pool), seconds in zip(tables.claims.claimed, sums["waited_for_claims"].tolist(), strict=True):
-        if seconds:
-            owed[tallies[pool]][claim.limit.title] += seconds
-    for cohort, seconds in zip(tables.initial.cohorts, sums["waited_for_loop"], strict=True):
-        owed[cohort.tally][LOOP] += max(round(seconds, 3), 0)
-    return owed
+def _dags(totals: Totals) -> list[DagResult]:
+    tables = totals.tables
+    runs = totals.runs
+    came_due = totals.by_dag(runs.came_due)
+    failed = totals.by_dag(runs.failed)
+    skipped = totals.by_dag(runs.skipped)
+    timed_out = totals.by_dag(runs.timed_out)
+    never_started = totals.by_dag(runs.never_started)
+    unfinished = totals.by_dag(runs.unfinished)
+    with_deadline = totals.by_dag(runs.with_deadline)
+    missed = totals.by_dag(runs.missed)
 
+    # A backfill's runs are all due at once, so their lengths say little about the DAG.
+    is_ordinary = tables.runs["kind"] != RunKind.BACKFILL
+    ended = totals.by_dag(runs.ended * is_ordinary)
+    seconds = totals.by_dag(runs.seconds * is_ordinary)
+    longest = np.zeros(len(tables.deployment.dags))
+    np.maximum.at(longest, tables.runs["dag"], runs.longest * is_ordinary)
 
-def _owed_in_queue(totals: Totals, index: int) -> dict[str, float]:
-    routes, total = totals.tables.initial.routes, totals.sums["total"][index]
-    starting = min(routes["start_delay"][routes["tally"] == index].max() * totals.sums["count"][index], total)
-    return {f"workers on queue {shown(totals.tables.resources[index][1])}": total - starting, START_UP: starting}
+    def mean(total: float) -> float:
+        return _rounded(total / totals.replications, 2)
 
-
-def _shares(owed: dict[str, float]) -> list[Json]:
-    total = sum(owed.values())
-    largest = sorted(owed.items(), key=lambda item: -item[1])[:4]
-    return [
-        {"limit": limit, "share": round(seconds / total, 3)} for limit, seconds in largest if seconds > 0.02 * total
-    ]
-
-
-def _dags(totals: Totals) -> list[Json]:
-    runs, dags = totals.tables.runs, totals.tables.deployment.dags
-    ordinary = runs["kind"] != RunKind.BACKFILL
-    sums = {name: totals.by_dag(name, ordinary).tolist() for name in ("ended", "length", "judged", "missed")}
-    outcomes = {
-        name: totals.by_dag(name).tolist()
-        for name in ("happened", "failed", "skipped", "timed_out", "never_started", "unfinished")
-    }
-    longest = np.zeros(len(dags))
-    np.maximum.at(longest, runs["dag"], totals.peaks["length"] * ordinary)
-    rows = [
-        {
-            "dag_id": dag.dag_id,
-            **{
-                "runs" if name == "happened" else name: _rounded(own[n] / totals.count, 2)
-                for name, own in outcomes.items()
-            },
-            "mean_s": round(sums["length"][n] / sums["ended"][n], 2) if sums["ended"][n] else None,
-            "max_s": round(longest[n], 2) if sums["ended"][n] else None,
-            "deadline_s": dag.deadline,
-            "miss_chance": _rounded(sums["missed"][n] / sums["judged"][n], 4) if sums["judged"][n] else None,
-        }
-        for n, dag in enumerate(dags)
-        if outcomes["happened"][n] or dag.deadline
-    ]
+    rows = []
+    for index, dag in enumerate(tables.deployment.dags):
+        if not came_due[index] and not dag.deadline:
+            continue
+        row = DagResult(
+            dag_id=dag.dag_id,
+            runs=mean(came_due[index]),
+            failed=mean(failed[index]),
+            skipped=mean(skipped[index]),
+            timed_out=mean(timed_out[index]),
+            never_started=mean(never_started[index]),
+            unfinished=mean(unfinished[index]),
+            mean_s=None,
+            max_s=None,
+            deadline_s=dag.deadline,
+            miss_chance=None,
+        )
+        if ended[index]:
+            row.mean_s = round(seconds[index] / ended[index], 2)
+            row.max_s = round(longest[index], 2)
+        if with_deadline[index]:
+            row.miss_chance = _rounded(missed[index] / with_deadline[index], 4)
+        rows.append(row)
     return sorted(rows, key=_worst_first)
 
 
 def _rounded(value: float, digits: int) -> float:
     """What happened at all is never rounded to nothing."""
-    return max(round(value, digits), 10**-digits) if value else 0.0
+    if not value:
+        return 0.0
+    return max(round(value, digits), 10**-digits)
 
 
-def _worst_first(dag: Json) -> tuple[float, ...]:
-    """Pages show only the first rows, and those must hold what the headline speaks of."""
-    is_not_judged = bool(dag["deadline_s"]) and dag["miss_chance"] is None
-    has_trouble = is_late(dag) or is_not_judged or lost_runs(dag) > 0
-    return not has_trouble, not dag["deadline_s"], -(dag["miss_chance"] or 0), -dag["unfinished"], -(dag["mean_s"] or 0)
+def _worst_first(dag: DagResult) -> tuple[float, ...]:
+    """Pages show only the first rows, and those must include the DAGs that the headline is about."""
+    has_trouble = dag.is_late or dag.has_deadline_but_no_run or dag.unsuccessful_runs > 0
+    return not has_trouble, not dag.deadline_s, -(dag.miss_chance or 0), -dag.unfinished, -(dag.mean_s or 0)
 
 
-def _backfills(totals: Totals) -> list[Json]:
-    found = []
-    for dag in totals.backfill_ends[0]:
-        ends = np.quantile([ends[dag] for ends in totals.backfill_ends], (RANGE[0], 0.5, RANGE[1]), method="higher")
-        earliest, middle, latest = (at(totals.tables, end) for end in ends)
-        found.append(
-            {"dag_id": totals.tables.deployment.dags[dag].dag_id, "ends": middle, "ends_range": [earliest, latest]}
+def _backfills(totals: Totals) -> list[BackfillEnd]:
+    tables = totals.tables
+    rows = []
+    for index, ends in totals.backfill_ends.items():
+        early, median, late = np.quantile(ends, (LOW_QUANTILE, 0.5, HIGH_QUANTILE), method="higher")
+        row = BackfillEnd(
+            dag_id=tables.deployment.dags[index].dag_id,
+            ends=_iso_time_or_none(tables, median),
+            ends_range=(_iso_time_or_none(tables, early), _iso_time_or_none(tables, late)),
         )
-    return found
+        rows.append(row)
+    return rows
 
 
-def runs_json(totals: Totals) -> list[Json]:
-    """The first runs. A run's length counts from when it is due, over the replications in which it ends."""
-    tables, sums, listed = totals.tables, totals.sums, []
-    for index in np.flatnonzero(sums["happened"])[:MOST_RUNS_LISTED]:
-        run, ended = tables.runs[index], sums["ended"][index]
-        lengths = [-totals.peaks["shortest"][index], totals.peaks["length"][index]]
-        listed.append(
-            {
-                "dag_id": tables.deployment.dags[run.dag].dag_id,
-                "run_id": run_id(tables, index),
-                "due": at(tables, run.due),
-                "ends": at(tables, run.due + sums["length"][index] / ended) if ended else None,
-                "length_range_s": np.round(lengths, 2).tolist() if ended else None,
-            }
+def _dependencies(totals: Totals) -> list[DependencyPeak]:
+    return [
+        DependencyPeak(name=budget.resource, peak_connections=int(peak), budget=budget.max_connections)
+        for budget, peak in zip(totals.tables.deployment.budgets, totals.dependency_peaks, strict=True)
+    ]
+
+
+def _deadlocks(totals: Totals) -> list[Deadlock]:
+    return [
+        Deadlock(cause=cause, chance=replications / totals.replications)
+        for cause, replications in sorted(totals.deadlocks.items())
+    ]
+
+
+def first_runs(totals: Totals, most: int = MOST_RUNS_LISTED) -> list[RunResult]:
+    tables = totals.tables
+    runs = totals.runs
+    rows = []
+    for index in np.flatnonzero(runs.came_due)[:most].tolist():
+        run = tables.runs[index]
+        row = RunResult(
+            dag_id=tables.deployment.dags[run.dag].dag_id,
+            run_id=run_id(tables, index),
+            due=_iso_time_or_none(tables, run.due),
+            ends=None,
+            length_range_s=None,
         )
-    return listed
+        if runs.ended[index]:
+            row.ends = _iso_time_or_none(tables, run.due + runs.seconds[index] / runs.ended[index])
+            row.length_range_s = (round(runs.shortest[index], 2), round(runs.longest[index], 2))
+        rows.append(row)
+    return rows
+
+
+def use_by_hour(totals: Totals) -> list[HourlyUse]:
+    """For the pools and queues that get fullest."""
+    tables = totals.tables
+    queue_slots = {route.queue: route.slots for route in tables.deployment.routes if route.groups}
+    slots = [pool.capacity for pool in tables.pools] + [queue_slots.get(queue, 0) for queue in tables.queues]
+    divisors = np.array([size or np.inf for size in slots])
+    shares = totals.waits.slot_seconds_by_hour / totals.replications / 3600 / divisors[:, None]
+    fullest_first = np.argsort(-shares.max(axis=1), kind="stable")
+    resources = tables.resources
+    rows = []
+    for index in fullest_first[:MOST_HOURLY_ROWS]:
+        if shares[index].any():
+            state, resource = resources[index]
+            rows.append(HourlyUse(state=state, resource=resource, shares=shares[index].round(2).tolist()))
+    return rows

@@ -1,14 +1,13 @@
 """The attempts of one replication, as history and as timelines."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 
-from planner.forecast.kernel.records import NEVER
+from planner.forecast.kernel.records import NEVER, Column, Table
 from planner.forecast.kernel.states import Outcome, RunKind
 from planner.forecast.kernel.world import Attempt, World
 from planner.forecast.replications import replicate
+from planner.forecast.results.forecast import Timeline
 from planner.forecast.summary import run_id
 from planner.forecast.tables import Tables
 from planner.forecast.totals import Totals
@@ -17,74 +16,99 @@ from planner.history import attempts
 MOST_BARS = 60
 
 
-def as_history(tables: Tables, world: World) -> pl.DataFrame:
-    log, tasks = world.log[: world.clock[0].logged], tables.deployment.tasks
-
-    def of_task(values: list[Any]) -> pl.Series:
-        return pl.Series(values, dtype=pl.String).cast(pl.Categorical).gather(log["task"].copy())
-
-    runs, places = np.unique(log["run"], return_inverse=True)
-    unfinished = np.select([log["queued_at"] == NEVER, log["started_at"] == NEVER], [2, 3], 4)
-    states = np.select([log["outcome"] == Outcome.SUCCESS, log["outcome"] == Outcome.FAILED], [0, 1], unfinished)
-    frame = pl.DataFrame(
-        {
-            "dag_id": of_task([task.dag.dag_id for task in tasks]),
-            "run_id": pl.Series([run_id(tables, run) for run in runs], dtype=pl.String).gather(places),
-            "task_id": of_task([task.task_id for task in tasks]),
-            "map_index": np.where(world.tasks["width"][log["task"]] > 1, log["map_index"], -1),
-            "try_number": log["attempt"].copy(),
-            "state": pl.Series(["success", "failed", "scheduled", "queued", "running"]).gather(states),
-            "pool": of_task([task.lane and task.lane.pool.resource for task in tasks]),
-            "pool_slots": np.array([task.pool_slots for task in tasks], np.int32)[log["task"]],
-            "queue": of_task([task.lane and task.lane.route.queue for task in tasks]),
-            **{name: np.where(log[name] == NEVER, np.nan, log[name] + tables.window.start) for name in attempts.TIMES},
-        }
-    )
-    ordered = frame.with_columns(pl.col(attempts.TIMES).fill_nan(None)).sort("scheduled_at", maintain_order=True)
-    return attempts.clean(ordered.cast(attempts.SCHEMA), seen_at=tables.window.start + world.clock[0].now)
+def _log(world: World) -> Table[Attempt]:
+    return world.log[: world.clock[0].logged]
 
 
 def first_replication(tables: Tables, seed: int) -> pl.DataFrame:
-    return as_history(tables, replicate(tables, seed, 0, traced=True))
+    """Its attempts, as if they were history."""
+    world = replicate(tables, seed, 0, traced=True)
+    log = _log(world)
+    tasks = tables.deployment.tasks
+
+    def by_attempt(by_task: list[str | None]) -> pl.Series:
+        return pl.Series(by_task, dtype=pl.String).cast(pl.Categorical).gather(log["task"].copy())
+
+    runs, run_of_attempt = np.unique(log["run"], return_inverse=True)
+    is_mapped = world.tasks["width"][log["task"]] > 1
+    columns = {
+        "dag_id": by_attempt([task.dag.dag_id for task in tasks]),
+        "run_id": pl.Series([run_id(tables, run) for run in runs], dtype=pl.String).gather(run_of_attempt),
+        "task_id": by_attempt([task.task_id for task in tasks]),
+        "map_index": np.where(is_mapped, log["map_index"], -1),
+        "try_number": log["attempt"].copy(),
+        "state": _states(log),
+        "pool": by_attempt([task.lane.pool.resource if task.lane else None for task in tasks]),
+        "pool_slots": np.array([task.pool_slots for task in tasks], np.int32)[log["task"]],
+        "queue": by_attempt([task.lane.route.queue if task.lane else None for task in tasks]),
+    }
+    for name in attempts.TIMES:
+        columns[name] = np.where(log[name] == NEVER, np.nan, log[name] + tables.window.start)
+    frame = pl.DataFrame(columns).with_columns(pl.col(attempts.TIMES).fill_nan(None))
+    frame = frame.sort("scheduled_at", maintain_order=True).cast(attempts.SCHEMA)
+    return attempts.clean(frame, seen_at=tables.window.start + world.clock[0].now)
 
 
-def timelines(totals: Totals, seed: int) -> dict[str, dict[str, Any]]:
-    """For each DAG, the attempts of its slowest run in the first replication, in seconds from when it was due."""
-    tables, runs = totals.tables, totals.tables.runs
-    slowest_first = np.lexsort((-totals.first_lengths, runs["kind"] == RunKind.BACKFILL))
-    traced = np.zeros(len(runs), bool)
-    traced[slowest_first[np.unique(runs["dag"][slowest_first], return_index=True)[1]]] = True
-    world = replicate(tables, seed, 0, traced)
-    log = world.log[: world.clock[0].logged]
+def _states(log: Table[Attempt]) -> pl.Series:
+    """An attempt has the first of these states whose condition holds."""
+    conditions = {
+        "success": log["outcome"] == Outcome.SUCCESS,
+        "failed": log["outcome"] == Outcome.FAILED,
+        "scheduled": log["queued_at"] == NEVER,
+        "queued": log["started_at"] == NEVER,
+        "running": np.ones(len(log), bool),
+    }
+    first_that_holds = np.select(list(conditions.values()), range(len(conditions)))
+    return pl.Series(list(conditions)).gather(first_that_holds)
+
+
+def timelines(totals: Totals, seed: int) -> dict[str, Timeline]:
+    """For each DAG, the attempts of its slowest run in the first replication."""
+    tables = totals.tables
+    world = replicate(tables, seed, 0, traced=_slowest_run_of_each_dag(totals))
+    log = _log(world)
     log = log[np.lexsort((log["started_at"], log["scheduled_at"], log["run"]))]
-    ids, firsts = np.unique(log["run"], return_index=True)
-    found = {}
-    for index, first, last in zip(ids, firsts, [*firsts[1:], len(log)], strict=False):
-        run, own = world.runs[index], log[first:last]
-        shown = own[np.linspace(0, len(own) - 1, min(len(own), MOST_BARS)).astype(int)]
-        times = np.column_stack(
-            [
-                np.minimum(shown[name], max(tables.window.seconds, run.due + 3600))
-                if (shown[name] == NEVER).any()
-                else shown[name]
-                for name in attempts.TIMES
-            ]
-        )
-        found[tables.deployment.dags[run.dag].dag_id] = {
-            "due": tables.window.start + run.due,
-            "attempts": len(own),
-            "names": [_label(tables, row) for row in shown],
-            "times": (times - run.due).round(1).tolist(),
-        }
-    return found
+    run_indexes, firsts, sizes = np.unique(log["run"], return_index=True, return_counts=True)
+    by_dag = {}
+    for index, first, size in zip(run_indexes.tolist(), firsts.tolist(), sizes.tolist(), strict=True):
+        run = world.runs[index]
+        dag_id = tables.deployment.dags[run.dag].dag_id
+        by_dag[dag_id] = _timeline(tables, run.due, log[first : first + size])
+    return by_dag
+
+
+def _slowest_run_of_each_dag(totals: Totals) -> Column:
+    """A mask over the runs. A backfill's run is chosen only if its DAG has no other."""
+    runs = totals.tables.runs
+    slowest_first = np.lexsort((-totals.runs.first_lengths, runs["kind"] == RunKind.BACKFILL))
+    _, first_of_each_dag = np.unique(runs["dag"][slowest_first], return_index=True)
+    chosen = np.zeros(len(runs), bool)
+    chosen[slowest_first[first_of_each_dag]] = True
+    return chosen
+
+
+def _timeline(tables: Tables, due: float, log: Table[Attempt]) -> Timeline:
+    sample = log[np.linspace(0, len(log) - 1, min(len(log), MOST_BARS)).astype(int)]
+    chart_end = max(tables.window.seconds, due + 3600)
+    columns = []
+    for name in attempts.TIMES:
+        times = sample[name]
+        if (times == NEVER).any():
+            times = np.minimum(times, chart_end)
+        columns.append(times - due)
+    return Timeline(
+        due=tables.window.start + due,
+        attempts=len(log),
+        names=[_label(tables, attempt) for attempt in sample],
+        times=np.column_stack(columns).round(1).tolist(),
+    )
 
 
 def _label(tables: Tables, row: Attempt) -> str:
-    task_id, map_index, attempt = row.task, row.map_index, row.attempt
-    task = tables.deployment.tasks[task_id]
+    task = tables.deployment.tasks[row.task]
     label = task.task_id
     if task.width > 1:
-        label += f" [{map_index}]"
-    if attempt > 1:
-        label += f", try {attempt}"
+        label += f" [{row.map_index}]"
+    if row.attempt > 1:
+        label += f", try {row.attempt}"
     return label

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from planner.forecast.levers import Json, raising, setting
-from planner.limits.limit import Limit, Status
+from planner.forecast.headlines import lower_first
+from planner.forecast.levers import Lever, Step, raising, sizes_to_try
+from planner.forecast.results.advice import FieldChange
+from planner.limits.limit import Limit, Setting, Status
 from planner.limits.load import grouped, lane_of
 from planner.limits.model import Deployment, TaskNode
 from planner.limits.workers import Route
@@ -19,109 +21,131 @@ MOST_BLOCKERS = 8
 @dataclass
 class Blocker:
     tasks: list[TaskNode]
-    lever: Json  # Its first step is the least that lets one of the tasks in.
-    enough: Json  # The step that lets them all in.
+    lever: Lever  # Its first step is the least that lets one of the tasks run.
+    enough_for_all: Step
 
 
-def unblocking_levers(review: Review, focus: list[TaskNode]) -> list[Json]:
+def unblocking_levers(review: Review, focus: list[TaskNode]) -> list[Lever]:
     """Those that block the tasks in `focus` come first. A task may be blocked twice, so the last lever is them all."""
-    waived = {task for task, finding in review.deciding.items() if finding.waiver}.difference(focus)
-    tasks = [task for task in review.deployment.tasks if not task.dag.paused and task not in waived]
-    blockers = [blocker for find in (_settings, _pools, _workers, _caps) for blocker in find(review.deployment, tasks)]
-    wanted = set(focus)
-    blockers.sort(key=lambda blocker: (wanted.isdisjoint(blocker.tasks), -len(blocker.tasks)))
+    deployment = review.deployment
+    in_focus = set(focus)
+    waived = {task for task, finding in review.deciding.items() if finding.waiver} - in_focus
+    tasks = [task for task in deployment.tasks if not task.dag.paused and task not in waived]
+    blockers = [
+        *_settings(deployment, tasks),
+        *_pools(deployment, tasks),
+        *_workers(deployment, tasks),
+        *_caps(tasks),
+    ]
+    blockers.sort(key=lambda blocker: (in_focus.isdisjoint(blocker.tasks), -len(blocker.tasks)))
     blockers = blockers[:MOST_BLOCKERS]
     levers = [blocker.lever for blocker in blockers]
     if len(blockers) > 1:
-        levers.append(_together(blockers))
+        levers.append(_all_at_once([blocker.enough_for_all for blocker in blockers]))
     return levers
 
 
-def _together(blockers: list[Blocker]) -> Json:
-    first, *others = (blocker.enough["change"] for blocker in blockers)
-    *middle, last = (change[0].lower() + change[1:] for change in others)
-    step = {
-        "change": ", ".join([first, *middle, f"and {last}"]),
-        "size": sum(blocker.enough["size"] for blocker in blockers),
-        "changes": [change for blocker in blockers for change in blocker.enough["changes"]],
-    }
-    return {"title": "Lifting every block at once", "steps": [step], "unblocks": ""}
+def _all_at_once(steps: list[Step]) -> Lever:
+    clauses = [steps[0].description]
+    clauses += [lower_first(step.description) for step in steps[1:]]
+    clauses[-1] = f"and {clauses[-1]}"
+    combined = Step(
+        description=", ".join(clauses),
+        size=sum(step.size for step in steps),
+        changes=[change for step in steps for change in step.changes],
+    )
+    return Lever("Lifting every block at once", [combined], unblocks=True)
 
 
-def _raised(tasks: list[TaskNode], title: str, place: tuple[str, str, str], now: float, needs: set[int]) -> Blocker:
-    lever = raising(title, *place, now, needs)
-    enough = next(step for step in lever["steps"] if step["changes"][0]["value"] == max(needs))
-    amount = f"{min(needs):,}" if len(needs) == 1 else f"{min(needs):,} to {max(needs):,}"
-    return Blocker(tasks, lever | {"unblocks": f"{who(tasks, 'needs', 'need')} {amount} to run at all."}, enough)
+def _too_small(tasks: list[TaskNode], title: str, setting: Setting, now: float, needs: set[int]) -> Blocker:
+    amount = f"{min(needs):,}"
+    if len(needs) > 1:
+        amount += f" to {max(needs):,}"
+    lever = raising(title, setting, now, needs)
+    lever.unblocks = True
+    lever.note = f"{who(tasks, 'needs', 'need')} {amount} to run at all."
+    step_to = dict(zip(sizes_to_try(now, needs), lever.steps, strict=True))
+    return Blocker(tasks, lever, step_to[max(needs)])
 
 
-def _added(tasks: list[TaskNode], title: str, change: str, changes: list[Json]) -> Blocker:
-    step = {"change": change, "size": 1, "changes": changes}
-    return Blocker(tasks, {"title": title, "steps": [step], "unblocks": f"{who(tasks)} cannot run without it."}, step)
+def _absent(tasks: list[TaskNode], title: str, description: str, changes: list[FieldChange]) -> Blocker:
+    step = Step(description, 1, changes)
+    lever = Lever(title, [step], unblocks=True, note=f"{who(tasks)} cannot run without it.")
+    return Blocker(tasks, lever, step)
 
 
 def _settings(deployment: Deployment, tasks: list[TaskNode]) -> Iterator[Blocker]:
     if tasks and deployment.parallelism.capacity == 0:
         field = deployment.parallelism.setting.field
-        yield _raised(tasks, field, ("settings", "", field), 0, {1})
+        yield _too_small(tasks, field, Setting("settings", "", field), 0, {1})
     deferring = [task for task in tasks if task.lane and task.defers]
     if deferring and not deployment.triggerers.capacity:
-        yield _added(deferring, "Running a triggerer", "Run a triggerer", [setting("settings", "", "triggerers", 1)])
+        changes = [FieldChange("settings", None, "triggerers", 1)]
+        yield _absent(deferring, "Running a triggerer", "Run a triggerer", changes)
 
 
 def _pools(deployment: Deployment, tasks: list[TaskNode]) -> Iterator[Blocker]:
     oversized = [task for task in tasks if task.lane and task.lane.weight > task.lane.pool.capacity]
-    for pool, own in grouped(oversized, lambda task: lane_of(task).pool).items():
-        needs = {lane_of(task).weight for task in own}
-        blocker = _raised(own, str(pool), ("pool", pool.resource, "slots"), pool.capacity, needs)
+    for pool, blocked in grouped(oversized, lambda task: lane_of(task).pool).items():
+        needs = {lane_of(task).weight for task in blocked}
+        blocker = _too_small(blocked, str(pool), Setting("pool", pool.resource, "slots"), pool.capacity, needs)
         if pool.is_missing:
-            blocker.lever["title"] = f"Creating {pool}"
-            known = [name for name, other in deployment.pools.items() if other.status is Status.KNOWN]
-            if near := near_match(pool.resource, known):
-                blocker.lever["unblocks"] += f" Or was pool {shown(near)} meant?"
-            for step in blocker.lever["steps"]:
-                step["change"] = f"Create {pool} with {count(step['changes'][0]['value'], 'slot')}"
+            _reword_as_creating(blocker.lever, pool, deployment)
         yield blocker
+
+
+def _reword_as_creating(lever: Lever, pool: Limit, deployment: Deployment) -> None:
+    lever.title = f"Creating {pool}"
+    for step in lever.steps:
+        slots = step.changes[0].value
+        step.description = f"Create {pool} with {count(slots, 'slot')}"
+    known = [name for name, other in deployment.pools.items() if other.status is Status.KNOWN]
+    near = near_match(pool.resource, known)
+    if near:
+        lever.note += f" Or was pool {shown(near)} meant?"
 
 
 def _workers(deployment: Deployment, tasks: list[TaskNode]) -> Iterator[Blocker]:
     no_room = [task for task in tasks if task.lane and not task.lane.worker_claim.fits]
-    names = {group.name for group in deployment.groups}
-    for route, own in grouped(no_room, lambda task: lane_of(task).route).items():
+    names_in_use = {group.name for group in deployment.groups}
+    for route, blocked in grouped(no_room, lambda task: lane_of(task).route).items():
         if route.groups:
             group = max(route.groups, key=lambda group: group.concurrency)
-            title, needs = f"the concurrency of workers {shown(group.name)}", {task.pool_slots for task in own}
-            yield _raised(own, title, ("worker", group.name, "concurrency"), group.concurrency, needs)
+            title = f"the concurrency of workers {shown(group.name)}"
+            needs = {task.pool_slots for task in blocked}
+            yield _too_small(blocked, title, Setting("worker", group.name, "concurrency"), group.concurrency, needs)
         elif route.stopped_groups:
             name = route.stopped_groups[0].name
-            changes = [setting("worker", name, "max_replicas", None), setting("worker", name, "replicas", 1)]
-            yield _added(own, f"Starting workers {shown(name)}", f"Give workers {shown(name)} a replica", changes)
+            changes = [FieldChange("worker", name, "max_replicas", None), FieldChange("worker", name, "replicas", 1)]
+            yield _absent(blocked, f"Starting workers {shown(name)}", f"Give workers {shown(name)} a replica", changes)
         else:
-            yield _new_worker(route, own, names)
+            name = _unused_name(route, names_in_use)
+            names_in_use.add(name)
+            changes = [
+                FieldChange("worker", name, "queues", [route.queue]),
+                FieldChange("worker", name, "executor", route.dispatch.value),
+            ]
+            yield _absent(blocked, f"Starting a worker on {route}", f"Start a worker on {route}", changes)
 
 
-def _new_worker(route: Route, tasks: list[TaskNode], names: set[str]) -> Blocker:
+def _unused_name(route: Route, names_in_use: set[str]) -> str:
     stem = route.queue.strip()[:200] or "workers"
-    name, number = stem, 1
-    while name in names:
+    name = stem
+    number = 1
+    while name in names_in_use:
         number += 1
         name = f"{stem}_{number}"
-    names.add(name)
-    changes = [
-        setting("worker", name, "queues", [route.queue]),
-        setting("worker", name, "executor", route.dispatch.value),
-    ]
-    return _added(tasks, f"Starting a worker on {route}", f"Start a worker on {route}", changes)
+    return name
 
 
-def _caps(deployment: Deployment, tasks: list[TaskNode]) -> Iterator[Blocker]:
-    shut_out: dict[Limit, list[TaskNode]] = defaultdict(list)
+def _caps(tasks: list[TaskNode]) -> Iterator[Blocker]:
+    blocked_by: dict[Limit, list[TaskNode]] = defaultdict(list)
     for task in tasks:
         limits = [task.dag.runs]
         if task.lane:
             limits += [claim.limit for claim in task.dag.claims + task.own_claims]
         for limit in limits:
             if limit.capacity == 0:
-                shut_out[limit].append(task)
-    for limit, own in shut_out.items():
-        yield _raised(own, limit.title, limit.own_setting, 0, {1})
+                blocked_by[limit].append(task)
+    for limit, blocked in blocked_by.items():
+        yield _too_small(blocked, limit.title, limit.own_setting, 0, {1})

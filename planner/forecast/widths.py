@@ -21,11 +21,12 @@ def width_draws(runs: Table[Run], seed: int, replication: int) -> Column:
     draws = np.zeros(len(runs))
     series = runs["dag"].astype(np.int64) * 256 + runs["kind"]  # A backfill leaves the other runs their draws.
     order = np.argsort(series, kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(series[order])) + 1):
-        first_seed = int(runs["seed"][own].min())
+    series_starts = np.flatnonzero(np.diff(series[order])) + 1
+    for members in np.split(order, series_starts):
+        first_seed = int(runs["seed"][members].min())
         offset = np.random.default_rng([seed, first_seed]).random()
-        places = np.random.default_rng([seed, first_seed, replication + 1]).permutation(len(own))
-        draws[own] = (offset + GOLDEN_RATIO * (replication * len(own) + places)) % 1
+        places = np.random.default_rng([seed, first_seed, replication + 1]).permutation(len(members))
+        draws[members] = (offset + GOLDEN_RATIO * (replication * len(members) + places)) % 1
     return draws
 
 

@@ -5,9 +5,9 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
 
 from django.db import Error, connection, transaction
 from django.db.models import Q, QuerySet
@@ -17,11 +17,21 @@ from huey.contrib.djhuey import HUEY, db_task
 from huey.exceptions import RetryTask
 
 from planner.forecast.changes import changed
-from planner.forecast.options import coming_midnight
+from planner.forecast.options import (
+    BackfillOptions,
+    ForecastOptions,
+    PlanChange,
+    ScenarioOptions,
+    coming_midnight,
+    this_minute,
+)
+from planner.forecast.results.advice import Advice, FieldChange
 from planner.plan.parts import join
 from planner.plan.problems import BadInput
 from planner.plan.read import validate
+from planner.plan.schema import Part
 from planner.plan.text import unusable_text
+from planner.serializing import Json, as_json, from_json
 from planner.store.database import waiting_briefly
 from planner.store.failures import EXPECTED, failure_message, storable
 from planner.store.models import Job, Plan
@@ -31,7 +41,8 @@ from planner.store.rows import code_stamp, stamp
 from planner.store.staleness import history_stamp
 
 log = logging.getLogger(__name__)
-# Named, not imported, because some of them load a compiler.
+# Each takes the job and a progress callback, and returns JSON with a `summary`.
+# They are named, not imported, because some of them load a compiler.
 RUNNERS = {
     "sync": "syncing.sync",
     "upgrade": "previews.upgrade",
@@ -57,19 +68,29 @@ class Cancelled(Exception):
     pass
 
 
-def start(plan: Plan, kind: str, arguments: dict[str, Any], author: str) -> Job:
-    """Queue a job, unless the same one is under way or its result still holds."""
-    if problems := list(unusable_text(arguments)):
+def start_with_options(plan: Plan, kind: str, options: Part, author: str) -> Job:
+    """A start time that is left out is fixed now, so that the job means the same whenever it runs."""
+    arguments = as_json(options)
+    if isinstance(options, ForecastOptions) and options.start is None:
+        arguments["start"] = coming_midnight().isoformat()
+    if isinstance(options, BackfillOptions) and options.start is None:
+        arguments["start"] = this_minute().isoformat(timespec="minutes")
+    return start(plan, kind, arguments, author)
+
+
+def start(plan: Plan, kind: str, arguments: Json, author: str) -> Job:
+    """Queue a job, unless the same one is under way or its result still holds. `arguments` are stored as they are."""
+    problems = list(unusable_text(arguments))
+    if problems:
         raise BadInput(problems)
     fail_silent_jobs()
-    if "start" in arguments and not arguments["start"]:
-        arguments = arguments | {"start": _default_start(kind)}
     with locked(plan):
-        same_kind = plan.jobs.filter(kind=kind)
         history = history_stamp(plan)
         fingerprint = stamp([arguments, plan.revision, code_stamp(), history])
+        # A sync reads Airflow, which can change at any time, so a finished one is never reused.
         reusable = Job.ACTIVE if kind == "sync" else (*Job.ACTIVE, "done")
-        if same := same_kind.filter(status__in=reusable, fingerprint=fingerprint).first():
+        same = plan.jobs.filter(kind=kind, status__in=reusable, fingerprint=fingerprint).first()
+        if same:
             return same
         job = plan.jobs.create(
             kind=kind,
@@ -79,11 +100,18 @@ def start(plan: Plan, kind: str, arguments: dict[str, Any], author: str) -> Job:
             history_stamp=history,
             fingerprint=fingerprint,
         )
-        ended = same_kind.exclude(status__in=Job.ACTIVE).values_list("id", flat=True)
-        last_good = same_kind.filter(status="done").values_list("id", flat=True).first()
-        same_kind.filter(id__in=[old for old in ended[KEPT_OF_EACH_KIND:] if old != last_good]).delete()
+        _delete_old_jobs(plan, kind)
         transaction.on_commit(lambda: _send(job))
     return job
+
+
+def _delete_old_jobs(plan: Plan, kind: str) -> None:
+    """The last one that succeeded is kept, however old it is."""
+    same_kind = plan.jobs.filter(kind=kind)
+    ended = same_kind.exclude(status__in=Job.ACTIVE).values_list("id", flat=True)
+    last_good = same_kind.filter(status="done").values_list("id", flat=True).first()
+    old = [job_id for job_id in ended[KEPT_OF_EACH_KIND:] if job_id != last_good]
+    same_kind.filter(id__in=old).delete()
 
 
 def _send(job: Job) -> None:
@@ -94,11 +122,7 @@ def _send(job: Job) -> None:
         run(job.pk)
 
 
-def _default_start(kind: str) -> str:
-    return timezone.now().isoformat(timespec="minutes") if kind == "backfill-plan" else coming_midnight()
-
-
-def start_part(parent: Job, kind: str, arguments: dict[str, Any]) -> None:
+def start_part(parent: Job, kind: str, arguments: Json) -> None:
     part = parent.parts.create(
         plan=parent.plan,
         kind=kind,
@@ -112,16 +136,20 @@ def start_part(parent: Job, kind: str, arguments: dict[str, Any]) -> None:
 
 def apply_result(job: Job, choice: int, edit: Edit) -> Outcome:
     """Make a scenario's changes, or those of one piece of advice, in the plan."""
-    result: Any = job.result
-    offered = (
-        [job.arguments] if job.kind == "scenario" else result.get("suggestions", []) if job.status == "done" else []
-    )
+    offered = _changes_offered(job)
     if not 0 <= choice < len(offered):
         raise Missing("This job has no such changes to apply.")
-    changes = offered[choice]["changes"]
-    return replace(edit, base=job.revision).apply(
-        lambda parts: changed(validate(join(parts)), changes), f"Applied {job}"
-    )
+    changes = offered[choice]
+    edit = replace(edit, base=job.revision)
+    return edit.apply(lambda parts: changed(validate(join(parts)), changes), f"Applied {job}")
+
+
+def _changes_offered(job: Job) -> Sequence[Sequence[PlanChange | FieldChange]]:
+    if job.kind == "scenario":
+        return [from_json(ScenarioOptions, job.arguments).changes]
+    if job.kind == "advice" and job.result is not None:
+        return [suggestion.changes for suggestion in from_json(Advice, job.result).suggestions]
+    return []
 
 
 def cancel(job: Job) -> None:
@@ -132,7 +160,7 @@ def cancel(job: Job) -> None:
 def fail_silent_jobs() -> None:
     """Pages call this, so it leaves the work to the next caller if the database is locked or full."""
     silent = Job.objects.filter(status="running", heard_at__lt=timezone.now() - SILENCE)
-    if not silent.exists():  # Looking first spares a page view the write lock.
+    if not silent.exists():  # Looking first means that a page view seldom needs the write lock.
         return
     try:
         with waiting_briefly(), transaction.atomic():
@@ -166,8 +194,9 @@ class _Heartbeat(threading.Thread):
     def __init__(self, job_id: int) -> None:
         super().__init__(daemon=True)
         self.running = Job.objects.filter(pk=job_id, status="running")
-        self.latest: dict[str, Any] = {}
-        self.finished, self.cancelled = threading.Event(), False
+        self.latest: Json = {}
+        self.finished = threading.Event()
+        self.cancelled = False
 
     def run(self) -> None:
         while not self.finished.wait(HEARTBEAT):
@@ -215,7 +244,8 @@ def perform(job_id: int) -> None:
     failure = None
     try:
         job = Job.objects.get(pk=job_id)
-        result = import_string(f"planner.store.{RUNNERS[job.kind]}")(job, heartbeat.progress)
+        runner = import_string(f"planner.store.{RUNNERS[job.kind]}")
+        result = runner(job, heartbeat.progress)
         heartbeat.stop()
         _record_result(job_id, result)
     except Cancelled:
@@ -229,10 +259,10 @@ def perform(job_id: int) -> None:
         _record_failure(job_id, failure)
 
 
-def _record_result(job_id: int, result: dict[str, Any]) -> None:
+def _record_result(job_id: int, result: Json) -> None:
     """Work that was finished counts, even if it was cancelled too late or was thought to be lost."""
     ending = {"status": "done", "progress": 1, "message": "", "result": result, "headline": result["summary"]}
-    # Where a result finds no room, a few words on why still may.
+    # If there is no room for the result, there may still be room to record a failure.
     _record(Job.objects.filter(pk=job_id), ending, give_up_on=(FULL, UNWRITABLE))
 
 
@@ -242,7 +272,7 @@ def _record_failure(job_id: int, message: str) -> None:
     _record(unfinished, {"status": "failed", "message": message})
 
 
-def _record(job: QuerySet[Job], ending: dict[str, Any], give_up_on: tuple[Outage, ...] = ()) -> None:
+def _record(job: QuerySet[Job], ending: Json, give_up_on: tuple[Outage, ...] = ()) -> None:
     """Keep trying for as long as the database is out of use, since only this thread knows how the job ended."""
     while True:
         try:

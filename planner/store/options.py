@@ -6,6 +6,10 @@ from typing import Annotated
 from pydantic import Field
 
 from planner.forecast.options import AdviceOptions, BackfillOptions, ForecastOptions, ScenarioOptions
+from planner.forecast.results.advice import Advice
+from planner.forecast.results.backfill import BackfillPlan
+from planner.forecast.results.forecast import StoredForecast
+from planner.forecast.results.scenario import ScenarioResult
 from planner.plan.schema import Part, about
 from planner.plan.values import Version
 
@@ -41,11 +45,18 @@ class ReplayOptions(Part):
     days: Annotated[float, Field(gt=0, le=365)] = about("The last days of history to replay, up to half of it.", 7)
 
 
-OPTIONS: dict[str, type] = {
+# By the kind of job: what it is started with, and what its stored result is read back as.
+OPTIONS: dict[str, type[Part]] = {
     "upgrade": UpgradeOptions,
     "forecast": ForecastOptions,
     "scenario": ScenarioOptions,
     "backfill-plan": BackfillOptions,
     "advice": AdviceOptions,
     "replay": ReplayOptions,
+}
+RESULTS: dict[str, type] = {
+    "forecast": StoredForecast,
+    "scenario": ScenarioResult,
+    "backfill-plan": BackfillPlan,
+    "advice": Advice,
 }

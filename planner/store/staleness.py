@@ -28,7 +28,8 @@ def _plan_changed(job: models.Job) -> bool:
     if job.kind == "sync":
         return True
     since = models.Change.objects.filter(revision__plan=job.plan, revision__number__gt=job.revision)
-    if since.exclude(kind__in=["settings", *UNREAD_PARTS.get(job.kind, WITHOUT_LOAD)]).exists():
+    unread_parts = UNREAD_PARTS.get(job.kind, WITHOUT_LOAD)
+    if since.exclude(kind__in=["settings", *unread_parts]).exists():
         return True
     settings = since.filter(kind="settings").values_list("before", "after")
     return any(_settings_read(job, before) != _settings_read(job, after) for before, after in settings)
@@ -36,7 +37,7 @@ def _plan_changed(job: models.Job) -> bool:
 
 def _settings_read(job: models.Job, settings: Data | None) -> Data:
     unread = {"name"}
-    # A forecast also teaches thresholds, which the budget of false pages sets.
+    # A forecast also sets alert thresholds, and those depend on this setting.
     if job.kind not in ("replay", "forecast"):
         unread.add("false_pages_per_week")
     return {name: value for name, value in (settings or {}).items() if name not in unread}

@@ -59,7 +59,7 @@ def backlog():
             document(dag("d", *tasks, max_active_tasks=100), pools={"p": 20}, backfills=[{"dag_id": "d", **runs}])
         )
         started = time.process_time()
-        attempts = Simulator(START, 1, 30, 1).forecast(plan).result["attempts"]
+        attempts = Simulator(START, 1, 30, 1).forecast(plan).result.attempts
         each = (time.process_time() - started) / attempts
         print(f"With a backlog of {waiting:,}: {each * 1e6:.2f} CPU microseconds an attempt")
 

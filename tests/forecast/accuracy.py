@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from planner.forecast.simulation import Simulator
-from planner.forecast.summary import runs_json
+from planner.forecast.summary import first_runs
 from planner.history.profiles import observed_waits
 from planner.plan.read import read_plan
 from planner.sources.history_file import history_in_file
@@ -32,8 +32,8 @@ def errors(seed, replications=20):
     real, ours = defaultdict(list), defaultdict(list)
     for run in csv.DictReader((FOLDER / "runs.csv").read_text().splitlines()):
         real[run["dag_id"]].append((_seconds(run["queued_at"]), _seconds(run["ended_at"])))
-    for run in runs_json(forecast.totals):
-        ours[run["dag_id"]].append(_seconds(run["ends"]))
+    for run in first_runs(forecast.totals):
+        ours[run.dag_id].append(_seconds(run.ends))
     lengths = []
     for dag_id, runs in real.items():
         for forecast_end, (triggered, end) in zip(ours[dag_id], sorted(runs), strict=True):
@@ -44,6 +44,6 @@ def errors(seed, replications=20):
             for w in observed_waits(history_in_file(file).attempts)
             if w["mean"] > 1
         }
-    means = {(wait["state"], wait["resource"]): wait["mean_s"] for wait in forecast.result["waits"]}
+    means = {(wait.state, wait.resource): wait.mean_s for wait in forecast.result.waits}
     waits = sum(abs(means[key] - mean) for key, mean in observed.items()) / sum(observed.values())
     return Errors(statistics.median(lengths), max(lengths), waits)

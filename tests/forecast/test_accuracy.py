@@ -49,7 +49,7 @@ def test_against_an_m_m_c_queue():
     result = Simulator(START, 23, 4, 1).forecast(plan_of(poisson, pools={"p": servers})).result
     queueing = load**servers / factorial(servers) / (1 - load / servers)
     erlang_c = queueing / (queueing + sum(load**n / factorial(n) for n in range(servers)))
-    assert result["waits"][0]["mean_s"] == pytest.approx(erlang_c * service / (servers - load), rel=0.06)
+    assert result.waits[0].mean_s == pytest.approx(erlang_c * service / (servers - load), rel=0.06)
 
 
 def test_against_an_independent_simpy_model():
@@ -57,16 +57,16 @@ def test_against_an_independent_simpy_model():
     stated["airflow"] |= {"scheduler_delay": 0.01, "start_delay": 0}
     plan = validate(stated)
     theirs = [simpy_model.simulate(plan, START, 2, seed) for seed in range(20)]
-    waits = Simulator(START, 2, 100, 1).forecast(plan).result["waits"]
-    expected = [statistics.mean(sample for run in theirs for sample in run[w["state"], w["resource"]]) for w in waits]
+    waits = Simulator(START, 2, 100, 1).forecast(plan).result.waits
+    expected = [statistics.mean(sample for run in theirs for sample in run[w.state, w.resource]) for w in waits]
     # One resource's mean moves by a tenth from one set of seeds to the next, and their sum by far less.
-    assert [wait["mean_s"] for wait in waits] == pytest.approx(expected, rel=0.15)
-    assert sum(wait["mean_s"] for wait in waits) == pytest.approx(sum(expected), rel=0.05)
+    assert [wait.mean_s for wait in waits] == pytest.approx(expected, rel=0.15)
+    assert sum(wait.mean_s for wait in waits) == pytest.approx(sum(expected), rel=0.05)
 
 
 def test_the_seed_alone_decides_the_result():
     plan = validate(simpy_model.workload(dags=30, tasks=10, pools=2, slots=2, workers=2))
-    first, again, other = (Simulator(START, 2, 5, seed).forecast(plan).result["waits"] for seed in (1, 1, 2))
+    first, again, other = (Simulator(START, 2, 5, seed).forecast(plan).result.waits for seed in (1, 1, 2))
     assert first == again != other
 
 

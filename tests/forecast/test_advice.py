@@ -37,10 +37,10 @@ def test_advice_offers_the_least_that_lets_a_blocked_task_run(change, goal):
     blocked = dag("d", minutes("t", 5, **task_fields), deadline="1h", **ONCE, **dag_fields)
     plan = plan_of(blocked, pools={"p": 6, "shut": 0}, **settings)
     answer = advice(plan, **goal)
-    best = answer["suggestions"][0]
-    assert (answer["goal_met"], best["change"], best["meets_goal"]) == (False, change, True)
-    assert answer["summary"].startswith(change)
-    assert SIMULATOR.forecast(changed(plan, best["changes"])).result["ok"]
+    best = answer.suggestions[0]
+    assert (answer.goal_met, best.change, best.meets_goal) == (False, change, True)
+    assert answer.summary.startswith(change)
+    assert SIMULATOR.forecast(changed(plan, best.changes)).result.ok
 
 
 def test_a_blocked_task_outside_the_goal_is_named_and_offered_its_slot():
@@ -49,22 +49,22 @@ def test_a_blocked_task_outside_the_goal_is_named_and_offered_its_slot():
         dag("d", minutes("t", 5, pool="p", pool_slots=3), **ONCE),
     )
     answer = advice(plan_of(*dags, pools={"p": 2}))
-    assert answer["goal_met"]
-    assert "Apart from that, 1 task can never run" in answer["summary"]
-    assert [step["change"] for step in answer["suggestions"]] == ["Raise pool p from 2 to 3"]
+    assert answer.goal_met
+    assert "Apart from that, 1 task can never run" in answer.summary
+    assert [step.change for step in answer.suggestions] == ["Raise pool p from 2 to 3"]
 
 
 def test_a_wait_goal_is_not_met_by_work_that_is_failed_before_it_has_passed():
     answer = advice(plan_of(dag("d", minutes("t", 5, queue="gpu"), **ONCE)), wait_goal=7200, resource="gpu")
-    assert (answer["goal_met"], answer["suggestions"][0]["change"]) == (False, "Start a worker on queue gpu")
+    assert (answer.goal_met, answer.suggestions[0].change) == (False, "Start a worker on queue gpu")
 
 
 def test_what_a_suggestion_needs_is_not_offered_for_shrinking():
     fan = dag("d", minutes("t", 10, pool="p", map_count=12), max_active_tasks=3, deadline="25m", **ONCE)
     plan = plan_of(fan, pools={"p": 20}, workers=[{"name": "w", "concurrency": 2, "replicas": 5}])
     answer = advice(plan)
-    assert [step["change"] for step in answer["suggestions"]] == ["Raise max_active_tasks of d from 3 to 6"]
-    assert [step["change"] for step in answer["could_shrink"]] == [
+    assert [step.change for step in answer.suggestions] == ["Raise max_active_tasks of d from 3 to 6"]
+    assert [step.change for step in answer.could_shrink] == [
         "Shrink pool p from 20 to 6",
         "Shrink workers w from 5 replicas to 3",
     ]
@@ -73,13 +73,13 @@ def test_what_a_suggestion_needs_is_not_offered_for_shrinking():
 def test_runs_that_are_held_back_are_blamed_on_max_active_runs():
     together = dag("d", minutes("t", 20), max_active_runs=1, deadline="30m", triggered_at=["2027-01-04T01:00:00Z"] * 2)
     answer = advice(plan_of(together))
-    assert answer["suggestions"][0]["change"] == "Raise max_active_runs of d from 1 to 2"
-    assert {entry["why"] for entry in answer["no_help"]} == {"It changes nothing: max_active_runs of d binds."}
+    assert answer.suggestions[0].change == "Raise max_active_runs of d from 1 to 2"
+    assert {entry.why for entry in answer.no_help} == {"It changes nothing: max_active_runs of d binds."}
 
 
 def test_a_task_that_is_longer_than_its_deadline_is_not_blamed_on_the_scheduler():
     answer = advice(plan_of(dag("d", minutes("t", 90), deadline="1h", **ONCE)))
-    assert {entry["why"] for entry in answer["no_help"]} == {
+    assert {entry.why for entry in answer.no_help} == {
         "It changes nothing: the time that the tasks themselves take binds."
     }
 
@@ -87,5 +87,5 @@ def test_a_task_that_is_longer_than_its_deadline_is_not_blamed_on_the_scheduler(
 def test_advice_offers_a_token_that_outlasts_the_queue():
     pair = dag("d", minutes("t", 8, map_count=2), deadline="1h", **ONCE)
     plan = plan_of(pair, workers=[{"name": "w", "concurrency": 1}], version="3.1", task_token_lifetime="5m")
-    meeting = [step["change"] for step in advice(plan)["suggestions"] if step["meets_goal"]]
+    meeting = [step.change for step in advice(plan).suggestions if step.meets_goal]
     assert "Raise task_token_lifetime from 5m to 10m" in meeting

@@ -11,6 +11,7 @@ from planner.forecast.options import BackfillOptions
 from planner.forecast.replications import silent
 from planner.plan.problems import BadInput
 from planner.plan.read import fill_defaults, validate
+from planner.serializing import from_json
 from tests.helpers import dag, document, task
 
 VERSIONS = pytest.mark.parametrize("version", ["2.10", "3.1"])
@@ -28,52 +29,63 @@ def planned(*dags, version="3.1", **options):
     stated = {"dag_id": "sales", "from_date": "2026-10-01", "to_date": "2026-12-29", "start": "2027-01-03T08:10"}
     plan = validate(document(*dags, pools={"wh": 4}, version=version, parallelism=64))
     return plan_backfill(
-        plan, fill_defaults(BackfillOptions, stated | {"replications": 3} | options), Observed(), silent
+        plan,
+        from_json(BackfillOptions, fill_defaults(BackfillOptions, stated | {"replications": 3} | options)),
+        Observed(),
+        silent,
     )
 
 
 def refusal(result, cap):
-    return next(trial["refusal"] for trial in result["tried"] if trial["max_active_runs"] == cap)
+    return next(trial.refusal for trial in result.tried if trial.max_active_runs == cap)
 
 
 @VERSIONS
 def test_a_slot_is_left_for_an_hourly_deadline(version):
     result = planned(sales(), hourly(deadline="15m"), version=version)
-    assert (result["runs"], result["max_active_runs"]) == (90, 3)
+    assert (result.runs, result.max_active_runs) == (90, 3)
     assert refusal(result, 4) == "hourly can miss a deadline"
-    assert ("from 16 to 3" in result["summary"]) == (version == "2.10")
+    assert ("from 16 to 3" in result.summary) == (version == "2.10")
 
 
 def test_airflow_2_keeps_a_cap_that_works():
     result = planned(sales(max_active_runs=2), hourly(deadline="15m"), version="2.10")
-    assert (result["max_active_runs"], result["first_step"]) == (2, None)
+    assert (result.max_active_runs, result.first_step) == (2, None)
 
 
 @VERSIONS
 def test_a_run_that_is_late_already_is_not_made_later(version):
     result = planned(sales("0 5 * * *"), hourly("11m", deadline="10m"), version=version)
-    assert result["max_active_runs"] == 3
+    assert result.max_active_runs == 3
     assert "hourly, which is late already, can end" in refusal(result, 4)
-    assert "hourly" not in [delay["dag_id"] for delay in result["delays"]]
+    assert "hourly" not in [delay.dag_id for delay in result.delays]
 
 
 @VERSIONS
 def test_its_own_runs_keep_within_dagrun_timeout(version):
     result = planned(sales(dagrun_timeout="45m"), hourly(), version=version)
-    assert result["max_active_runs"] == 4
+    assert result.max_active_runs == 4
     assert "of its 90 runs can pass dagrun_timeout" in refusal(result, 5)
 
 
 def test_another_dag_keeps_within_its_dagrun_timeout():
     result = planned(sales(), hourly(dagrun_timeout="15m"))
-    assert result["max_active_runs"] == 3
+    assert result.max_active_runs == 3
     assert "hourly has runs that can fail" in refusal(result, 4)
+
+
+@pytest.mark.parametrize(("deadline", "cap"), [("3h", 12), ("15m", 3)])
+def test_a_continuous_dag_is_judged_by_its_real_runs_as_in_a_forecast(deadline, cap):
+    stream = dag("stream", task("t", pool="wh", duration="10m"), schedule="@continuous", deadline=deadline)
+    result = planned(sales(), stream, to_date="2026-10-12")
+    assert result.max_active_runs == cap
+    assert "skipped" not in result.summary
 
 
 def test_a_dag_that_another_starts_keeps_its_deadline():
     parent = dag("parent", task("start", duration=1, waits_for="child"), schedule="0 * * * *")
     child = dag("child", task("t", pool="wh", duration="10m"), deadline="15m")
-    assert planned(sales(), parent, child)["max_active_runs"] == 3
+    assert planned(sales(), parent, child).max_active_runs == 3
 
 
 @pytest.mark.parametrize(
@@ -85,13 +97,13 @@ def test_a_dag_that_another_starts_keeps_its_deadline():
 )
 def test_a_backfill_that_cannot_succeed_is_not_approved(broken, why):
     result = planned(broken, to_date="2026-10-03")
-    assert (result["summary"], result["command"]) == (f"No setting can work: at max_active_runs 1, {why}", None)
+    assert (result.summary, result.command) == (f"No setting can work: at max_active_runs 1, {why}", None)
 
 
 def test_failures_that_no_cap_causes_are_said_and_not_held_against_it():
     result = planned(sales(load={"failures": [{"error": "*", "rate": 0.2}]}), to_date="2026-10-20")
-    assert result["max_active_runs"] == 20
-    assert "of its runs to fail" in result["summary"]
+    assert result.max_active_runs == 20
+    assert "of its runs to fail" in result.summary
 
 
 @pytest.mark.parametrize(
@@ -107,15 +119,15 @@ def test_failures_that_no_cap_causes_are_said_and_not_held_against_it():
     ],
 )
 def test_a_date_is_a_whole_day_on_the_dags_clock(schedule, zone, first, last, runs):
-    assert planned(sales(schedule, timezone=zone), from_date=first, to_date=last)["runs"] == runs
+    assert planned(sales(schedule, timezone=zone), from_date=first, to_date=last).runs == runs
 
 
 @pytest.mark.parametrize(("version", "runs", "last"), [("3.1", 3, "2027-01-03"), ("2.10", 2, "2027-01-02")])
 def test_dates_that_are_not_due_are_left_out_of_the_count_and_the_command(version, runs, last):
     result = planned(sales(), version=version, from_date="2027-01-01", to_date="2027-01-10")
-    assert (result["runs"], result["runs_not_due"]) == (runs, 10 - runs)
-    assert f"{last}T02:00:00+00:00" in shlex.split(result["command"])
-    assert f"leaves out {10 - runs} runs" in result["summary"]
+    assert (result.runs, result.runs_not_due) == (runs, 10 - runs)
+    assert f"{last}T02:00:00+00:00" in shlex.split(result.command)
+    assert f"leaves out {10 - runs} runs" in result.summary
 
 
 @pytest.mark.parametrize(
@@ -142,4 +154,4 @@ def test_dates_that_give_no_run_are_refused(first, last, message):
     ],
 )
 def test_the_command_runs_dates_that_have_run_before(version, options, words):
-    assert words in planned(sales(), version=version, to_date="2026-10-02", **options)["command"]
+    assert words in planned(sales(), version=version, to_date="2026-10-02", **options).command

@@ -2,6 +2,7 @@
 
 import pytest
 
+from planner.forecast.options import PlanChange
 from planner.forecast.replications import silent
 from planner.forecast.scenario import compare
 from planner.plan.problems import BadInput
@@ -27,42 +28,42 @@ DAILY = dag("daily", minutes("t", 5), deadline="1h", **ONCE)
 def test_a_run_that_does_not_succeed_has_missed(outcome, task_fields, dag_fields):
     doomed = dag("d", minutes("t", 5, pool="p", **task_fields), deadline="6h", **ONCE, **dag_fields)
     result = forecast(doomed, pools={"p": 8})
-    assert (result["dags"][0][outcome], result["dags"][0]["miss_chance"], result["ok"]) == (1, 1, False)
-    assert "1 deadline is missed every time" in result["summary"]
+    assert (getattr(result.dags[0], outcome), result.dags[0].miss_chance, result.ok) == (1, 1, False)
+    assert "1 deadline is missed every time" in result.summary
     answer = advice(plan_of(doomed, pools={"p": 8}))
-    assert (answer["goal_met"], answer["could_shrink"]) == (False, [])
-    assert answer["now"] == "a 100% chance of missing a deadline"
+    assert (answer.goal_met, answer.could_shrink) == (False, [])
+    assert answer.now == "a 100% chance of missing a deadline"
 
 
 def test_a_skipped_run_has_missed():
     slow = dag("d", minutes("t", 130), schedule="@hourly", max_active_runs=1, catchup=False, deadline="1d")
-    (row,) = forecast(slow)["dags"]
-    assert row["skipped"] > 10
-    assert row["miss_chance"] == pytest.approx(row["skipped"] / row["runs"], abs=0.001)
+    (row,) = forecast(slow).dags
+    assert row.skipped > 10
+    assert row.miss_chance == pytest.approx(row.skipped / row.runs, abs=0.001)
 
 
 def test_a_deadline_with_no_run_has_no_chance_and_says_when_to_look():
     result = forecast(MONTHLY, DAILY, pools={"p": 8})
-    assert {row["dag_id"]: row["miss_chance"] for row in result["dags"]} == {"closing": None, "daily": 0}
-    assert "the deadline of closing is not judged" in result["summary"].lower()
-    assert result["deadlines_without_runs"][0]["next_run"] == "2027-01-20T04:00:00+00:00"
-    assert not forecast(MONTHLY, pools={"p": 8})["ok"]
+    assert {row.dag_id: row.miss_chance for row in result.dags} == {"closing": None, "daily": 0}
+    assert "the deadline of closing is not judged" in result.summary.lower()
+    assert result.deadlines_without_runs[0].next_run == "2027-01-20T04:00:00+00:00"
+    assert not forecast(MONTHLY, pools={"p": 8}).ok
 
 
 def test_advice_does_not_pass_a_deadline_with_no_run():
     answer = advice(plan_of(MONTHLY, DAILY, pools={"p": 8}))
-    assert not answer["goal_met"]
-    assert answer["summary"].endswith("The deadline of closing is not judged, because it has no run in this time")
+    assert not answer.goal_met
+    assert answer.summary.endswith("The deadline of closing is not judged, because it has no run in this time")
     with pytest.raises(BadInput, match=r"No run of closing is due.*2027-01-20"):
         advice(plan_of(MONTHLY, DAILY, pools={"p": 8}), dag_id="closing")
-    assert advice(plan_of(MONTHLY | {"paused": True}, DAILY, pools={"p": 8}))["goal_met"]
+    assert advice(plan_of(MONTHLY | {"paused": True}, DAILY, pools={"p": 8})).goal_met
 
 
 def test_a_scenario_that_changes_no_wait_still_names_the_deadline_that_it_breaks():
-    change = {"kind": "task", "name": "daily/t", "field": "failures", "value": ALWAYS_FAILS}
+    change = PlanChange(kind="task", name="daily/t", field="failures", value=ALWAYS_FAILS)
     result = compare(plan_of(DAILY), [change], SIMULATOR, silent)
-    assert "The chance that daily misses its deadline goes from 0% to 100%" in result["summary"]
-    assert not result["ok"]
+    assert "The chance that daily misses its deadline goes from 0% to 100%" in result.summary
+    assert not result.ok
 
 
 @pytest.mark.parametrize(("version", "retries", "failed"), [("3.1", 0, 1), ("3.1", 1, 0), ("2.11", 0, 0)])
@@ -70,8 +71,8 @@ def test_a_task_that_is_queued_past_its_token_fails(version, retries, failed):
     pair = dag("d", minutes("t", 8, map_count=2, retries=retries), deadline="1h", **ONCE)
     settings = {"version": version, "task_token_lifetime": "5m", "task_queued_timeout": "1h"}
     result = forecast(pair, workers=[{"name": "w", "concurrency": 1}], **settings)
-    assert (result["dags"][0]["failed"], result["dags"][0]["miss_chance"]) == (failed, failed)
-    assert ("task_token_lifetime" in result["summary"]) == (version == "3.1")
+    assert (result.dags[0].failed, result.dags[0].miss_chance) == (failed, failed)
+    assert ("task_token_lifetime" in result.summary) == (version == "3.1")
 
 
 @pytest.mark.parametrize(
@@ -88,8 +89,8 @@ def test_a_task_that_is_queued_past_its_token_fails(version, retries, failed):
 )
 def test_a_wait_is_blamed_on_its_cap_even_when_tasks_are_shorter_than_a_loop(task_fields, dag_fields, settings, blamed):
     fan = dag("d", minutes("t", 0.05, map_count=90, **task_fields), **ONCE, **dag_fields)
-    first = forecast(fan, pools={"p": 3}, scheduler_delay=10, **settings)["waits"][0]["owed_to"][0]
-    assert (first["limit"], first["share"] > 0.9) == (blamed, True)
+    first = forecast(fan, pools={"p": 3}, scheduler_delay=10, **settings).waits[0].owed_to[0]
+    assert (first.limit, first.share > 0.9) == (blamed, True)
 
 
 @pytest.mark.parametrize(
@@ -109,4 +110,4 @@ def test_the_largest_caps_cost_nothing_if_the_work_is_small():
         workers=[{"name": "w", "concurrency": most, "replicas": most}],
         parallelism=most,
     )
-    assert (result["dags"][0]["runs"], result["ok"]) == (4, True)
+    assert (result.dags[0].runs, result.ok) == (4, True)

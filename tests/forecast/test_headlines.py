@@ -9,8 +9,10 @@ from click.testing import CliRunner
 
 from planner.cli.main import slotwise
 from planner.forecast.changes import changed
+from planner.forecast.options import PlanChange
 from planner.forecast.simulation import Simulator
 from planner.plan.read import validate
+from planner.serializing import as_json
 from tests.forecast.test_simulation import START
 from tests.helpers import dag, document, task
 
@@ -74,7 +76,8 @@ def command(tmp_path, seed):
 
 
 def forecast_with(seed, changes=()):
-    return Simulator(START, 1, 2, 1).forecast(changed(validate(random_plan(seed)), changes)).result
+    plan = changed(validate(random_plan(seed)), [PlanChange(**change) for change in changes])
+    return as_json(Simulator(START, 1, 2, 1).forecast(plan).result)
 
 
 def lost(row):

@@ -166,20 +166,20 @@ def test_a_task_with_no_worker_is_requeued_twice_and_fails():
     unserved = dag("d", minutes("t", 1, queue="nobody"), minutes("tidy", 1, "t", trigger_rule="all_done"), **ONCE)
     assert 30 <= starts(unserved)["tidy"][0] <= 36
     result = forecast(unserved)
-    assert (result["requeues"], result["never_started"]) == (9, 3)
+    assert (result.requeues, result.never_started) == (9, 3)
 
 
 def test_work_that_never_starts_stays_in_the_statistics():
     result = forecast(dag("d", minutes("t", 1, pool="p", pool_slots=2, map_count=5), **ONCE), pools={"p": 1})
-    (wait,) = result["waits"]
-    assert (wait["never_started"], round(wait["mean_s"]), result["dags"][0]["unfinished"]) == (15, 86400, 1)
+    (wait,) = result.waits
+    assert (wait.never_started, round(wait.mean_s), result.dags[0].unfinished) == (15, 86400, 1)
 
 
 @pytest.mark.parametrize("timeout", [None, "1h"])
 def test_a_deadlock_is_reported_with_its_cause_unless_a_timeout_breaks_it(timeout):
     waiter = dag("d", task("wait", pool="p", waits_for="e/t"), dagrun_timeout=timeout, **ONCE)
     result = forecast(waiter, dag("e", minutes("t", 1, pool="p"), schedule="5 0 * * *"), pools={"p": 1})
-    assert [own["cause"] for own in result["deadlocks"]] == (
+    assert [own.cause for own in result.deadlocks] == (
         [] if timeout else ["d/wait holds pool p while it waits, so e/t can never get in."]
     )
 
@@ -190,9 +190,9 @@ def test_each_wait_is_owed_to_the_limit_that_held_it():
         dag("b", minutes("t", 5, map_count=4), max_active_tasks=1, deadline="10m", **ONCE),
     )
     result = forecast(*dags, pools={"p": 1})
-    owed = {wait["resource"]: wait["owed_to"][0]["limit"] for wait in result["waits"] if wait["state"] == "scheduled"}
+    owed = {wait.resource: wait.owed_to[0].limit for wait in result.waits if wait.state == "scheduled"}
     assert owed == {"p": "pool p", "default_pool": "max_active_tasks of b"}
-    assert result["dags"][0]["miss_chance"] == 1
+    assert result.dags[0].miss_chance == 1
 
 
 @pytest.mark.parametrize(
@@ -219,8 +219,8 @@ def test_delays_and_arrivals_are_learnt_from_history():
     observed = observe(first_replication(Simulator(START - 21 * 86400, 21, 1, 1).tables(past), 1))
     assert (observed.scheduler_delay, observed.start_delay) == pytest.approx((8, 3), rel=0.25)
     result = Simulator(START, 7, 1, 1, observed).forecast(validate(document(dag("d", *chain)))).result
-    assert result["dags"][0]["runs"] == 14
-    assert result["waits"][0]["observed"]
+    assert result.dags[0].runs == 14
+    assert result.waits[0].observed
 
 
 def test_a_forecast_that_is_too_large_is_refused_at_once():

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from planner.cli.main import slotwise
 from planner.forecast.changes import changed
+from planner.forecast.options import PlanChange
 from planner.plan.problems import BadInput
 from tests.forecast.test_simulation import ONCE, forecast, minutes, plan_of
 from tests.helpers import dag, document, flagged, reviewed, task
@@ -102,11 +103,11 @@ def test_load_over_time_follows_the_mean_and_a_peak_follows_the_widest():
 
 def test_a_scenario_scales_the_spread_or_replaces_it():
     plan = plan_of(dag("d", minutes("t", 5, map_spread=SPREAD)))
-    (doubled,) = changed(plan, [{"kind": "load", "value": 2}]).dags[0].tasks
+    (doubled,) = changed(plan, [PlanChange(kind="load", value=2)]).dags[0].tasks
     assert [(width.count, width.share) for width in doubled.widths] == [(6, 0.95), (180, 0.05)]
-    (fixed,) = changed(plan, [{"kind": "task", "name": "d/t", "field": "map_count", "value": 1}]).dags[0].tasks
+    (fixed,) = changed(plan, [PlanChange(kind="task", name="d/t", field="map_count", value=1)]).dags[0].tasks
     assert (fixed.map_count, fixed.widths) == (1, [])
-    narrower = {"kind": "task", "name": "d/t", "field": "map_spread", "value": [{"count": 4, "share": 1}]}
+    narrower = PlanChange(kind="task", name="d/t", field="map_spread", value=[{"count": 4, "share": 1}])
     assert changed(plan, [narrower]).dags[0].tasks[0].map_count == 4
 
 

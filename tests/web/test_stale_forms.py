@@ -6,6 +6,7 @@ from django.contrib.auth.models import User
 from planner.store import accounts, cases, connections, models, plans
 from planner.store.roles import Role
 from planner.web import links
+from tests.forecast.released import released_job
 from tests.web.forms import last_form, opened, submit
 
 AIRFLOW = "http://airflow.invalid"
@@ -149,8 +150,9 @@ def test_a_plan_that_has_changed_is_not_deleted_unseen(meanwhile, said, web, pla
 
 
 def finished_job(plan, kind):
-    result = {"summary": "It helps", "changes": [], "change_count": 0, "waits": [], "dags": []}
-    result["suggestions"] = [{"change": "More slots", "changes": MORE_SLOTS, "meets_goal": True}]
+    result = released_job(kind)["result"]
+    if kind == "advice":
+        result["suggestions"][0]["changes"] = MORE_SLOTS
     arguments = {"changes": MORE_SLOTS}
     return plan.jobs.create(kind=kind, arguments=arguments, revision=plan.revision, status="done", result=result)
 

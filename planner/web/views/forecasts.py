@@ -6,6 +6,8 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from planner.forecast.results.forecast import DagWithTimeline, StoredForecast, Timeline
+from planner.serializing import as_json, from_json
 from planner.store import jobs, models
 from planner.web import charts, links
 from planner.web.views.base import plan_view
@@ -27,21 +29,30 @@ def latest(request: HttpRequest, plan: models.Plan) -> HttpResponse:
 
 
 def forecast_context(request: HttpRequest, job: models.Job) -> dict[str, Any]:
-    result: Any = job.result
-    wanted = request.GET.get("dag", "").replace("\0", "") or next((dag["dag_id"] for dag in result["dags"]), "")
-    dag = job.dag_forecasts.filter(key=wanted).values_list("data", flat=True).first()
+    stored = job.result or {}
+    result = from_json(StoredForecast, stored)
+    wanted = request.GET.get("dag", "").replace("\0", "")
+    if not wanted and result.dags:
+        wanted = result.dags[0].dag_id
+    timeline = _timeline(job, wanted)
+    wait_charts = [charts.forecast_waits(stored["waits"], state) for state in ("scheduled", "queued")]
     return {
-        "wait_charts": [
-            chart for state in ("scheduled", "queued") if (chart := charts.forecast_waits(result["waits"], state))
-        ],
-        "heat": result["use_by_hour"] and charts.use_by_hour(result["use_by_hour"], result["start"]),
+        "wait_charts": [chart for chart in wait_charts if chart],
+        "heat": charts.use_by_hour(stored["use_by_hour"], result.start) if result.use_by_hour else None,
         "wanted": wanted,
-        "dag": dag,
-        "timeline": dag and dag["timeline"] and charts.timeline(dag["timeline"]),
-        "has_history": any(wait["observed"] for wait in result["waits"]),
+        "timeline": timeline,
+        "timeline_chart": charts.timeline(as_json(timeline)) if timeline else None,
+        "has_history": any(wait.observed for wait in result.waits),
     }
 
 
+def _timeline(job: models.Job, dag_id: str) -> Timeline | None:
+    row = job.dag_forecasts.filter(key=dag_id).first()
+    if row is None:
+        return None
+    return from_json(DagWithTimeline, row.data).timeline
+
+
 def scenario_context(request: HttpRequest, job: models.Job) -> dict[str, Any]:
-    result: Any = job.result
-    return {"chart": charts.side_by_side(result["waits"])}
+    stored = job.result or {}
+    return {"chart": charts.side_by_side(stored["waits"])}

@@ -1,3 +1,5 @@
+"""The pages that start a job, follow its progress and show its result."""
+
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -6,9 +8,10 @@ from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRefresh
 
 from planner.plan.problems import BadInput
+from planner.serializing import from_json
 from planner.sources.loose import whole
 from planner.store import jobs, models
-from planner.store.options import OPTIONS
+from planner.store.options import OPTIONS, RESULTS
 from planner.store.plans import Conflict, Edit, Missing, locked
 from planner.web import links, seen
 from planner.web.forms.options import OptionsForm
@@ -71,8 +74,11 @@ def start(request: HttpRequest, plan: models.Plan, kind: str) -> HttpResponse:
         raise Http404
     form = OptionsForm(OPTIONS[kind], request.POST or None, request.GET.dict())
     with form.catching():
-        if options := form.options():
-            return redirect(links.page("job", plan, jobs.start(plan, kind, options, request.user.get_username()).pk))
+        valid = form.options()
+        if valid:
+            options = from_json(OPTIONS[kind], valid)
+            started = jobs.start_with_options(plan, kind, options, request.user.get_username())
+            return redirect(links.page("job", plan, started.pk))
     earlier = plan.jobs.filter(kind=kind).defer("result")[:10]
     return show(request, plan, template="options", form=form, jobs=earlier, **PAGES[kind]._asdict())
 
@@ -95,11 +101,11 @@ def job(request: HttpRequest, plan: models.Plan, job_id: int) -> HttpResponse:
         found = jobs.start(plan, found.kind, found.arguments, request.user.get_username())
     if request.method == "POST":
         return redirect(links.page("job", plan, found.pk))
-    if "HX-Request" in request.headers:
-        return (
-            render(request, "parts/progress.html", {"job": found}) if found.is_active else HttpResponseClientRefresh()
-        )
-    return _job_page(request, plan, found)
+    if "HX-Request" not in request.headers:
+        return _job_page(request, plan, found)
+    if found.is_active:
+        return render(request, "parts/progress.html", {"job": found})
+    return HttpResponseClientRefresh()
 
 
 def _apply(request: HttpRequest, plan: models.Plan, found: models.Job) -> HttpResponse:
@@ -117,8 +123,12 @@ def _job_page(
     request: HttpRequest, plan: models.Plan, found: models.Job, conflict: Exception | None = None
 ) -> HttpResponse:
     page = PAGES[found.kind]
-    context = {"job": found, "title": page.title, "conflict": conflict}
+    context: dict[str, Any] = {"job": found, "title": page.title, "conflict": conflict}
     if found.status != "done":
         return show(request, plan, page.tab, "job", **context)
-    context |= {"result": found.result, "seen": seen.seal([seen.latest_revision(plan)]), **page.context(request, found)}
+    context["result"] = found.result
+    if found.kind in RESULTS:
+        context["result"] = from_json(RESULTS[found.kind], found.result or {})
+    context["seen"] = seen.seal([seen.latest_revision(plan)])
+    context |= page.context(request, found)
     return show(request, plan, page.tab, f"jobs/{found.kind}", **context)
