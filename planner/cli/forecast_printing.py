@@ -18,7 +18,7 @@ def print_forecast(result: ForecastResult) -> None:
     _print_deadlocks(result.deadlocks)
     _print_deadlines_without_runs(result.deadlines_without_runs)
     table(
-        "Wait for|In|Mean|p95|p95 range|Longest|Never started|Observed p95|Mostly owed to",
+        "Wait for|In|Mean|p95|p95 range|Longest|Never started|Observed p95|Main cause",
         map(_wait_row, result.waits),
     )
     for wait in result.waits:
@@ -110,7 +110,7 @@ def print_backfill_plan(result: BackfillPlan) -> None:
 def print_advice(advice: Advice) -> None:
     _print_summary(advice.summary)
     _print_deadlines_without_runs(advice.deadlines_without_runs)
-    table(f"Change|Gives, in place of {advice.now}|Meets the goal", map(_suggestion_row, advice.suggestions))
+    table(f"Change|Result, instead of {advice.now}|Meets the goal", map(_suggestion_row, advice.suggestions))
     say()
     for suggestion in advice.suggestions:
         if suggestion.caveat:

@@ -123,7 +123,7 @@ def _kind_and_name(part: str) -> Json:
 def what_if(
     plan: BinaryIO, exit_code: bool, history: BinaryIO | None, apply: BinaryIO | None, form: str, **stated: Any
 ) -> None:
-    """Compare PLAN with a few changes laid over it."""
+    """Compare PLAN with a changed copy of it."""
     changes = _stated_changes(stated.pop("settings"), stated.pop("remove"), stated.pop("load"))
     options = _validated(ScenarioOptions, stated | {"changes": changes})
     document, observed = _read(plan, history)
@@ -162,8 +162,8 @@ def backfill(plan: BinaryIO, history: BinaryIO | None, form: str, **stated: Any)
 @click.command()
 @simulating
 @days
-@click.option("--wait-goal", help="The p95 wait to stay under, such as 5m. Unstated, the goal is the deadlines.")
-@click.option("--resource", help="Hold only this pool or queue to the wait goal.")
+@click.option("--wait-goal", help="The p95 wait to stay under, such as 5m. Without it, the goal is the deadlines.")
+@click.option("--resource", help="Apply the wait goal only to this pool or queue.")
 @click.option("--dag-id", help="Count only this DAG's deadline.")
 @exit_code
 def advise(plan: BinaryIO, exit_code: bool, history: BinaryIO | None, form: str, **stated: Any) -> None:

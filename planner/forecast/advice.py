@@ -71,13 +71,13 @@ class Adviser:
         if self.options.wait_goal:
             if result.attempts or result.blocked_tasks:
                 return
-            raise BadInput.because("No run is due in this time, so there is nothing to judge. Give the DAGs schedules.")
+            raise BadInput.because("No run is due in this period, so nothing waits. Give the DAGs schedules.")
         if any(dag.miss_chance is not None and self.options.covers_dag(dag.dag_id) for dag in result.dags):
             return
         deadlines = self._deadlines_without_runs(result)
         soonest = min(deadlines, key=lambda entry: (entry.next_run is None, entry.next_run or ""))
         raise BadInput.because(
-            f"No run of {shown(soonest.dag_id)} is due in this time, so its deadline cannot be judged. "
+            f"No run of {shown(soonest.dag_id)} is due in this period, so its deadline cannot be checked. "
             + soonest.reason
         )
 
@@ -175,7 +175,7 @@ def _headline(
 
 
 def _already_met(result: ForecastResult, before: Standing, unchecked: list[DeadlineWithoutRun]) -> list[str]:
-    lead = "The deadlines that can be judged are kept" if unchecked else "The goal is already met"
+    lead = "The deadlines that can be checked are met" if unchecked else "The goal is already met"
     sentences = [f"{lead}, with {before.distance.description}"]
     other_troubles = troubles(result)
     if other_troubles:
@@ -184,7 +184,7 @@ def _already_met(result: ForecastResult, before: Standing, unchecked: list[Deadl
 
 
 def _met_by(best: Suggestion) -> list[str]:
-    sentences = [f"{best.change}, for {best.result}"]
+    sentences = [f"{best.change} to get {best.result}"]
     if best.stuck:
         sentences.append(f"That leaves out {_resource_names(best.stuck)}, where work never starts")
     elif best.blocked:

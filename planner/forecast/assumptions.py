@@ -36,24 +36,24 @@ def _of_the_scheduler(tables: Tables) -> Iterator[str]:
     scheduler = tables.deployment.scheduler
     observed = tables.window.observed
     yield (
-        f"Airflow {tables.deployment.version} starts idle, with nothing to catch up. Work still open a week after the "
-        "last arrival is reported as unfinished."
+        f"Airflow {tables.deployment.version} starts idle, with nothing to catch up. Runs still open a week after "
+        "the last one is due are reported as unfinished."
     )
     origin = _origin(scheduler.stated_loop, observed.scheduler_delay)
-    yield f"A scheduler loop takes {span(tables.loop)} ({origin}), and looks past tasks that do not fit."
+    yield f"A scheduler loop takes {span(tables.loop)} ({origin}), and skips over tasks that do not fit."
     origin = _origin(scheduler.stated_start_delay, observed.start_delay)
     yield f"A free worker starts a task in {tables.start_delay:.2g}s ({origin})."
 
 
 def _of_tasks(tables: Tables) -> Iterator[str]:
     if len(tables.initial.widths):
-        yield "Widths follow map_spread. A run that is wide in one mapped task is wide in its others too."
+        yield "Mapped tasks vary in size as map_spread says. Those of one run are all large or all small together."
     fixed_width = []
     for dag in tables.review.plan.dags:
         fixed_width += [f"{dag.dag_id}/{task.task_id}" for task in dag.tasks if task.map_spread and not task.widths]
     if fixed_width:
         yield (
-            "These have map_count instances in every run, because it is not the widest of their map_spread: "
+            "These have map_count instances in every run, because it is not the largest count in their map_spread: "
             f"{listing(fixed_width)}."
         )
     awaited = tables.deployment.awaited
@@ -71,7 +71,7 @@ def _of_runs(tables: Tables) -> Iterator[str]:
             yield f"{why}: {listing(idle)}."
     learnt = [dag.dag_id for dag in tables.arrivals.learnt]
     if learnt:
-        yield f"These repeat the arrivals of their recent history: {listing(learnt)}."
+        yield f"These run at the same times as in their recent history: {listing(learnt)}."
 
 
 def _of_pools_and_workers(tables: Tables) -> Iterator[str]:
@@ -83,11 +83,11 @@ def _of_pools_and_workers(tables: Tables) -> Iterator[str]:
     if queues:
         yield f"The workers of these queues are not known, so tasks start at once: {listing(queues)}."
     if deployment.scheduler.stated_start_delay is None and any(route.makes_containers for route in deployment.routes):
-        yield f"A container takes about {CONTAINER_START}s to start, and any number can."
+        yield f"A container takes about {CONTAINER_START}s to start, and there is no limit on how many run."
     if any(group.min_replicas < group.max_replicas for group in deployment.groups):
-        yield "A group scales up as soon as tasks queue, and down after 5 idle minutes."
+        yield "A worker group scales up as soon as tasks queue, and down after 5 idle minutes."
     if any(group.scales_on for group in deployment.groups):
-        yield "A group scales for all its queues, whatever scales_on says."
+        yield "A worker group scales for all its queues, whatever scales_on says."
 
 
 def _of_waits_and_failures(tables: Tables) -> Iterator[str]:
@@ -95,11 +95,11 @@ def _of_waits_and_failures(tables: Tables) -> Iterator[str]:
     if deployment.awaited or any(task.mode is not Mode.WORKS for task in tables.review.load.tasks):
         yield "Sensors check every minute and never time out."
     if deployment.awaited:
-        yield "waits_for waits until the run due nearest to its own has ended, in any state."
+        yield "A task with waits_for waits until the other DAG's nearest run has ended, in any state."
     if len(tables.initial.failures):
-        yield "A failed attempt lasts as long as a good one."
+        yield "A failed attempt lasts as long as a successful one."
     if len(tables.initial.uses):
-        yield "A token bucket slows its users; a connection budget is only measured."
+        yield "A rate limit slows the tasks that share it. Connections are counted, but never make a task wait."
     backfills = [dag.backfill for dag in deployment.dags if dag.backfill]
     if any(backfill.start is None or backfill.runs is None for backfill in backfills):
-        yield "A backfill with no start begins at once, and one with no runs just fills its cap."
+        yield "A backfill with no start begins at once, and one with no number of runs has max_active_runs of them."

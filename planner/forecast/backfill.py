@@ -26,7 +26,7 @@ MOST_DAYS = 92
 EVERY_CAP_UP_TO = 16
 ASSUMPTIONS = [
     "A run that is late anyway may end later by a minute, or by 5% of its deadline if that is more.",
-    "Every date is run, and the DAG's start_date and end_date rule none out.",
+    "Every date is run, whatever the DAG's start_date and end_date are.",
 ]
 
 

@@ -41,7 +41,7 @@ def dates_to_run(dag: schema.Dag, options: BackfillOptions, start: datetime, has
         raise BadInput.because(f"That is more than the limit of {MOST_RUNS:,} runs.", ("to_date",))
     asked = ticks_between(dag.schedule, dag.timezone, first.timestamp(), last.timestamp() + 1)
     if not len(asked):
-        raise BadInput.because("The schedule has no tick from the first date to the last.", ("to_date",))
+        raise BadInput.because("The DAG's schedule has no run between these dates.", ("to_date",))
 
     due = asked[asked < start.timestamp()]
     if len(due) and not has_own_cap and not _has_later_tick(dag, due[-1], start.timestamp()):

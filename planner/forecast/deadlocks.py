@@ -35,7 +35,7 @@ def deadlocks(tables: Tables, world: World) -> set[str]:
     if not kept_out:
         return {f"{listing([task.name for task in waiters])} waits for work that never ends."}
     return {
-        f"{listing(holders[limit])} holds {limit.title} while it waits, so {listing(names)} can never get in."
+        f"{listing(holders[limit])} holds {limit.title} while it waits, so {listing(names)} can never start."
         for limit, names in kept_out.items()
     }
 

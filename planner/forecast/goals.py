@@ -189,14 +189,14 @@ def _bottleneck(forecast: Forecast, distance: Distance) -> str:
     if distance.dags_at_fault and (largest is None or isinstance(largest, Overhead)):
         return _why_late_without_waiting(forecast, distance.dags_at_fault)
     if largest is None:
-        return "nothing"
+        return "not one of the limits"
     return largest.title
 
 
 def _why_late_without_waiting(forecast: Forecast, dag_ids: list[str]) -> str:
     dags = [dag for dag in forecast.result.dags if dag.dag_id in dag_ids]
     if any(dag.failed > ACCEPTABLE_MISS_CHANCE * dag.runs for dag in dags):
-        return "the failure of tasks"
+        return "failing tasks"
     if any(dag.timed_out for dag in dags):
         return "dagrun_timeout"
-    return "the time that the tasks themselves take"
+    return "the run time of the tasks themselves"

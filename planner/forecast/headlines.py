@@ -29,8 +29,8 @@ def is_fine(result: ForecastResult) -> bool:
 def unchecked_deadlines(deadlines: list[DeadlineWithoutRun]) -> str:
     names = listing([shown(deadline.dag_id) for deadline in deadlines])
     if len(deadlines) == 1:
-        return f"the deadline of {names} is not judged, because it has no run in this time"
-    return f"the deadlines of {names} are not judged, because they have no run in this time"
+        return f"the deadline of {names} is not checked, because it has no run in this period"
+    return f"the deadlines of {names} are not checked, because they have no run in this period"
 
 
 def troubles(result: ForecastResult) -> list[str]:
@@ -71,7 +71,7 @@ def _missed_deadlines(dags: list[DagResult]) -> list[str]:
 def forecast_headline(result: ForecastResult) -> str:
     clauses = []
     if not result.has_runs:
-        clauses.append("no run is due in this time")
+        clauses.append("no run is due in this period")
     clauses += troubles(result)
     if result.deadlines_without_runs:
         clauses.append(unchecked_deadlines(result.deadlines_without_runs))

@@ -43,19 +43,21 @@ LOGICAL_DATE = "A date is that whole day in the DAG's time zone. A time is in UT
 
 @dataclass(kw_only=True)
 class ForecastOptions(Part):
-    start: Moment | None = about("In UTC unless it names a zone. Unstated, the coming midnight.")
+    start: Moment | None = about("In UTC unless it names a zone. The default is the next midnight.")
     days: Annotated[float, Field(gt=0, le=92)] = about("How long runs keep arriving.", 7)
-    replications: Annotated[int, Field(ge=1, le=1000)] = about("More of them give surer ranges.", 20)
+    replications: Annotated[int, Field(ge=1, le=1000)] = about(
+        "How many times to simulate. More give more reliable ranges.", 20
+    )
     seed: Annotated[int, Field(ge=0, le=2**63 - 1)] = about("The same seed gives the same result.", 1)
 
 
 @dataclass(kw_only=True)
 class PlanChange(Part):
     kind: Literal["pool", "worker", "dag", "task", "backfill", "dependency", "settings", "load"]
-    name: Name | None = about("The part's name. For load, a DAG, or nothing for all.")
+    name: Name | None = about("Which one to change. For load, a DAG, or empty for all DAGs.")
     field: Name | None = about("The field to set. For load, leave it out.")
     value: Any = about("The new value, or the factor for load.")
-    remove: bool = about("Take the whole part away.", False)
+    remove: bool = about("Remove it from the plan.", False)
 
 
 @dataclass(kw_only=True)
@@ -79,15 +81,17 @@ class BackfillOptions(Part):
     reprocess_behavior: Reprocess = about(
         "Which dates that have run already are run again: all, those that failed, or none.", "completed"
     )
-    start: Moment | None = about("When you would start it, in UTC unless it names a zone. Unstated, now.")
-    replications: Annotated[int, Field(ge=1, le=1000)] = about("More of them give surer ranges.", 20)
+    start: Moment | None = about("When you would start it, in UTC unless it names a zone. The default is now.")
+    replications: Annotated[int, Field(ge=1, le=1000)] = about(
+        "How many times to simulate. More give more reliable ranges.", 20
+    )
     seed: Annotated[int, Field(ge=0, le=2**63 - 1)] = about("The same seed gives the same result.", 1)
 
 
 @dataclass(kw_only=True)
 class AdviceOptions(ForecastOptions):
-    wait_goal: Positive | None = about("The p95 wait to stay under, such as 5m. Unstated, the goal is the deadlines.")
-    resource: Name | None = about("Hold only this pool or queue to the wait goal.")
+    wait_goal: Positive | None = about("The p95 wait to stay under, such as 5m. Without it, the goal is the deadlines.")
+    resource: Name | None = about("Apply the wait goal only to this pool or queue.")
     dag_id: Id | None = about("Count only this DAG's deadline.")
 
     def covers_dag(self, dag_id: str) -> bool:

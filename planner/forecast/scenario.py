@@ -137,7 +137,7 @@ def _headline(waits: list[WaitComparison], dags: list[DagComparison], newly_unkn
     if remaining:
         sentences.append(f"Afterwards, {'; '.join(remaining)}")
     if not after.has_runs:
-        sentences.append("No run is due in this time")
+        sentences.append("No run is due in this period")
     if after.deadlines_without_runs:
         sentences.append(upper_first(unchecked_deadlines(after.deadlines_without_runs)))
     return ". ".join(sentences)

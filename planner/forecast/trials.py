@@ -83,8 +83,8 @@ def _why_no_help(tried: list[Suggestion], refusal: str) -> str:
         return f"It is ruled out: {refusal}."
     bottleneck = tried[-1].binds
     if any(suggestion.gain < -LEAST_GAIN for suggestion in tried):
-        return f"It only moves the wait: {bottleneck} binds."
-    return f"It changes nothing: {bottleneck} binds."
+        return f"It only moves the wait. The bottleneck is then {bottleneck}."
+    return f"It changes nothing. The bottleneck is {bottleneck}."
 
 
 def _judge(step: Step, forecast: Forecast, trial: Trial) -> Suggestion:

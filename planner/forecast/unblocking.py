@@ -54,7 +54,7 @@ def _all_at_once(steps: list[Step]) -> Lever:
         size=sum(step.size for step in steps),
         changes=[change for step in steps for change in step.changes],
     )
-    return Lever("Lifting every block at once", [combined], unblocks=True)
+    return Lever("Fixing everything that blocks a task", [combined], unblocks=True)
 
 
 def _too_small(tasks: list[TaskNode], title: str, setting: Setting, now: float, needs: set[int]) -> Blocker:
@@ -102,7 +102,7 @@ def _reword_as_creating(lever: Lever, pool: Limit, deployment: Deployment) -> No
     known = [name for name, other in deployment.pools.items() if other.status is Status.KNOWN]
     near = near_match(pool.resource, known)
     if near:
-        lever.note += f" Or was pool {shown(near)} meant?"
+        lever.note += f" Or did you mean pool {shown(near)}?"
 
 
 def _workers(deployment: Deployment, tasks: list[TaskNode]) -> Iterator[Blocker]:

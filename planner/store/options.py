@@ -36,8 +36,8 @@ class Retention(Part):
 
 @dataclass(kw_only=True)
 class UpgradeOptions(Part):
-    from_version: Version | None = about("Unstated, the plan's own.")
-    to_version: Version | None = about("Unstated, the newest.")
+    from_version: Version | None = about("The default is the plan's version.")
+    to_version: Version | None = about("The default is the newest version.")
 
 
 @dataclass(kw_only=True)

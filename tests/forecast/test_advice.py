@@ -74,13 +74,13 @@ def test_runs_that_are_held_back_are_blamed_on_max_active_runs():
     together = dag("d", minutes("t", 20), max_active_runs=1, deadline="30m", triggered_at=["2027-01-04T01:00:00Z"] * 2)
     answer = advice(plan_of(together))
     assert answer.suggestions[0].change == "Raise max_active_runs of d from 1 to 2"
-    assert {entry.why for entry in answer.no_help} == {"It changes nothing: max_active_runs of d binds."}
+    assert {entry.why for entry in answer.no_help} == {"It changes nothing. The bottleneck is max_active_runs of d."}
 
 
 def test_a_task_that_is_longer_than_its_deadline_is_not_blamed_on_the_scheduler():
     answer = advice(plan_of(dag("d", minutes("t", 90), deadline="1h", **ONCE)))
     assert {entry.why for entry in answer.no_help} == {
-        "It changes nothing: the time that the tasks themselves take binds."
+        "It changes nothing. The bottleneck is the run time of the tasks themselves."
     }
 
 

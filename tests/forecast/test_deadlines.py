@@ -45,7 +45,7 @@ def test_a_skipped_run_has_missed():
 def test_a_deadline_with_no_run_has_no_chance_and_says_when_to_look():
     result = forecast(MONTHLY, DAILY, pools={"p": 8})
     assert {row.dag_id: row.miss_chance for row in result.dags} == {"closing": None, "daily": 0}
-    assert "the deadline of closing is not judged" in result.summary.lower()
+    assert "the deadline of closing is not checked" in result.summary.lower()
     assert result.deadlines_without_runs[0].next_run == "2027-01-20T04:00:00+00:00"
     assert not forecast(MONTHLY, pools={"p": 8}).ok
 
@@ -53,7 +53,7 @@ def test_a_deadline_with_no_run_has_no_chance_and_says_when_to_look():
 def test_advice_does_not_pass_a_deadline_with_no_run():
     answer = advice(plan_of(MONTHLY, DAILY, pools={"p": 8}))
     assert not answer.goal_met
-    assert answer.summary.endswith("The deadline of closing is not judged, because it has no run in this time")
+    assert answer.summary.endswith("The deadline of closing is not checked, because it has no run in this period")
     with pytest.raises(BadInput, match=r"No run of closing is due.*2027-01-20"):
         advice(plan_of(MONTHLY, DAILY, pools={"p": 8}), dag_id="closing")
     assert advice(plan_of(MONTHLY | {"paused": True}, DAILY, pools={"p": 8})).goal_met

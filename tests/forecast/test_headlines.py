@@ -112,7 +112,7 @@ def test_a_forecast(seed, command):
     assert status == expected_status(result)
     deadlines = [row for row in result["dags"] if row["deadline_s"]]
     assert len(deadlines) == sum(bool(stated["deadline"]) for stated in random_plan(seed)["dags"])
-    assert ("not judged" in result["summary"]) == any(not row["runs"] for row in deadlines)
+    assert ("not checked" in result["summary"]) == any(not row["runs"] for row in deadlines)
     for row in deadlines:
         assert (row["miss_chance"] is None) == (not row["runs"])
         if row["runs"]:

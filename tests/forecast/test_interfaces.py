@@ -95,7 +95,7 @@ def test_advice_blames_the_limit_behind_the_goal_and_not_a_longer_wait_elsewhere
     api.post(f"{url}/dags/", {"dag_id": "slow", "schedule": "@daily", "max_active_tasks": 1})
     api.post(f"{url}/tasks/", {"dag_id": "slow", "task_id": "t", "map_count": 50})
     for goal in ({}, {"wait_goal": "1m", "resource": "warehouse"}):
-        assert "pool warehouse binds" in run("advice", SHORT | goal)["result"]["no_help"][0]["why"]
+        assert "bottleneck is pool warehouse" in run("advice", SHORT | goal)["result"]["no_help"][0]["why"]
 
 
 def test_work_that_never_starts_does_not_drown_the_advice(api, url, run):

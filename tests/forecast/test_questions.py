@@ -106,7 +106,10 @@ def advice(plan, **goal):
 def test_advice_finds_the_pool_and_says_why_workers_do_not_help():
     result = advice(burst(), wait_goal=660)
     assert result.suggestions[0].change == "Raise pool p from 2 to 4"
-    assert NoHelp(change="Adding workers to general", why="It changes nothing: pool p binds.") in result.no_help
+    assert (
+        NoHelp(change="Adding workers to general", why="It changes nothing. The bottleneck is pool p.")
+        in result.no_help
+    )
     assert [entry.change for entry in result.could_shrink] == ["Shrink workers general from 2 replicas to 1"]
 
 

@@ -180,7 +180,7 @@ def test_a_deadlock_is_reported_with_its_cause_unless_a_timeout_breaks_it(timeou
     waiter = dag("d", task("wait", pool="p", waits_for="e/t"), dagrun_timeout=timeout, **ONCE)
     result = forecast(waiter, dag("e", minutes("t", 1, pool="p"), schedule="5 0 * * *"), pools={"p": 1})
     assert [own.cause for own in result.deadlocks] == (
-        [] if timeout else ["d/wait holds pool p while it waits, so e/t can never get in."]
+        [] if timeout else ["d/wait holds pool p while it waits, so e/t can never start."]
     )
 
 

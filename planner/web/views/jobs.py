@@ -32,7 +32,7 @@ PAGES = {
     "replay": JobPage(
         "alerts",
         "Replay the alerts",
-        "Fit on earlier history, and see when the alerts would have fired on later.",
+        "Set thresholds from older history, and see when they would have fired on recent history.",
         "Replay",
         alerts.replay_context,
     ),
@@ -48,7 +48,7 @@ PAGES = {
     "scenario": JobPage(
         "forecast",
         "What if…",
-        "Lay a few changes over the plan, and compare the two on the same random draws.",
+        "Try a few changes without saving them, and compare the forecasts before and after.",
         "Compare",
         forecasts.scenario_context,
     ),
@@ -61,7 +61,7 @@ PAGES = {
     "advice": JobPage(
         "forecast",
         "Find the change that helps",
-        "Try single changes against a goal, and rank them by gain for their size.",
+        "Try one change at a time, and see which small change gets closest to your goal.",
         "Search",
     ),
 }
