@@ -13,7 +13,7 @@ from rest_framework.response import Response
 
 from planner.api.base import Endpoint
 from planner.api.formats import body_of
-from planner.api.openapi import DRY_RUN, SCHEMAS, Schema, documented, lists, maybe, ref, schema_of
+from planner.api.openapi import DRY_RUN, Schema, documented, lists, ref, schema_of
 from planner.forecast.results.forecast import DagWithTimeline
 from planner.plan.parts import change_json
 from planner.serializing import Json, as_json, from_json
@@ -55,10 +55,9 @@ def _schema_of_kind(kind: str) -> Schema:
     """A job of this kind, with the type of its result."""
     properties: dict[str, Schema] = {"kind": {"const": kind}}
     if kind in RESULTS:
-        properties["result"] = maybe(schema_of(RESULTS[kind]))
-    name = kind.title().replace("-", "") + "Job"
-    SCHEMAS[name] = {"allOf": [JOB, {"type": "object", "properties": properties}]}
-    return ref(name)
+        properties["result"] = {"anyOf": [schema_of(RESULTS[kind]), {"type": "null"}]}
+    title = kind.title().replace("-", "") + "Job"
+    return {"title": title, "allOf": [JOB, {"type": "object", "properties": properties}]}
 
 
 JOB = schema_of(Job)
