@@ -1,7 +1,6 @@
 """Where the data and the job queue are kept: PostgreSQL if DATABASE_URL is set, and otherwise two SQLite files."""
 
 import os
-from typing import Any
 
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
@@ -12,13 +11,13 @@ URL = os.environ.get("DATABASE_URL")
 CONNECT_TIMEOUT = 10
 
 
-def database() -> Any:
+def database() -> dict[str, object]:
     if URL and not URL.startswith(("postgres://", "postgresql://")):
         raise ImproperlyConfigured("DATABASE_URL must begin with postgresql://. Unset it to use SQLite.")
     if URL:
         postgres = dj_database_url.parse(URL, conn_max_age=600, conn_health_checks=True)
         postgres["OPTIONS"] = {"connect_timeout": CONNECT_TIMEOUT, **postgres.get("OPTIONS", {})}
-        return postgres
+        return dict(postgres)
     return {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": private_file(DATABASE_FILE),
@@ -32,8 +31,8 @@ def database() -> Any:
     }
 
 
-def queue() -> dict[str, Any]:
-    common = {"name": "slotwise", "immediate": False, "results": False, "create_tables": False}
+def queue() -> dict[str, object]:
+    common: dict[str, object] = {"name": "slotwise", "immediate": False, "results": False, "create_tables": False}
     if URL:
         postgres = {"huey_class": "planner.store.queue.PostgresQueue", "dsn": URL, "connect_timeout": CONNECT_TIMEOUT}
         return common | postgres

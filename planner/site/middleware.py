@@ -3,8 +3,6 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.middleware import SessionMiddleware
@@ -34,7 +32,8 @@ class ClearAnswers(MiddlewareMixin):
 
     def process_request(self, request: HttpRequest) -> HttpResponse | None:
         for place, text in _address_and_headers(request):
-            if cause := unusable_character(text):
+            cause = unusable_character(text)
+            if cause:
                 return refusals.refuse(request, BadInput.because(f"This {cause}", (place,)))
         return None
 
@@ -54,6 +53,10 @@ def _address_and_headers(request: HttpRequest) -> Iterator[tuple[str, str]]:
     yield "Cookie", request.COOKIES.get(settings.SESSION_COOKIE_NAME, "")  # It can be written with escapes.
 
 
+def _takes_a_lock(sql: str) -> bool:
+    return sql.startswith(WRITING) or sql.endswith("FOR UPDATE")
+
+
 class RoomForReaders:
     """Keeps some of the server's threads for readers, however many changes are waiting for a locked database."""
 
@@ -64,10 +67,10 @@ class RoomForReaders:
     def __call__(self, request: HttpRequest) -> HttpResponse:
         has_written = False
 
-        def take_turn(execute: Callable[..., Any], sql: str, *arguments: Any) -> Any:
+        def take_turn(execute: Callable[..., object], sql: str, *arguments: object) -> object:
             nonlocal has_written
             # A request that has the lock must not wait behind those that want it.
-            if has_written or not (sql.startswith(WRITING) or sql.endswith("FOR UPDATE")):
+            if has_written or not _takes_a_lock(sql):
                 return execute(sql, *arguments)
             if not self.places.acquire(timeout=SECONDS_FOR_A_PLACE):
                 raise TooManyWaiting("Too many requests are waiting for a lock.")
@@ -87,8 +90,10 @@ class Sessions(SessionMiddleware):
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
         only_reading = request.method in READING and request.session.modified
         try:
-            with waiting_briefly() if only_reading else nullcontext():
-                return super().process_response(request, response)
+            if only_reading:
+                with waiting_briefly():
+                    return super().process_response(request, response)
+            return super().process_response(request, response)
         except Exception as error:
             outage = outage_of(error)
             if outage is None:

@@ -41,16 +41,21 @@ def _unavailable(request: HttpRequest, outage: Outage) -> HttpResponse:
 
 def explain(request: HttpRequest, error: BaseException | None) -> HttpResponse | None:
     """None if the error is a fault in Slotwise."""
-    if outage := outage_of(error):
+    outage = outage_of(error)
+    if outage:
         return _unavailable(request, outage)
-    if bad_input := error if isinstance(error, BadInput) else refusal_for(error):
+    if isinstance(error, BadInput):
+        return refuse(request, error)
+    bad_input = refusal_for(error)
+    if bad_input:
         return refuse(request, bad_input)
     return None
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this while it handles the exception, whether a view or a middleware raised it."""
-    if response := explain(request, sys.exception()):
+    response = explain(request, sys.exception())
+    if response:
         return response
     if _wants_json(request):
         return JsonResponse(refusal([Problem(FAILED)]), status=500)

@@ -36,10 +36,13 @@ elif PUBLIC_URL.geturl():
     raise ImproperlyConfigured("SLOTWISE_URL must be an address such as https://slotwise.example.com.")
 if PUBLIC_URL.scheme == "https":
     SECURE_PROXY_SSL_HEADER = "HTTP_X_FORWARDED_PROTO", "https"
-    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_SSL_REDIRECT = True
+    SESSION_COOKIE_SECURE = True
+    CSRF_COOKIE_SECURE = True
     SECURE_REDIRECT_EXEMPT = ["^healthz$"]
     SECURE_HSTS_SECONDS = 365 * 86400
-    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    SECURE_HSTS_PRELOAD = True
 
 ROOT_URLCONF = "planner.site.urls"
 WSGI_APPLICATION = "planner.site.wsgi.application"
@@ -95,7 +98,7 @@ TEMPLATES = [
         "DIRS": [ASSETS / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["planner.web.tags"],
+            "builtins": ["planner.web.badges", "planner.web.formatting", "planner.web.tags"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
@@ -117,22 +120,27 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BYTES + 2**20
 EMPTY_ELEMENT = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
-        **{name: ["'none'"] for name in ("default-src", "base-uri", "frame-ancestors")},
-        **{name: ["'self'"] for name in ("script-src", "connect-src", "form-action")},
+        "default-src": ["'none'"],
+        "base-uri": ["'none'"],
+        "frame-ancestors": ["'none'"],
+        "script-src": ["'self'"],
+        "connect-src": ["'self'"],
+        "form-action": ["'self'"],
         "style-src": ["'self'", EMPTY_ELEMENT],
         "img-src": ["'self'", "data:"],
     }
 }
 
-LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_URL = "login"
+LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "plans"
 # Browsers share cookies between ports, and Airflow or another Django app often runs on the same host.
 SESSION_COOKIE_NAME = "slotwise_session"
 CSRF_COOKIE_NAME = "slotwise_csrf"
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
 AUTH_PASSWORD_VALIDATORS = [
-    {"NAME": f"django.contrib.auth.password_validation.{name}"}
-    for name in ("MinimumLengthValidator", "CommonPasswordValidator")
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 AXES_FAILURE_LIMIT = 10
 AXES_COOLOFF_TIME = timedelta(minutes=15)
@@ -175,5 +183,5 @@ LOGGING = {
     "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {name: {"level": "ERROR"} for name in ("django.request", "waitress.queue")},
+    "loggers": {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
 }

@@ -1,6 +1,5 @@
 import gc
 import os
-from typing import Any
 
 from django.core.signals import request_finished
 from django.core.wsgi import get_wsgi_application
@@ -12,7 +11,7 @@ application = get_wsgi_application()
 gc.set_threshold(3_000_000)
 
 
-def collect_garbage(**_: Any) -> None:
+def collect_garbage(**_: object) -> None:
     if gc.get_count()[0] > 100_000:
         gc.collect()
 

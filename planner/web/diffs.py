@@ -1,34 +1,44 @@
 """Changes as people read them."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from planner.plan.parts import Change, describe
 from planner.plan.showing import ABSENT, written
 from planner.store import models
 
 CHANGES_PER_PAGE = 2000
+# The heading of a change already gives these.
+NAMING_FIELDS = ("name", "dag_id", "task_id")
+# From a preview, from a revision, or from the JSON of a job's result.
+AnyChange = Change | models.PartChange | dict[str, Any]
+
+
+class ChangedField(NamedTuple):
+    name: str
+    before: str
+    after: str
 
 
 @dataclass
 class ReadableChange:
     action: str
     what: str
-    fields: list[tuple[str, str, str]]
+    fields: list[ChangedField]
 
 
-def readable(changes: Iterable[Change | models.PartChange | dict[str, Any]]) -> Iterator[ReadableChange]:
-    for listed in changes:
-        change = (
-            Change(*(listed[f] for f in ("kind", "key", "before", "after"))) if isinstance(listed, dict) else listed
-        )
-        before, after = change.before or {}, change.after or {}
-        pairs = {field: (before.get(field, ABSENT), after.get(field, ABSENT)) for field in before | after}
-        naming = () if change.kind == "settings" else ("name", "dag_id", "task_id")
-        fields = [
-            (field, written(field, old), written(field, new))
-            for field, (old, new) in pairs.items()
-            if old != new and field not in naming and field not in (change.restated or ())
-        ]
-        yield ReadableChange(change.action, describe((change.kind, change.key)), fields)
+def readable(change: AnyChange) -> ReadableChange:
+    if isinstance(change, dict):
+        change = Change(change["kind"], change["key"], change["before"], change["after"])
+    before = change.before or {}
+    after = change.after or {}
+    left_out = set(change.restated or ())
+    if change.kind != "settings":
+        left_out.update(NAMING_FIELDS)
+    fields = []
+    for name in before | after:
+        old = before.get(name, ABSENT)
+        new = after.get(name, ABSENT)
+        if old != new and name not in left_out:
+            fields.append(ChangedField(name, written(name, old), written(name, new)))
+    return ReadableChange(change.action, describe((change.kind, change.key)), fields)

@@ -25,13 +25,14 @@ HOMES = {
 
 
 @lru_cache(maxsize=1024)
-def _path(name: str, *args: Any) -> str:
+def _path(name: str, *args: object) -> str:
     return reverse(name, args=args)
 
 
-def page(name: str, plan: Plan, /, *args: Any, **query: Any) -> str:
+def page(name: str, plan: Plan, /, *args: object, **query: object) -> str:
     stated = {key: value for key, value in query.items() if value not in (None, "")}
-    return _path(name, plan.pk, *args) + (f"?{urlencode(stated)}" if stated else "")
+    path = _path(name, plan.pk, *args)
+    return f"{path}?{urlencode(stated)}" if stated else path
 
 
 def add_form(plan: Plan, kind: str, values: dict[str, Any], back: str = "") -> str:

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
-from typing import Any
 
 from django.contrib import messages
 from django.db import transaction
@@ -28,7 +27,7 @@ def once(view: View) -> View:
     """Run a view's POST through `do_once`. Put this above `plan_view`: a repeat may find the plan deleted."""
 
     @wraps(view)
-    def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+    def guarded(request: HttpRequest, **kwargs: object) -> HttpResponse:
         if request.method != "POST":
             return view(request, **kwargs)
         return do_once(request, lambda: view(request, **kwargs))

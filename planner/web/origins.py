@@ -13,7 +13,7 @@ from planner.store import layers, models
 from planner.store.plans import Missing, stored_part
 from planner.web import links
 
-WORDS = {
+ORIGIN_TEXTS = {
     Basis.STATED: "{}",
     Basis.GUESSED: "Assumed from {}",
     Basis.OBSERVED: "Seen in attempts, from {}",
@@ -24,7 +24,7 @@ ALWAYS_SHOWN = ("pool", "pool_slots")
 
 
 @dataclass
-class Shown:
+class ValueWithOrigin:
     value: str
     origin: str
     url: str = ""
@@ -34,8 +34,8 @@ class Shown:
 @dataclass
 class OriginRow:
     field: str
-    used: Shown
-    unused: list[Shown]
+    used: ValueWithOrigin
+    unused: list[ValueWithOrigin]
 
 
 def origin_rows(plan: models.Plan, ref: Ref) -> list[OriginRow]:
@@ -45,25 +45,35 @@ def origin_rows(plan: models.Plan, ref: Ref) -> list[OriginRow]:
         return []
     stack = layers.load(plan, {dag_of(ref)})
     read_at = dict(plan.sources.values_list("pk", "read_at"))
-    naming = KINDS[ref[0]].key_fields if ref[0] in KINDS else ("name", "partial")
-    values = {name: value for name, value in with_defaults(ref[0], data).items() if name not in naming}
+    kind, _ = ref
+    left_out = KINDS[kind].key_fields if kind in KINDS else ("name", "partial")
+    values = {name: value for name, value in with_defaults(kind, data).items() if name not in left_out}
     rows = []
     for found in origins_of(ref, values, stack):
         is_typed = found.used.basis is Basis.TYPED and found.used.author
         if found.field in data or found.field in ALWAYS_SHOWN or found.unused or is_typed:
-            shown = [_shown(plan, found.field, origin, stack, read_at) for origin in (found.used, *found.unused)]
-            rows.append(OriginRow(found.field, shown[0], shown[1:]))
+            used = _described(plan, found.field, found.used, stack, read_at)
+            unused = [_described(plan, found.field, origin, stack, read_at) for origin in found.unused]
+            rows.append(OriginRow(found.field, used, unused))
     return rows
 
 
-def _shown(plan: models.Plan, field: str, origin: Origin, stack: Stack, read_at: dict[int, datetime]) -> Shown:
+def _described(
+    plan: models.Plan, field: str, origin: Origin, stack: Stack, read_at: dict[int, datetime]
+) -> ValueWithOrigin:
     value = "not set" if origin.value is None else written(field, origin.value)
     if origin.basis is None:
-        return Shown(value, "The default")
+        return ValueWithOrigin(value, "The default")
     if origin.author:
-        return Shown(value, f"Typed by {origin.author}", links.page("revisions", plan))
-    source = origin.source or stack.latest(SourceKind.PLAN_FILE)
-    if source is None or source.stored_as is None or (origin.source is None and not source.memo.get(GAVE_ALL)):
-        return Shown(value, "Stored in the plan", links.page("revisions", plan))
+        return ValueWithOrigin(value, f"Typed by {origin.author}", links.page("revisions", plan))
+    source = origin.source
+    if source is None:
+        plan_file = stack.latest(SourceKind.PLAN_FILE)
+        if plan_file and plan_file.memo.get(GAVE_ALL):
+            source = plan_file
+    if source is None or source.stored_as is None:
+        return ValueWithOrigin(value, "Stored in the plan", links.page("revisions", plan))
     url = f"{links.page('sources', plan)}#source-{source.stored_as}"
-    return Shown(value, WORDS.get(origin.basis, "{}").format(source.title), url, read_at.get(source.stored_as))
+    return ValueWithOrigin(
+        value, ORIGIN_TEXTS.get(origin.basis, "{}").format(source.title), url, read_at.get(source.stored_as)
+    )

@@ -5,7 +5,7 @@ that its change takes, and passes them to `refuse_if_changed`.
 """
 
 import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django import forms
 from django.core import signing
@@ -21,7 +21,7 @@ class Fact(NamedTuple):
     label: str
     shown: str
     # What else must stay the same. Only its digest goes into the page, so it may be large or secret.
-    detail: Any = None
+    detail: object = None
 
 
 class Stale(Exception):

@@ -84,7 +84,7 @@ def test_a_refused_form_can_be_sent_again(web, plan):
 def test_a_failure_saves_nothing_and_can_be_retried(web, monkeypatch):
     form = opened(web, "/tokens/") | {"label": "pipeline"}
     with monkeypatch.context() as broken:
-        broken.setattr("planner.web.views.people.render", lambda *_: 1 / 0)
+        broken.setattr("planner.web.views.tokens.render", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             web.post("/tokens/", form)
     assert not models.ApiToken.objects.exists()

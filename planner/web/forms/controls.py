@@ -1,5 +1,10 @@
-"""How each kind of plan field is typed in. Controls only convert text; the plan schema validates."""
+"""How each kind of plan field is typed in. Controls only convert text; the plan schema validates.
 
+A control stands for one field of the plan, and may need several form fields. `show` turns the plan's value into what
+those form fields hold, and `read` turns what was submitted back into a value.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,16 +12,10 @@ from django import forms
 
 from planner.plan.showing import written
 
-UNSET: Any = object()
-Typed = dict[str, Any]
-LABELS = {
-    "dag_id": "DAG id",
-    "version": "Airflow version",
-    "partial": "Incomplete lists",
-    "url": "URL",
-    "retry_on": "Retry conditions",
-}
-BLANK_ROWS, MOST_ROWS = 2, 200
+# A field that is left blank. It differs from None, which some fields use for "not known".
+UNSET = object()
+# By the name of the form field: text, a checkbox's state, or a list of choices.
+FormValues = dict[str, Any]
 
 
 @dataclass
@@ -28,230 +27,172 @@ class Control:
     help: str = ""
     placeholder: str = ""
     required: bool = False
-    exact: bool = False  # Spaces at the ends are kept.
+    keeps_spaces: bool = False
     attrs: dict[str, str] = field(default_factory=dict)
 
     def fields(self) -> dict[str, forms.Field]:
-        return {self.name: self.text_field(forms.TextInput)}
+        return {self.name: self.text_field(forms.TextInput(self.text_attrs()))}
 
-    def text_field(self, widget: Any, **overrides: str) -> forms.Field:
-        attrs = {
-            "placeholder": overrides.pop("placeholder", self.placeholder),
-            "autocomplete": "off",
-        } | self.attrs
-        options: dict[str, Any] = {"label": self.label, "help_text": self.help} | overrides
-        return forms.CharField(required=self.required, strip=False, widget=widget(attrs), **options)
+    def text_attrs(self, **extra: str) -> dict[str, str]:
+        return {"placeholder": self.placeholder, "autocomplete": "off"} | self.attrs | extra
 
-    def show(self, value: Any) -> Typed:
+    def text_field(self, widget: forms.Widget, label: str = "", help_text: str = "") -> forms.Field:
+        return forms.CharField(
+            required=self.required,
+            strip=False,
+            widget=widget,
+            label=label or self.label,
+            help_text=help_text or self.help,
+        )
+
+    def as_text(self, value: object) -> str:
         if value is UNSET or value is None:
-            return {self.name: ""}
-        return {self.name: value if isinstance(value, str) else written(self.name, value)}
+            return ""
+        if isinstance(value, str):
+            return value
+        return written(self.name, value)
 
-    def read(self, typed: Typed) -> Any:
-        return (typed[self.name] if self.exact else typed[self.name].strip()) or UNSET
+    def show(self, value: object) -> FormValues:
+        return {self.name: self.as_text(value)}
+
+    def read(self, submitted: FormValues) -> object:
+        text = submitted[self.name]
+        if not self.keeps_spaces:
+            text = text.strip()
+        return text or UNSET
 
     def field_for(self, location: tuple[str | int, ...]) -> str:
+        """The form field beside which to show a problem at this place within the value."""
         return self.name
 
     def rows(self) -> list[list[str]]:
+        """The names of the form fields, as they are laid out."""
         return [list(self.fields())]
 
-    def size_for(self, value: Any, posted: Any) -> None:
-        """Only a table has a size."""
+    def make_room(self, value: object, posted: Mapping[str, object]) -> None:
+        """Only a table grows with its value."""
 
 
-class Flag(Control):
+class Checkbox(Control):
     def fields(self) -> dict[str, forms.Field]:
         return {self.name: forms.BooleanField(required=False, label=self.label, help_text=self.help)}
 
-    def show(self, value: Any) -> Typed:
+    def show(self, value: object) -> FormValues:
         return {self.name: value is True}
 
-    def read(self, typed: Typed) -> Any:
-        return typed[self.name]
+    def read(self, submitted: FormValues) -> object:
+        return submitted[self.name]
 
 
 @dataclass
-class Choice(Control):
+class Dropdown(Control):
+    """Its blank choice stands for the default, which is the placeholder."""
+
     options: list[str] = field(default_factory=list)
 
     def fields(self) -> dict[str, forms.Field]:
         blank = f"{self.placeholder} (default)" if self.placeholder else "Not set"
-        choices = [("", blank), *((option, option) for option in self.options if option != self.placeholder)]
+        choices = [("", blank)]
+        choices += [(option, option) for option in self.options if option != self.placeholder]
         widget = forms.Select(self.attrs, choices)
         return {self.name: forms.CharField(required=False, label=self.label, help_text=self.help, widget=widget)}
 
-    def show(self, value: Any) -> Typed:
-        shown = super().show(value)
-        return {self.name: ""} if shown[self.name] == self.placeholder else shown
+    def show(self, value: object) -> FormValues:
+        text = self.as_text(value)
+        return {self.name: "" if text == self.placeholder else text}
 
 
-class Choices(Choice):
+@dataclass
+class CheckboxList(Control):
+    options: list[str] = field(default_factory=list)
+
     def fields(self) -> dict[str, forms.Field]:
-        choices = [(option, option) for option in self.options]
-        return {
-            self.name: forms.MultipleChoiceField(
-                choices=choices,
-                required=False,
-                label=self.label,
-                help_text=self.help,
-                widget=forms.CheckboxSelectMultiple,
-            )
-        }
+        checkboxes = forms.MultipleChoiceField(
+            choices=[(option, option) for option in self.options],
+            required=False,
+            label=self.label,
+            help_text=self.help,
+            widget=forms.CheckboxSelectMultiple,
+        )
+        return {self.name: checkboxes}
 
-    def show(self, value: Any) -> Typed:
+    def show(self, value: object) -> FormValues:
         return {self.name: value if isinstance(value, list) else []}
 
-    def read(self, typed: Typed) -> Any:
-        return typed[self.name]
+    def read(self, submitted: FormValues) -> object:
+        return submitted[self.name]
 
 
 class CommaList(Control):
-    def show(self, value: Any) -> Typed:
-        return {self.name: written(self.name, value, quoted=False) if value not in (UNSET, None, []) else ""}
+    def show(self, value: object) -> FormValues:
+        if value in (UNSET, None, []):
+            return {self.name: ""}
+        return {self.name: written(self.name, value, quoted=False)}
 
-    def read(self, typed: Typed) -> Any:
-        return [item.strip() for item in typed[self.name].split(",") if item.strip()] or UNSET
+    def read(self, submitted: FormValues) -> object:
+        items = [item.strip() for item in submitted[self.name].split(",")]
+        return [item for item in items if item] or UNSET
 
 
-class Queues(Control):
+class QueueList(Control):
+    """A worker group's queues, or a tick to say that they are not known."""
+
     def fields(self) -> dict[str, forms.Field]:
-        help_text = "One on each line, or with commas as for -q. Case and spaces count."
-        return {
-            self.name: self.text_field(lambda attrs: forms.Textarea(attrs | {"rows": "3"}), help_text=help_text),
-            "queues_unknown": forms.BooleanField(
-                required=False,
-                label="Its queues are not known",
-                help_text="Tasks that need it are then unknown.",
-            ),
-        }
+        queues = self.text_field(
+            forms.Textarea(self.text_attrs(rows="3")),
+            help_text="One on each line, or with commas as for -q. Case and spaces count.",
+        )
+        unknown = forms.BooleanField(
+            required=False,
+            label="Its queues are not known",
+            help_text="Tasks that need it are then unknown.",
+        )
+        return {self.name: queues, "queues_unknown": unknown}
 
-    def show(self, value: Any) -> Typed:
+    def show(self, value: object) -> FormValues:
         lines = "\r\n".join(map(str, value)) if isinstance(value, list) else ""
         return {self.name: lines, "queues_unknown": value is None}
 
-    def read(self, typed: Typed) -> Any:
-        names = [name for line in typed[self.name].splitlines() for name in line.split(",") if name.strip()]
-        return names or (None if typed["queues_unknown"] else UNSET)
+    def read(self, submitted: FormValues) -> object:
+        names = []
+        for line in submitted[self.name].splitlines():
+            # The spaces around a name stay, because Celery keeps them too.
+            names += [name for name in line.split(",") if name.strip()]
+        if names:
+            return names
+        return None if submitted["queues_unknown"] else UNSET
 
 
-class Spread(Control):
+class Duration(Control):
+    """A fixed length of time, or a median and a p95."""
+
     def fields(self) -> dict[str, forms.Field]:
-        return {
-            self.name: self.text_field(forms.TextInput, help_text="The median, such as 90s, 5m or 1h30m."),
-            "duration_p95": self.text_field(
-                forms.TextInput, label="Duration p95", help_text="If it varies.", placeholder="the same"
-            ),
-        }
+        median = self.text_field(forms.TextInput(self.text_attrs()), help_text="The median, such as 90s, 5m or 1h30m.")
+        p95 = self.text_field(
+            forms.TextInput(self.text_attrs(placeholder="the same")), label="Duration p95", help_text="If it varies."
+        )
+        return {self.name: median, "duration_p95": p95}
 
-    def show(self, value: Any) -> Typed:
+    def show(self, value: object) -> FormValues:
         if isinstance(value, dict):
-            return super().show(value.get("median")) | {"duration_p95": super().show(value.get("p95"))[self.name]}
-        return super().show(value) | {"duration_p95": ""}
+            return {self.name: self.as_text(value.get("median")), "duration_p95": self.as_text(value.get("p95"))}
+        return {self.name: self.as_text(value), "duration_p95": ""}
 
-    def read(self, typed: Typed) -> Any:
-        median, p95 = typed[self.name].strip(), typed["duration_p95"].strip()
-        return {"median": median or p95, "p95": p95} if p95 else median or UNSET
+    def read(self, submitted: FormValues) -> object:
+        median = submitted[self.name].strip()
+        p95 = submitted["duration_p95"].strip()
+        if p95:
+            return {"median": median or p95, "p95": p95}
+        return median or UNSET
 
 
-class Paragraphs(Control):
+class TextArea(Control):
     def fields(self) -> dict[str, forms.Field]:
-        return {self.name: self.text_field(lambda attrs: forms.Textarea(attrs | {"rows": "4", "class": "code"}))}
+        attrs = self.text_attrs(rows="4") | {"class": "code"}
+        return {self.name: self.text_field(forms.Textarea(attrs))}
 
 
 class Password(Control):
     def fields(self) -> dict[str, forms.Field]:
-        return {self.name: self.text_field(lambda attrs: forms.PasswordInput(attrs | {"autocomplete": "new-password"}))}
-
-
-@dataclass
-class Table(Control):
-    """A list of entries, a row each, with blank rows to add more. `single` is for one entry and no list."""
-
-    columns: dict[str, Any] = field(default_factory=dict)
-    single: bool = False
-    size: int = 1
-    filled: list[int] = field(default_factory=list)
-    is_table = True
-
-    def size_for(self, value: Any, posted: Any) -> None:
-        stored = len(value) if isinstance(value, list) else 0
-        typed = (row + 1 for row in range(MOST_ROWS) if any(posted.get(f"{self.name}-{row}-{c}") for c in self.columns))
-        self.size = 1 if self.single else max([stored, *typed]) + BLANK_ROWS
-
-    def _cells(self, row: int) -> dict[str, Control]:
-        cells = {name: control_for(name, spec | {"required": False}, cell=True) for name, spec in self.columns.items()}
-        for name, cell in cells.items():
-            cell.name = f"{self.name}-{row}-{name}"
-            cell.attrs["aria-label"] = f"{self.label} {row + 1}: {cell.label}"
-        return cells
-
-    def rows(self) -> list[list[str]]:
-        return [[cell.name for cell in self._cells(row).values()] for row in range(self.size)]
-
-    def fields(self) -> dict[str, forms.Field]:
-        return {
-            n: f for row in range(self.size) for cell in self._cells(row).values() for n, f in cell.fields().items()
-        }
-
-    def show(self, value: Any) -> Typed:
-        entries = [entry for entry in (value if isinstance(value, list) else [value]) if isinstance(entry, dict)]
-        typed: Typed = {}
-        for row, entry in enumerate(entries + [{}] * (self.size - len(entries))):
-            for name, cell in self._cells(row).items():
-                typed |= cell.show(entry.get(name, UNSET))
-        return typed
-
-    def read(self, typed: Typed) -> Any:
-        rows = [{name: cell.read(typed) for name, cell in self._cells(row).items()} for row in range(self.size)]
-        stated = [{name: value for name, value in row.items() if value is not UNSET} for row in rows]
-        self.filled = [row for row, entry in enumerate(stated) if entry]
-        entries = [entry for entry in stated if entry]
-        return UNSET if not entries else entries[0] if self.single else entries
-
-    def field_for(self, location: tuple[str | int, ...]) -> str:
-        row = self.filled[location[0]] if location and isinstance(location[0], int) and self.filled else 0
-        return (
-            f"{self.name}-{row}-{next((step for step in location if step in self.columns), next(iter(self.columns)))}"
-        )
-
-
-class RetryConditions(Table):
-    def fields(self) -> dict[str, forms.Field]:
-        label = "Use the preset in place of these rows: retry 429 and 5xx, but not other 4xx or errors in the code"
-        return super().fields() | {"retry_preset": forms.BooleanField(required=False, label=label)}
-
-    def show(self, value: Any) -> Typed:
-        return super().show(value) | {"retry_preset": False}
-
-    def read(self, typed: Typed) -> Any:
-        return "preset" if typed["retry_preset"] else super().read(typed)
-
-
-def control_for(name: str, spec: dict[str, Any], placeholder: str | None = None, cell: bool = False) -> Control:
-    """The control for a field, from its JSON schema."""
-    shape = spec.get("anyOf", [spec])[0]
-    item = shape.get("items", {})
-    item = item.get("anyOf", [item])[0]
-    default = spec.get("default")
-    options: dict[str, Any] = {
-        "name": name,
-        "label": LABELS.get(name, name.replace("_", " ").capitalize()),
-        "help": "" if cell else spec.get("description", ""),
-        "placeholder": placeholder or ("" if default in (None, "") else written(name, default)),
-        "required": spec.get("required", False),
-    }
-    if special := {"queues": Queues, "duration": Spread}.get(name):
-        return special(**options)
-    if columns := shape.get("properties") or item.get("properties"):
-        return (RetryConditions if name == "retry_on" else Table)(
-            **options, columns=columns, single="properties" in shape
-        )
-    if spec.get("type") == "boolean" and not cell and not default:
-        return Flag(**options)
-    if "enum" in shape or shape.get("type") == "boolean":
-        return Choice(**options, options=shape.get("enum", ["yes", "no"]))
-    if shape.get("type") == "array":
-        return Choices(**options, options=item["enum"]) if "enum" in item else CommaList(**options)
-    kind = {"password": Password, "textarea": Paragraphs}.get(shape.get("format"), Control)
-    return kind(**options, exact=name.endswith(("queue", "resource", "password")))
+        attrs = self.text_attrs(autocomplete="new-password")
+        return {self.name: self.text_field(forms.PasswordInput(attrs))}

@@ -2,35 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django import forms
-from pydantic import TypeAdapter
+from django.http import QueryDict
 
 from planner.plan.parts import Data
-from planner.plan.problems import BadInput
+from planner.plan.problems import BadInput, Problem
 from planner.plan.read import fill_defaults
-from planner.web.forms.controls import UNSET, Control, control_for
+from planner.web.forms.choose_control import control_for
+from planner.web.forms.controls import UNSET, Control
+from planner.web.forms.field_specs import field_specs
 
 
-@cache
-def properties_of(part: type) -> dict[str, Any]:
-    """Each field's JSON schema, with references followed and `required` added."""
-    described = TypeAdapter(part).json_schema()
-
-    def resolved(spec: Any) -> Any:
-        if isinstance(spec, dict) and "$ref" in spec:
-            return resolved(described["$defs"][spec["$ref"].rpartition("/")[2]])
-        if isinstance(spec, dict):
-            return {key: resolved(value) for key, value in spec.items()}
-        return list(map(resolved, spec)) if isinstance(spec, list) else spec
-
-    required = described.get("required", ())
-    return {name: resolved(spec) | {"required": name in required} for name, spec in described["properties"].items()}
-
-
-class Laid(NamedTuple):
+class BoundControl(NamedTuple):
     control: Control
     rows: list[list[forms.BoundField]]
 
@@ -38,23 +23,32 @@ class Laid(NamedTuple):
 class SchemaForm(forms.Form):
     use_required_attribute = False
 
-    def lay_out(self, controls: dict[str, Control], current: Data) -> None:
-        self.controls, self.current = controls, current
+    def add_controls(self, controls: dict[str, Control], current: Data) -> None:
+        self.controls = controls
+        self.current = current
         for name, control in controls.items():
-            control.size_for(current.get(name), self.data)
+            value = current.get(name, UNSET)
+            control.make_room(value, self.data)
             self.fields.update(control.fields())
-            self.initial = {**self.initial, **control.show(current.get(name, UNSET))}
+            self.initial = {**self.initial, **control.show(value)}
 
-    def laid_out(self, names: list[str] | None = None) -> list[Laid]:
-        controls = [self.controls[name] for name in names or self.controls]
-        return [Laid(control, [[self[field] for field in row] for row in control.rows()]) for control in controls]
+    def laid_out(self, names: list[str] | None = None) -> list[BoundControl]:
+        bound = []
+        for name in names or self.controls:
+            control = self.controls[name]
+            rows = [[self[field] for field in row] for row in control.rows()]
+            bound.append(BoundControl(control, rows))
+        return bound
 
     def typed(self, keep_untouched: bool = False) -> Data:
+        """The values that were typed. With `keep_untouched`, a field that nobody edited keeps its stored value."""
         data = {name: value for name, value in self.current.items() if name in self.controls}
         for name, control in self.controls.items():
-            typed = {field: self.cleaned_data[field] for field in control.fields()}
-            if not keep_untouched or typed != {field: self.initial.get(field, "") for field in typed}:
-                data[name] = control.read(typed)
+            submitted = {field: self.cleaned_data[field] for field in control.fields()}
+            shown = {field: self.initial.get(field, "") for field in submitted}
+            if keep_untouched and submitted == shown:
+                continue
+            data[name] = control.read(submitted)
         return {name: value for name, value in data.items() if value is not UNSET}
 
     @contextmanager
@@ -64,15 +58,22 @@ class SchemaForm(forms.Form):
             yield
         except BadInput as error:
             for problem in error.problems:
-                control = self.controls.get(str(problem.location[0])) if problem.location else None
-                self.add_error(control.field_for(problem.location[1:]) if control else None, problem.message)
+                self.add_error(self._field_with(problem), problem.message)
+
+    def _field_with(self, problem: Problem) -> str | None:
+        """None if the problem belongs to the whole form."""
+        if not problem.location:
+            return None
+        control = self.controls.get(str(problem.location[0]))
+        return control.field_for(problem.location[1:]) if control else None
 
 
 class OptionsForm(SchemaForm):
-    def __init__(self, options: type, posted: Any, current: Data) -> None:
+    def __init__(self, options: type, posted: QueryDict | None, current: Data) -> None:
         super().__init__(posted)
         self.schema = options
-        self.lay_out({name: control_for(name, spec) for name, spec in properties_of(options).items()}, current)
+        controls = {name: control_for(name, spec) for name, spec in field_specs(options).items()}
+        self.add_controls(controls, current)
 
     def options(self) -> Data | None:
         """The valid options with their defaults, or None."""

@@ -1,15 +1,17 @@
 """Forms for the parts of a plan, laid out from the plan schema."""
 
-from typing import Any
+from typing import NamedTuple
 
 from django import forms
+from django.http import QueryDict
 
-from planner.limits.versions import KNOWN
 from planner.plan import schema
 from planner.plan.parts import KINDS, OWN_SETTINGS, Data, with_defaults
 from planner.store import models
-from planner.web.forms.controls import control_for
-from planner.web.forms.options import Laid, SchemaForm, properties_of
+from planner.web.forms.choose_control import control_for
+from planner.web.forms.field_specs import FieldSpec, field_specs
+from planner.web.forms.options import BoundControl, SchemaForm
+from planner.web.forms.plans import NEWEST_VERSION
 from planner.web.suggestions import usable
 
 # These are in view from the start; a part's other fields are folded away.
@@ -25,28 +27,57 @@ COMMON = {
     "incident": ("name", "start", "end"),
     "waiver": ("rule", "resource", "reason", "until"),
 }
+RETRY_FIELDS = (
+    "retries",
+    "retry_delay",
+    "retry_backoff",
+    "max_retry_delay",
+    "retry_jitter",
+    "retry_style",
+    "retry_on",
+    "failures",
+)
+# In the forms of tasks and backfills, these suggest the names that the plan has.
 SUGGESTED = ("pool", "queue", "dag_id", "executor")
 
 
-def _properties(kind: str) -> dict[str, Any]:
+class Fold(NamedTuple):
+    title: str
+    starts_open: bool
+    controls: list[BoundControl]
+
+
+def _specs(kind: str, adding: bool) -> dict[str, FieldSpec]:
     if kind == "settings":
-        own = {name: spec for name, spec in properties_of(schema.Plan).items() if name in OWN_SETTINGS}
-        return own | {"name": {"required": True}} | properties_of(schema.Airflow)
-    own = {name: spec for name, spec in properties_of(KINDS[kind].schema).items() if name != "tasks"}
-    return {"dag_id": {"required": True}} | own if kind == "task" else own
+        specs = {name: spec for name, spec in field_specs(schema.Plan).items() if name in OWN_SETTINGS}
+        specs["name"] = FieldSpec(required=True)
+        return specs | field_specs(schema.Airflow)
+    specs = {name: spec for name, spec in field_specs(KINDS[kind].schema).items() if name != "tasks"}
+    if kind == "task" and adding:
+        return {"dag_id": FieldSpec(required=True)} | specs
+    return specs
 
 
 def _placeholders(kind: str, plan: models.Plan) -> dict[str, str]:
-    """Defaults that depend on the plan's settings."""
+    """Defaults that the schema cannot give, mostly because they depend on the plan's settings."""
     settings = with_defaults("settings", plan.settings)
-    queue, executor = settings["default_queue"], settings["executors"][0]
-    edge = "EdgeExecutor" in executor
-    return {
-        "settings": {"version": "{}.{}".format(*KNOWN[-1]), "executors": "CeleryExecutor"},
-        "worker": {"queues": "every queue" if edge else queue, "concurrency": "8" if edge else "16"},
-        "dag": {name: str(settings[f"{name}_per_dag"]) for name in ("max_active_runs", "max_active_tasks")},
-        "task": {"queue": queue, "executor": executor, "duration": "5m assumed", "retry_delay": "5m"},
-    }.get(kind, {})
+    queue = settings["default_queue"]
+    executor = settings["executors"][0]
+    match kind:
+        case "settings":
+            return {"version": NEWEST_VERSION, "executors": "CeleryExecutor"}
+        case "worker" if "EdgeExecutor" in executor:
+            return {"queues": "every queue", "concurrency": "8"}
+        case "worker":
+            return {"queues": queue, "concurrency": "16"}
+        case "dag":
+            return {
+                "max_active_runs": str(settings["max_active_runs_per_dag"]),
+                "max_active_tasks": str(settings["max_active_tasks_per_dag"]),
+            }
+        case "task":
+            return {"queue": queue, "executor": executor, "duration": "5m assumed", "retry_delay": "5m"}
+    return {}
 
 
 class RevisionForm(forms.Form):
@@ -57,34 +88,35 @@ class RevisionForm(forms.Form):
 
 
 class PartForm(RevisionForm, SchemaForm):
-    def __init__(self, posted: Any, plan: models.Plan, kind: str, current: Data, adding: bool) -> None:
+    def __init__(self, posted: QueryDict | None, plan: models.Plan, kind: str, current: Data, adding: bool) -> None:
         super().__init__(posted, initial={"base": plan.revision})
         self.kind = kind
         placeholders = _placeholders(kind, plan)
-        self.controls = {
-            name: control_for(name, spec, placeholders.get(name)) for name, spec in _properties(kind).items()
-        }
-        if kind == "task" and not adding:
-            del self.controls["dag_id"]
-        self.suggestions = {
-            name: usable(plan, name) for name in SUGGESTED if name in self.controls and kind in ("task", "backfill")
-        }
-        for name, control in self.controls.items():
-            if name in self.suggestions:
-                control.attrs["list"] = f"known-{name}"
-        self.lay_out(self.controls, current)
+        controls = {}
+        for name, spec in _specs(kind, adding).items():
+            controls[name] = control_for(name, spec, placeholders.get(name, ""))
+        self.suggestions: dict[str, list[str]] = {}
+        if kind in ("task", "backfill"):
+            self.suggestions = {name: usable(plan, name) for name in SUGGESTED if name in controls}
+        for name in self.suggestions:
+            controls[name].attrs["list"] = f"known-{name}"
+        self.add_controls(controls, current)
 
-    def common(self) -> list[Laid]:
+    def common(self) -> list[BoundControl]:
         return self.laid_out([name for name in COMMON[self.kind] if name in self.controls])
 
-    def folded(self) -> list[tuple[str, bool, list[Laid]]]:
-        """Each fold's title, whether it starts open, and its fields."""
+    def folded(self) -> list[Fold]:
         rest = [name for name in self.controls if name not in COMMON[self.kind]]
-        retries = [name for name in rest if "retr" in name or name == "failures"]
-        folds = {"More fields": [name for name in rest if name not in retries], "Retries": retries}
-        return [(title, self._in_use(names), self.laid_out(names)) for title, names in folds.items() if names]
+        names_by_title = {
+            "More fields": [name for name in rest if name not in RETRY_FIELDS],
+            "Retries": [name for name in rest if name in RETRY_FIELDS],
+        }
+        folds = []
+        for title, names in names_by_title.items():
+            if names:
+                starts_open = any(self._has_value_or_error(name) for name in names)
+                folds.append(Fold(title, starts_open, self.laid_out(names)))
+        return folds
 
-    def _in_use(self, names: list[str]) -> bool:
-        return any(
-            self[field].errors or self[field].value() for name in names for field in self.controls[name].fields()
-        )
+    def _has_value_or_error(self, name: str) -> bool:
+        return any(self[field].errors or self[field].value() for field in self.controls[name].fields())

@@ -2,6 +2,8 @@ from django import forms
 
 from planner.limits.versions import KNOWN
 
+NEWEST_VERSION = ".".join(str(number) for number in KNOWN[-1])
+
 
 class NewPlanForm(forms.Form):
     use_required_attribute = False
@@ -9,7 +11,7 @@ class NewPlanForm(forms.Form):
     version = forms.CharField(
         label="Airflow version",
         required=False,
-        widget=forms.TextInput({"placeholder": "{}.{}".format(*KNOWN[-1])}),
+        widget=forms.TextInput({"placeholder": NEWEST_VERSION}),
     )
     executors = forms.CharField(
         required=False,

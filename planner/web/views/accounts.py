@@ -13,8 +13,8 @@ from django.views.decorators.cache import never_cache
 
 from planner.store import accounts
 from planner.store.roles import Role, needs
+from planner.web.forms.people import AccountForm
 from planner.web.once import once
-from planner.web.views.people import AccountForm
 
 
 class Login(LoginView):
@@ -36,7 +36,9 @@ def change_password(request: HttpRequest) -> HttpResponse:
 
 def setup_notice(site: str) -> str:
     code = accounts.setup_code()
-    return f"Create the owner's account at {site}{reverse('setup', args=[code])} (this works once)" if code else ""
+    if not code:
+        return ""
+    return f"Create the owner's account at {site}{reverse('setup', args=[code])} (this works once)"
 
 
 @login_not_required

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import TypeVar
 
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
@@ -18,13 +18,14 @@ from planner.store.plans import Missing, Outcome, freshen, with_capacity
 
 PER_PAGE = 50
 View = Callable[..., HttpResponse]
+Row = TypeVar("Row", bound=Model)
 
 
-def plan_view(view: Callable[..., Any]) -> View:
+def plan_view(view: View) -> View:
     """Give the view its plan in place of the plan's id."""
 
     @wraps(view)
-    def with_plan(request: HttpRequest, plan_id: int, **kwargs: Any) -> HttpResponse:
+    def with_plan(request: HttpRequest, plan_id: int, **kwargs: object) -> HttpResponse:
         plan = freshen(get_object_or_404(models.Plan, pk=plan_id))
         try:
             return view(request, plan, **kwargs)
@@ -36,41 +37,53 @@ def plan_view(view: Callable[..., Any]) -> View:
     return with_plan
 
 
-def capacity_view(view: Callable[..., Any]) -> View:
-    return plan_view(wraps(view)(lambda request, plan, **kwargs: view(request, with_capacity(plan), **kwargs)))
+def plan_view_with_demand(view: View) -> View:
+    """As `plan_view`, for a page that shows demand or thresholds. A large plan's are stored a moment after a save."""
+
+    @wraps(view)
+    def with_demand(request: HttpRequest, plan: models.Plan, **kwargs: object) -> HttpResponse:
+        return view(request, with_capacity(plan), **kwargs)
+
+    return plan_view(with_demand)
 
 
-def show(request: HttpRequest, plan: models.Plan, tab: str, template: str = "", **context: Any) -> HttpResponse:
+def show(request: HttpRequest, plan: models.Plan, tab: str, template: str = "", **context: object) -> HttpResponse:
     """A page of a plan. One that reports a `conflict` has the status for that."""
     status = 409 if context.get("conflict") else 200
     return render(request, f"plan/{template or tab}.html", {"plan": plan, "tab": tab, **context}, status=status)
 
 
-def show_headed(
-    request: HttpRequest, plan: models.Plan, headline: Headline, tab: str, template: str = "", **context: Any
+def show_with_headline(
+    request: HttpRequest, plan: models.Plan, headline: Headline, tab: str, template: str = "", **context: object
 ) -> HttpResponse:
     """A page that leads with an answer, which gives no reassurance if the deployment was not read in full."""
     gap = headlines.gap_in(plan)
     return show(request, plan, tab, template, headline=headline.given(gap), gap=gap, **context)
 
 
-def table_of(request: HttpRequest, table: type[Table], rows: QuerySet[Any], plan: models.Plan, **options: Any) -> Table:
+def table_of(
+    request: HttpRequest, table: type[Table], rows: QuerySet[Row], plan: models.Plan, **options: object
+) -> Table:
     built = table(rows, **options)
     built.plan = plan
     RequestConfig(request, paginate={"per_page": PER_PAGE}).configure(built)
     return built
 
 
-def page_of(request: HttpRequest, rows: QuerySet[Any], per_page: int = PER_PAGE) -> Page[Any]:
+def page_of(request: HttpRequest, rows: QuerySet[Row], per_page: int = PER_PAGE) -> Page[Row]:
     return Paginator(rows, per_page).get_page(request.GET.get("page"))
 
 
 def back_or(request: HttpRequest, default: str) -> str:
+    """The address in `next`, if it is on this site."""
     back = request.GET.get("next", "")
-    return back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else default
+    if back.startswith("/") and url_has_allowed_host_and_scheme(back, None):
+        return back
+    return default
 
 
 def saved(request: HttpRequest, outcome: Outcome, to: str, otherwise: str = "Nothing changed.") -> HttpResponse:
+    """Redirect after a change. The next page says what it did, through the `just_saved` tag."""
     if outcome.revision:
         request.session["saved"] = outcome.revision.pk
     else:

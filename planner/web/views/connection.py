@@ -16,11 +16,13 @@ from planner.web.views.sources import start_sync
 
 
 def _connection_facts(current: models.Connection | None) -> list[seen.Fact]:
+    url = current.url if current else "not connected"
     credentials = current.credentials if current else ""
+    sync_every = current.sync_every if current else 0
     return [
-        seen.Fact("URL", current.url if current else "not connected"),
+        seen.Fact("URL", url),
         seen.Fact("Credentials", "stored" if credentials else "none", credentials),
-        seen.Fact("Minutes between syncs", str(current.sync_every if current else 0)),
+        seen.Fact("Minutes between syncs", str(sync_every)),
         seen.Fact("Polling", "on" if current and current.poll else "off"),
     ]
 
@@ -34,22 +36,23 @@ def connection(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     conflict = None
     with locked(plan, unless=not is_post):
         current = stored.select_for_update().first() if is_post else stored.first()
-        form = OptionsForm(ConnectionOptions, request.POST or None, connections.public(current) if current else {})
+        values = connections.public(current) if current else {}
+        form = OptionsForm(ConnectionOptions, request.POST or None, values)
         facts = _connection_facts(current)
         seen.add_to(form, facts)
         if is_post:
             try:
                 seen.refuse_if_changed(request, facts)
+                with form.catching():
+                    response = _save_or_disconnect(request, plan, form)
+                    if response:
+                        return response
             except seen.Stale as stale:
                 conflict = stale
-            else:
-                with form.catching():
-                    if done := _carry_out(request, plan, form):
-                        return done
     return show(request, plan, "sources", "connection", form=form, connection=current, conflict=conflict)
 
 
-def _carry_out(request: HttpRequest, plan: models.Plan, form: OptionsForm) -> HttpResponse | None:
+def _save_or_disconnect(request: HttpRequest, plan: models.Plan, form: OptionsForm) -> HttpResponse | None:
     """None if the form has errors."""
     if "disconnect" in request.POST:
         connections.connection_of(plan).delete()

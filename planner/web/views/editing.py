@@ -1,9 +1,8 @@
 """Adding, changing and deleting the parts of a plan, and restoring a revision."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from operator import itemgetter
-from typing import Any
 
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
@@ -18,6 +17,16 @@ from planner.web import links, seen
 from planner.web.forms.parts import PartForm, RevisionForm
 from planner.web.once import once
 from planner.web.views.base import back_or, plan_view, saved, show
+
+
+@dataclass
+class Question:
+    """What a confirmation page asks."""
+
+    title: str
+    button: str
+    tab: str
+    is_dangerous: bool = False
 
 
 @once
@@ -51,17 +60,21 @@ def _prefilled(request: HttpRequest) -> Data:
 
 
 def _part_form(request: HttpRequest, plan: models.Plan, kind: str, key: str | None, data: Data) -> HttpResponse:
+    """With no `key`, the form adds a part."""
     form = PartForm(request.POST or None, plan, kind, data, adding=key is None)
     conflict: Exception | None = None
-    preview: dict[str, Any] = {}
+    preview: dict[str, object] = {}
     if form.is_valid():
         part = form.typed(keep_untouched=key is not None)
-        dag_id = part.pop("dag_id", (key or "").partition("/")[0]) if kind == "task" else ""
+        dag_id = ""
+        if kind == "task":  # Only the form that adds a task asks for its DAG.
+            dag_id = part.pop("dag_id") if key is None else _dag_in(key)
         edit = Edit(plan, request.user.get_username(), form.cleaned_data["base"])
         try:
             with form.catching():
                 if kind == "alert_override":
-                    preview = _unseen_thresholds(request, replace(edit, dry_run=True).put(kind, key, lambda _: part))
+                    dry_run = replace(edit, dry_run=True).put(kind, key, lambda _: part)
+                    preview = _unseen_thresholds(request, dry_run)
                 if not preview:
                     outcome = edit.put(kind, key, lambda _: part, dag_id)
                     return saved(request, outcome, _after_saving(request, outcome, kind, key, dag_id))
@@ -75,18 +88,26 @@ def _part_form(request: HttpRequest, plan: models.Plan, kind: str, key: str | No
         form=form,
         kind=kind,
         key=key,
-        title=_adding_title(KINDS[kind].label) if key is None else f"Edit {describe((kind, key))}",
+        title=_title(kind, key),
         conflict=conflict,
         cancel=back_or(request, links.page(links.HOMES[kind], plan)),
         **preview,
     )
 
 
-def _adding_title(label: str) -> str:
+def _dag_in(key: str) -> str:
+    """From the key of a DAG or of a task."""
+    return key.partition("/")[0]
+
+
+def _title(kind: str, key: str | None) -> str:
+    if key is not None:
+        return f"Edit {describe((kind, key))}"
+    label = KINDS[kind].label
     return f"Add an {label}" if label[0] in "aeiou" else f"Add a {label}"
 
 
-def _unseen_thresholds(request: HttpRequest, preview: Outcome) -> dict[str, Any]:
+def _unseen_thresholds(request: HttpRequest, preview: Outcome) -> dict[str, object]:
     """What an override would do, unless the page that sent it showed just that."""
     changes = threshold_changes(preview)
     levels = [change.after and asdict(change.after) for change in changes]
@@ -100,14 +121,16 @@ def _after_saving(request: HttpRequest, outcome: Outcome, kind: str, old_key: st
     assert outcome.part
     if "another" in request.POST:
         return links.add_form(outcome.plan, kind, {"dag_id": dag_id} if dag_id else {})
-    landing = _landing(outcome.plan, kind, outcome.part[0])
-    # The page that a renamed part came from may no longer exist.
-    return back_or(request, landing) if old_key in (None, outcome.part[0]) else landing
+    new_key, _ = outcome.part
+    listing = _page_listing(outcome.plan, kind, new_key)
+    if old_key is not None and old_key != new_key:
+        return listing  # The page that a renamed part came from may no longer exist.
+    return back_or(request, listing)
 
 
-def _landing(plan: models.Plan, kind: str, key: str) -> str:
+def _page_listing(plan: models.Plan, kind: str, key: str) -> str:
     if kind in ("dag", "task"):
-        return links.page("dag", plan, key=key.partition("/")[0])
+        return links.page("dag", plan, key=_dag_in(key))
     return links.page(links.HOMES[kind], plan)
 
 
@@ -117,17 +140,17 @@ def delete_part(request: HttpRequest, plan: models.Plan, kind: str) -> HttpRespo
     if kind not in KINDS:
         raise Http404
     key = request.GET.get("key", "")
-    stored_part(plan, kind, key)
-    home = _landing(plan, kind, key) if kind == "task" else links.page(links.HOMES[kind], plan)
-    words = {"title": f"Delete {describe((kind, key))}?", "action": "Delete", "tab": links.HOMES[kind]}
-    return confirm(request, plan, lambda edit: edit.remove((kind, key)), home, words)
+    stored_part(plan, kind, key)  # Raises Missing if there is no such part.
+    home = _page_listing(plan, kind, key) if kind == "task" else links.page(links.HOMES[kind], plan)
+    question = Question(f"Delete {describe((kind, key))}?", button="Delete", tab=links.HOMES[kind], is_dangerous=True)
+    return confirm(request, plan, lambda edit: edit.remove((kind, key)), home, question)
 
 
 @once
 @plan_view
 def restore(request: HttpRequest, plan: models.Plan, number: int) -> HttpResponse:
-    words = {"title": f"Restore revision {number}?", "action": "Restore", "tab": "revisions"}
-    return confirm(request, plan, lambda edit: edit.restore(number), links.page("revisions", plan), words)
+    question = Question(f"Restore revision {number}?", button="Restore", tab="revisions")
+    return confirm(request, plan, lambda edit: edit.restore(number), links.page("revisions", plan), question)
 
 
 def confirm(
@@ -135,11 +158,12 @@ def confirm(
     plan: models.Plan,
     change: Callable[[Edit], Outcome],
     home: str,
-    words: dict[str, Any],
+    question: Question,
 ) -> HttpResponse:
     """Show what a change would do and, once that is confirmed, make it."""
-    author, form = request.user.get_username(), RevisionForm(request.POST or None)
-    context: dict[str, Any] = {}
+    author = request.user.get_username()
+    form = RevisionForm(request.POST or None)
+    context: dict[str, object] = {}
     try:
         if form.is_valid():
             try:
@@ -152,11 +176,12 @@ def confirm(
                 context["conflict"] = conflict
                 plan.refresh_from_db()
         preview = change(Edit(plan, author, dry_run=True))
-        context |= {"outcome": preview, "seen": seen.seal(_preview_facts(preview))}
+        context["outcome"] = preview
+        context["seen"] = seen.seal(_preview_facts(preview))
         context["threshold_changes"] = threshold_changes(preview)
     except BadInput as error:
         context["problems"] = error.problems
-    return show(request, plan, template="confirm", cancel=home, **words, **context)
+    return show(request, plan, question.tab, "confirm", cancel=home, question=question, **context)
 
 
 def _preview_facts(outcome: Outcome) -> list[seen.Fact]:

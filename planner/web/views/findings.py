@@ -1,17 +1,28 @@
 """The overview, and its findings as a spreadsheet."""
 
 import csv
-from typing import Any
+from collections import defaultdict
 
 from django.http import HttpRequest, HttpResponse
 
 from planner.store import headlines, jobs, models
 from planner.store.filters import FindingFilter
-from planner.web.views.base import page_of, plan_view, show, show_headed
+from planner.web.views.base import page_of, plan_view, show, show_with_headline
 from planner.web.views.plans import attachment
 from planner.wording import spreadsheet_text
 
 FINDINGS_PER_PAGE = 20
+# Each heading in the spreadsheet, and the field of a task that it shows.
+TASK_COLUMNS = {
+    "task": "key",
+    "dag": "dag_id",
+    "owner": "owner",
+    "pool": "pool",
+    "queue": "queue",
+    "verdict": "verdict",
+}
+# Without it, Excel does not read the file as UTF-8.
+BYTE_ORDER_MARK = "\ufeff"
 
 
 def _filtered(request: HttpRequest, plan: models.Plan) -> FindingFilter:
@@ -22,7 +33,7 @@ def _filtered(request: HttpRequest, plan: models.Plan) -> FindingFilter:
 def overview(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     found = _filtered(request, plan)
     jobs.fail_silent_jobs()
-    return show_headed(
+    return show_with_headline(
         request,
         plan,
         headlines.stored(plan).plan,
@@ -51,17 +62,25 @@ def findings_csv(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     """One row for each finding and task."""
     found = _filtered(request, plan)
     findings = list(found.qs)
-    tasks: dict[int, list[Any]] = {finding.pk: [] for finding in findings}
-    links = models.FindingTask.objects.filter(finding__in=found.qs, **found.task_conditions())
-    columns = ("key", "dag_id", "owner", "pool", "queue", "verdict")
-    for finding_id, *task in links.order_by("task__key").values_list("finding", *(f"task__{c}" for c in columns)):
-        tasks.get(finding_id, []).append(list(map(spreadsheet_text, task)))
-    response = HttpResponse("\ufeff", content_type="text/csv; charset=utf-8")
+    tasks = _task_cells(found)
+    no_task = [""] * len(TASK_COLUMNS)
+    response = HttpResponse(BYTE_ORDER_MARK, content_type="text/csv; charset=utf-8")
     writer = csv.writer(response)
-    writer.writerow(["severity", "rule", "resource", "task", "dag", *columns[2:], "message", "consequence", "fixes"])
+    writer.writerow(["severity", "rule", "resource", *TASK_COLUMNS, "message", "consequence", "fixes"])
     for finding in findings:
         fixes = " ".join(fix["text"] for fix in finding.fixes)
         start = [finding.severity, finding.rule, spreadsheet_text(finding.resource)]
-        end = list(map(spreadsheet_text, (finding.message, finding.consequence, fixes)))
-        writer.writerows([*start, *task, *end] for task in tasks[finding.pk] or [[""] * len(columns)])
+        end = [spreadsheet_text(text) for text in (finding.message, finding.consequence, fixes)]
+        for task in tasks.get(finding.pk, [no_task]):
+            writer.writerow([*start, *task, *end])
     return attachment(response, plan, "-findings.csv")
+
+
+def _task_cells(found: FindingFilter) -> dict[int, list[list[str]]]:
+    """By the id of the finding, a row of cells for each of its tasks that passes the filter."""
+    pairs = models.FindingTask.objects.filter(finding__in=found.qs, **found.task_conditions()).order_by("task__key")
+    fields = [f"task__{field}" for field in TASK_COLUMNS.values()]
+    rows = defaultdict(list)
+    for finding_id, *values in pairs.values_list("finding", *fields):
+        rows[finding_id].append([spreadsheet_text(value) for value in values])
+    return rows

@@ -29,8 +29,9 @@ def observed(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         try:
             with locked(plan):
                 seen.refuse_if_changed(request, _facts(plan))
-                if options := form.options():
-                    return _keep(request, plan, options["keep_days"])
+                options = form.options()
+                if options:
+                    return _set_days_kept(request, plan, options["keep_days"])
         except seen.Stale as stale:
             conflict = stale
     waits = models.ObservedWait.objects.filter(plan=plan)
@@ -45,12 +46,12 @@ def observed(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         size=history.size(plan),
         worst=worst,
         chosen=chosen,
-        chart=chosen and charts.observed_waits(chosen),
+        chart=charts.observed_waits(chosen) if chosen else None,
         table=table_of(request, tables.ObservedWaits, waits.defer("series"), plan),
     )
 
 
-def _keep(request: HttpRequest, plan: models.Plan, days: int) -> HttpResponse:
+def _set_days_kept(request: HttpRequest, plan: models.Plan, days: int) -> HttpResponse:
     try:
         deleted = retention.keep_history_for(plan, days, confirmed=whole(request.POST.get("confirm")))
     except retention.Unconfirmed as unconfirmed:

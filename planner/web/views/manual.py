@@ -14,7 +14,11 @@ FOLDER = settings.ASSETS / "docs"
 
 @cache
 def _titles() -> dict[str, str]:
-    return {file.name: file.read_text("utf-8").partition("\n")[0].lstrip("# ") for file in sorted(FOLDER.glob("*.md"))}
+    titles = {}
+    for file in sorted(FOLDER.glob("*.md")):
+        first_line = file.read_text("utf-8").partition("\n")[0]
+        titles[file.name] = first_line.lstrip("# ")
+    return titles
 
 
 @cache

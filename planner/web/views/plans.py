@@ -1,6 +1,4 @@
-"""Whole plans: the list, and creating, importing, exporting and deleting one."""
-
-from typing import Any
+"""Whole plans: the list, and creating, exporting and deleting one."""
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -34,14 +32,18 @@ def new_plan(request: HttpRequest) -> HttpResponse:
         document = {"name": form.cleaned_data["name"], "airflow": airflow, "pools": [], "workers": []}
         try:
             outcome = plans.create_plan(validate(document), request.user.get_username())
-            return redirect(links.page("connection" if "connect" in request.POST else "overview", outcome.plan))
         except BadInput as error:
             for problem in error.problems:
-                form.add_error(next(str(step) for step in problem.location if step in form.fields), problem.message)
+                field = next((str(step) for step in problem.location if step in form.fields), None)
+                form.add_error(field, problem.message)
+        else:
+            next_page = "connection" if "connect" in request.POST else "overview"
+            return redirect(links.page(next_page, outcome.plan))
     return render(request, "plans/new.html", {"form": form})
 
 
-def attachment(response: Any, plan: models.Plan, ending: str) -> Any:
+def attachment(response: HttpResponse, plan: models.Plan, ending: str) -> HttpResponse:
+    """Make the response a download, named after the plan."""
     response["Content-Disposition"] = content_disposition_header(True, f"{slugify(plan.name) or 'plan'}{ending}")
     return response
 

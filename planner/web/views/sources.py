@@ -23,7 +23,7 @@ from planner.web.diffs import CHANGES_PER_PAGE
 from planner.web.forms.plans import ImportForm
 from planner.web.once import do_once, once
 from planner.web.views.base import page_of, plan_view, saved, show
-from planner.web.views.editing import confirm
+from planner.web.views.editing import Question, confirm
 from planner.web.views.plans import attachment
 
 
@@ -127,5 +127,5 @@ def sync_context(request: HttpRequest, job: models.Job) -> dict[str, Any]:
 @once
 @plan_view
 def forget(request: HttpRequest, plan: models.Plan, source_id: int) -> HttpResponse:
-    words = {"title": f"Forget {sources.source_of(plan, source_id)}?", "action": "Forget", "tab": "sources"}
-    return confirm(request, plan, lambda edit: sources.forget(edit, source_id), links.page("sources", plan), words)
+    asked = Question(f"Forget {sources.source_of(plan, source_id)}?", button="Forget", tab="sources")
+    return confirm(request, plan, lambda edit: sources.forget(edit, source_id), links.page("sources", plan), asked)

@@ -8,24 +8,28 @@ from planner.store.filters import DagFilter, TaskFilter
 from planner.store.plans import stored_part
 from planner.store.task_limits import limits_of
 from planner.web import tables
-from planner.web.views.base import plan_view, show, show_headed, table_of
+from planner.web.views.base import plan_view, show, show_with_headline, table_of
 
 MOST_FINDINGS = 20
+MOST_UPSTREAM = 50
 
 
 @plan_view
 def tasks(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     found = TaskFilter(request.GET, models.Task.objects.filter(plan=plan).defer("data"))
     table = table_of(request, tables.Tasks, found.qs, plan)
-    key = found.is_valid() and found.form.cleaned_data["finding"]
-    finding = models.Finding.objects.filter(plan=plan, key=key).first() if key else None
-    return show_headed(request, plan, headlines.stored(plan).plan, "tasks", filter=found, table=table, finding=finding)
+    finding = None
+    if found.is_valid() and found.form.cleaned_data["finding"]:
+        finding = models.Finding.objects.filter(plan=plan, key=found.form.cleaned_data["finding"]).first()
+    return show_with_headline(
+        request, plan, headlines.stored(plan).plan, "tasks", filter=found, table=table, finding=finding
+    )
 
 
 @plan_view
 def task(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     key = request.GET.get("key", "")
-    data = stored_part(plan, "task", key)
+    upstream = stored_part(plan, "task", key).get("upstream", [])
     row = models.Task.objects.get(plan=plan, key=key)
     chain, retries = limits_of(row)
     return show(
@@ -39,25 +43,25 @@ def task(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         retries=retries,
         binding=binding(chain),
         findings=models.Finding.objects.filter(links__task=row)[:MOST_FINDINGS],
-        upstream=[(name, f"{row.dag_id}/{name}") for name in data.get("upstream", ())[:50]],
-        more_upstream=len(data.get("upstream", ())) - 50,
+        upstream=[(name, f"{row.dag_id}/{name}") for name in upstream[:MOST_UPSTREAM]],
+        more_upstream=len(upstream) - MOST_UPSTREAM,
     )
 
 
 @plan_view
 def dags(request: HttpRequest, plan: models.Plan) -> HttpResponse:
-    every = models.Dag.objects.filter(plan=plan)
-    found = DagFilter(request.GET, every.defer("data"))
+    all_dags = models.Dag.objects.filter(plan=plan)
+    found = DagFilter(request.GET, all_dags.defer("data"))
     table = table_of(request, tables.Dags, found.qs, plan)
-    blocked = every.filter(blocked_count__gt=0, paused=False).count()
-    return show_headed(
+    blocked = all_dags.filter(blocked_count__gt=0, paused=False).count()
+    return show_with_headline(
         request,
         plan,
         headlines.stored(plan).plan,
         "dags",
         filter=found,
         table=table,
-        total=every.count(),
+        total=all_dags.count(),
         blocked=blocked,
     )
 
@@ -65,23 +69,23 @@ def dags(request: HttpRequest, plan: models.Plan) -> HttpResponse:
 @plan_view
 def dag(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     key = request.GET.get("key", "")
-    stored_part(plan, "dag", key)
-    own = models.Task.objects.filter(plan=plan, dag_id=key).defer("data")
+    stored_part(plan, "dag", key)  # Raises Missing if there is no such DAG.
+    its_tasks = models.Task.objects.filter(plan=plan, dag_id=key).defer("data")
     return show(
         request,
         plan,
         "dags",
         "dag",
         gap=headlines.gap_in(plan),
-        at_risk=own.filter(verdict="at-risk").count(),
-        unknown=own.filter(verdict="unknown").count(),
+        at_risk=its_tasks.filter(verdict="at-risk").count(),
+        unknown=its_tasks.filter(verdict="unknown").count(),
         dag=models.Dag.objects.get(plan=plan, key=key),
         backfill=models.Backfill.objects.filter(plan=plan, key=key).first(),
-        table=table_of(request, tables.Tasks, own, plan, exclude=["owner"]),
+        table=table_of(request, tables.Tasks, its_tasks, plan, exclude=["owner"]),
     )
 
 
 @plan_view
 def backfills(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     table = table_of(request, tables.Backfills, models.Backfill.objects.filter(plan=plan), plan)
-    return show_headed(request, plan, headlines.stored(plan).backfills, "backfills", table=table)
+    return show_with_headline(request, plan, headlines.stored(plan).backfills, "backfills", table=table)
