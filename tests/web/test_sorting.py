@@ -29,7 +29,8 @@ def varied(db):
 
     made = document(
         dag("mill", timed("grind", 40, pool="wide", map_count=30), timed("sift", 9, queue="slow"), owner="zed"),
-        dag("bake", timed("knead", 900, pool="narrow", map_count=12), owner="amy", schedule="@daily", deadline=60),
+        # The pool is a capacity problem: the deadline could be met, but not while the tasks wait for it.
+        dag("bake", timed("knead", 900, pool="narrow", map_count=12), owner="amy", schedule="@daily", deadline=1800),
         dag("pack", timed("box", 5, pool="narrow", pool_slots=10), timed("ship", 5, queue="far"), max_active_runs=2),
         dag("sell", timed("till", 99, executor="LocalExecutor"), schedule="@hourly", max_active_tasks=100),
         pools={"wide": 100, "narrow": 2},
