@@ -60,25 +60,29 @@ class Part:
 
 @dataclass(slots=True, kw_only=True)
 class Airflow(Part):
-    version: Version | None = about("Such as 2.10 or 3.1. Limits are counted differently in each.")
+    version: Version | None = about("Such as 2.10 or 3.1. Some limits work differently between versions.")
     executors: Annotated[list[Name], Field(min_length=1), BeforeValidator(split_executors)] = about(
         "As in [core] executor. The first is the default.", ["CeleryExecutor"]
     )
     parallelism: Count = about("Tasks that each scheduler may have queued or running.", 32)
-    schedulers: Count = about("Each has its own parallelism.", 1)
+    schedulers: Count = about("How many schedulers run. Parallelism applies to each one.", 1)
     max_active_tasks_per_dag: Count = about("For DAGs that set no max_active_tasks.", 16)
     max_active_runs_per_dag: Count = about("For DAGs that set no max_active_runs.", 16)
     default_queue: Name = about("For tasks and Celery workers that name no queue.", "default")
-    kubernetes_queue: Name = about("Tasks on it get a pod under Airflow 2's hybrid executors.", "kubernetes")
+    kubernetes_queue: Name = about("With Airflow 2's hybrid executors, tasks on this queue run in pods.", "kubernetes")
     task_queued_timeout: Positive = about("A task queued for longer is requeued twice, then failed.", 600)
     triggerers: Count = about("Deferred tasks need at least one.", 1)
-    task_token_lifetime: Positive | None = about("[execution_api] jwt_expiration_time. Judged only if stated.")
-    visibility_timeout: Positive | None = about("The broker delivers a longer task again. Judged only if stated.")
-    logs: Literal["worker", "shared", "remote"] | None = about("Where task logs are kept. Judged only if stated.")
-    max_tis_per_query: Count = about("Tasks that a scheduler examines in each loop. 0 means parallelism.", 16)
-    max_dagruns_per_loop_to_schedule: PositiveCount = about("Runs that it examines in each loop.", 20)
+    task_token_lifetime: Positive | None = about("[execution_api] jwt_expiration_time. Checked only if set.")
+    visibility_timeout: Positive | None = about(
+        "The Celery broker redelivers a task that runs longer than this. Checked only if set."
+    )
+    logs: Literal["worker", "shared", "remote"] | None = about("Where task logs are kept. Checked only if set.")
+    max_tis_per_query: Count = about(
+        "Tasks that a scheduler examines in each loop. 0 means the value of parallelism.", 16
+    )
+    max_dagruns_per_loop_to_schedule: PositiveCount = about("DAG runs that a scheduler examines in each loop.", 20)
     scheduler_delay: Annotated[Seconds, Field(ge=0.01, le=600)] | None = about("How long one scheduler loop takes.")
-    start_delay: Seconds | None = about("From a free worker to a running task.")
+    start_delay: Seconds | None = about("How long a task takes to start once a worker is free.")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -86,23 +90,29 @@ class Pool(Part):
     name: Name
     slots: Annotated[int, Field(ge=UNLIMITED, le=LARGEST_COUNT, description="-1 is unlimited.")]
     include_deferred: bool = about("Deferred tasks keep their slots.", False)
-    description: Annotated[str, Field(max_length=10_000, pattern=TEXT_PATTERN)] | None = about("As in Airflow.")
-    team_name: Name | None = about("The team that owns it, where Airflow has several.")
+    description: Annotated[str, Field(max_length=10_000, pattern=TEXT_PATTERN)] | None = about(
+        "The pool's description in Airflow."
+    )
+    team_name: Name | None = about("The team that owns the pool, in a multi-team deployment.")
 
 
 @dataclass(slots=True, kw_only=True)
 class WorkerGroup(Part):
     name: Name
     queues: Annotated[list[Name], BeforeValidator(split_on_commas)] | MISSING | None = about(
-        "Exact text: case and spaces count. Null means that they are not known.", MISSING
+        "The queues that these workers read. Case and spaces matter. Null means not known.", MISSING
     )
     concurrency: PositiveCount | None = about("Tasks that each replica runs at once.")
-    replicas: Count = about("The minimum, if the group scales.", 1)
-    max_replicas: Count | None = about("Set this if the group scales.")
-    scales_on: Names | None = about("The queues that its autoscaler counts, if not all of them.")
+    replicas: Count = about("The number of workers. If the group autoscales, the minimum.", 1)
+    max_replicas: Count | None = about("The maximum, if the group autoscales.")
+    scales_on: Names | None = about("The queues that the autoscaler watches, if not all of them.")
     startup: Seconds = about("How long a new replica takes to accept work.", 0)
-    executor: Literal["CeleryExecutor", "EdgeExecutor"] | None = about("The executor that it works for.")
-    provides: Names | None = about("Packages or other things that tasks require. Unstated, they are not known.")
+    executor: Literal["CeleryExecutor", "EdgeExecutor"] | None = about(
+        "The executor that sends tasks to these workers."
+    )
+    provides: Names | None = about(
+        "What these workers have that tasks may require, such as packages. If not set, it is unknown."
+    )
 
     @field_validator("max_replicas")
     @classmethod
@@ -114,31 +124,33 @@ class WorkerGroup(Part):
 
 @dataclass(slots=True, kw_only=True)
 class RateLimit(Part):
-    burst: Annotated[float, Field(gt=0, le=1e12, description="Tokens that the bucket holds.")]
+    burst: Annotated[float, Field(gt=0, le=1e12, description="The most tokens that can be used in one burst.")]
     per_second: Annotated[float, Field(ge=1e-9, le=1e12, description="Tokens added each second.")]
-    scope: Literal["global", "process"] = about("With process, each task keeps a bucket of its own.", "global")
+    scope: Literal["global", "process"] = about(
+        "Whether all tasks share the limit (global), or each applies it on its own (process).", "global"
+    )
 
 
 @dataclass(slots=True, kw_only=True)
 class Dependency(Part):
     name: Name
-    max_concurrency: Count | None = about("Connections that it allows at once.")
-    rate_limit: RateLimit | None = about("A token bucket.")
+    max_concurrency: Count | None = about("The most connections that it allows at once.")
+    rate_limit: RateLimit | None = about("Its rate limit, as a token bucket.")
 
 
 @dataclass(slots=True, kw_only=True)
 class Use(Part):
     name: Name
-    connections: Count = about("Held by each instance while it works.", 1)
-    requests: Count | None = about("Made by each instance.")
-    cost: Annotated[float, Field(gt=0, le=1e12)] = about("Tokens for each request.", 1)
+    connections: Count = about("Connections that each task instance holds while it works.", 1)
+    requests: Count | None = about("Requests that each task instance makes.")
+    cost: Annotated[float, Field(gt=0, le=1e12)] = about("Rate-limit tokens that each request uses.", 1)
 
 
 @dataclass(slots=True, kw_only=True)
 class Condition(Part):
     error: Name | None = about("An exception's name, or * for any.")
     status: Status | None = about("An HTTP status such as 429, or a class such as 5xx.")
-    result: Literal["empty", "none"] | None = about("A returned value that counts as going wrong.")
+    result: Literal["empty", "none"] | None = about("A return value that counts as a failure.")
 
     def __post_init__(self) -> None:
         if [self.error, self.status, self.result].count(None) != 2:
@@ -156,8 +168,8 @@ class RetryCondition(Condition):
 
 @dataclass(slots=True, kw_only=True)
 class Failure(Condition):
-    rate: Annotated[float, Field(ge=0, le=1, description="The share of attempts that go wrong this way.")]
-    permanent: bool | None = about("It fails the same way on every retry. Unstated, a 4xx other than 429 is.")
+    rate: Annotated[float, Field(ge=0, le=1, description="The share of attempts that fail this way.")]
+    permanent: bool | None = about("Every retry fails the same way. By default, true for a 4xx other than 429.")
 
 
 # What can recover is retried, and what cannot is not. Other errors fall through to `retries`.
@@ -182,37 +194,43 @@ class MapWidth(Part):
 @dataclass(slots=True, kw_only=True)
 class Task(Part):
     task_id: Id
-    pool: Name = about("A pool that does not exist is flagged, not refused.", DEFAULT_POOL)
+    pool: Name = about("You can name a pool that does not exist. It is reported as a finding.", DEFAULT_POOL)
     pool_slots: PositiveCount = about("Slots that each instance takes from the pool.", 1)
-    queue: Name | None = about("Exact text: case and spaces count.")
-    upstream: Names = about("Tasks in this DAG that come first.", [])
+    queue: Name | None = about("Must match a worker's queue exactly, including case and spaces.")
+    upstream: Names = about("The ids of its direct upstream tasks.", [])
     duration: TaskDuration | None = about("Fixed, or a median and a p95.")
-    trigger_rule: TriggerRule = about("What must become of the upstream tasks.", "all_success")
+    trigger_rule: TriggerRule = about("How the upstream tasks must end for this task to run.", "all_success")
     executor: Name | None = about("One of the configured executors.")
     map_count: Annotated[int, Field(ge=1, le=1_000_000)] = about(
-        "Instances in each run, if mapped. With map_spread, in the widest.", 1
+        "Mapped instances in each run. If the number varies, the largest.", 1
     )
     map_spread: Annotated[list[MapWidth], Field(max_length=150)] | None = about(
-        "How the width varies from run to run. It holds unless map_count is set to other than its widest."
+        "How the number of mapped instances varies between runs. Ignored if map_count differs from its largest count."
     )
-    max_active_tis_per_dag: Count | None = about("Instances at once, over all runs.")
-    max_active_tis_per_dagrun: Count | None = about("Instances at once in one run.")
-    priority_weight: Annotated[int, Field(ge=-LARGEST_COUNT, le=LARGEST_COUNT)] = about("Its own weight.", 1)
+    max_active_tis_per_dag: Count | None = about("The most instances at once, across all runs.")
+    max_active_tis_per_dagrun: Count | None = about("The most instances at once in one run.")
+    priority_weight: Annotated[int, Field(ge=-LARGEST_COUNT, le=LARGEST_COUNT)] = about(
+        "Tasks with a higher weight are scheduled first.", 1
+    )
     weight_rule: Literal["downstream", "upstream", "absolute"] = about(
-        "Whose weights are added to its own.", "downstream"
+        "Which other tasks' weights are added to this task's.", "downstream"
     )
     empty: bool = about("An EmptyOperator with no callback or outlet: it needs no slot or worker.", False)
-    sensor: Literal["poke", "reschedule", "deferred"] | None = about("How it waits, if it does.")
-    waits_for: Name | None = about("A task (dag_id/task_id) or a whole DAG that must end first.")
-    requires: Names | None = about("What a worker must provide.")
-    uses: Annotated[list[Use], BeforeValidator(_named_uses, list[Use | Name])] | None = about("Shared dependencies.")
+    sensor: Literal["poke", "reschedule", "deferred"] | None = about("The mode, if the task is a sensor or defers.")
+    waits_for: Name | None = about("The task (dag_id/task_id) or the DAG that this task waits for.")
+    requires: Names | None = about("What it needs on the worker, such as packages. See a worker group's provides.")
+    uses: Annotated[list[Use], BeforeValidator(_named_uses, list[Use | Name])] | None = about(
+        "The shared databases and APIs that it uses."
+    )
     retries: Annotated[int, Field(ge=0, le=MOST_RETRIES)] = about("Tries after the first.", 0)
     retry_delay: Delays | None = about("One delay, or a list whose last entry repeats.")
     retry_backoff: Annotated[float, Field(ge=0, le=1000)] | None = about("The factor between delays, such as 2.")
-    max_retry_delay: Seconds | None = about("A cap on delays that back off.")
-    retry_jitter: Annotated[float, Field(ge=0, le=10)] = about("Not for the airflow style, whose jitter is fixed.", 0)
+    max_retry_delay: Seconds | None = about("The longest delay that backoff can reach.")
+    retry_jitter: Annotated[float, Field(ge=0, le=10)] = about(
+        "Random variation, as a share of the delay. Ignored for the airflow style, which has its own.", 0
+    )
     retry_style: Literal["airflow", "prefect", "in-task"] = about(
-        "An Airflow retry frees its slots; the others sleep holding them.", "airflow"
+        "An airflow retry frees its slots while it waits. The other styles keep them.", "airflow"
     )
     retry_on: (
         Annotated[
@@ -221,8 +239,8 @@ class Task(Part):
             BeforeValidator(_or_preset, list[RetryCondition] | Literal["preset"]),
         ]
         | None
-    ) = about("The first match wins. Unmatched errors are retried; unmatched results are not.")
-    failures: Annotated[list[Failure], Field(max_length=50)] | None = about("How attempts go wrong, and how often.")
+    ) = about("The first matching condition applies. If none matches, an error is retried and a result is not.")
+    failures: Annotated[list[Failure], Field(max_length=50)] | None = about("How attempts fail, and how often.")
 
     def __post_init__(self) -> None:
         if self.map_spread and self.map_count == 1:
@@ -254,43 +272,51 @@ class Dag(Part):
     dag_id: Id
     owner: Name | None = about("Findings can be filtered by owner.")
     schedule: Schedule | None = about("Cron, a preset such as @daily, or an interval such as 30m.")
-    max_active_runs: Count | None = about("Runs at once.")
-    max_active_tasks: Count | None = about("Tasks at once: per DAG in Airflow 2, per run in Airflow 3.")
+    max_active_runs: Count | None = about("The most runs that can be active at once.")
+    max_active_tasks: Count | None = about("The most tasks at once: per DAG in Airflow 2, per run in Airflow 3.")
     paused: bool = about("A paused DAG adds no load, and its findings are only information.", False)
     dagrun_timeout: Positive | None = about("A run that lasts longer is failed.")
-    timezone: Timezone = about("The zone that the cron expression is read in.", "UTC")
-    catchup: bool | None = about("Whether missed ticks are all run.")
-    deadline: Positive | None = about("A run should end this long after it is due.")
-    triggered_at: Annotated[list[Moment], BeforeValidator(split_and_trim)] | None = about("Extra runs, at given times.")
+    timezone: Timezone = about("The time zone of the cron expression.", "UTC")
+    catchup: bool | None = about("Whether Airflow creates a run for every missed interval.")
+    deadline: Positive | None = about("How soon after its scheduled time a run should finish.")
+    triggered_at: Annotated[list[Moment], BeforeValidator(split_and_trim)] | None = about(
+        "The times of extra runs, such as manual ones."
+    )
     tasks: list[Task] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True)
 class Backfill(Part):
     dag_id: Id
-    runs: PositiveCount | None = about("Logical dates to run. Unstated, there are enough to fill its cap.")
-    max_active_runs: Count = about("Added to the DAG's own cap in Airflow 3; unused in Airflow 2.", 10)
-    start: Moment | None = about("When it is started. Unstated, at once.")
+    runs: PositiveCount | None = about("How many logical dates to run. If not set, enough to reach max_active_runs.")
+    max_active_runs: Count = about("In Airflow 3, on top of the DAG's max_active_runs. Ignored in Airflow 2.", 10)
+    start: Moment | None = about("When the backfill starts. If not set, immediately.")
 
 
 @dataclass(slots=True, kw_only=True)
 class Waiver(Part):
     rule: Annotated[Id, Field(description="The rule's id, such as closed-limit.")]
-    resource: Name | None = about("The finding's resource. Unstated, every finding of the rule is waived.")
+    resource: Name | None = about(
+        "The resource that the finding names. If not set, all of the rule's findings are waived."
+    )
     reason: Reason | None = about("Why it is acceptable.")
-    until: date | None = about("The last day on which it holds, in UTC.")
+    until: date | None = about("The last day on which the waiver applies, in UTC.")
 
 
 @dataclass(slots=True, kw_only=True)
 class AlertOverride(Part):
     state: Annotated[Literal["scheduled", "queued"], Field(description="scheduled for a pool, queued for a queue.")]
     resource: Name
-    page_after: Positive | None = about("Unstated, as suggested. A busy window keeps its own, if that is later.")
-    warn_after: Positive | None = about("Unstated, as suggested. If it is not before the page, 0.8 of that.")
-    no_progress_after: Positive | None = about(
-        "Page if work waits and nothing starts for this long. Unstated, as suggested."
+    page_after: Positive | None = about(
+        "If not set, the suggested value. A busy window keeps its own threshold if that is higher."
     )
-    at_all_times: bool = about("What is stated here holds in the busy windows too.", False)
+    warn_after: Positive | None = about(
+        "If not set, the suggested value. If it is not below the time to page, 80% of that time is used."
+    )
+    no_progress_after: Positive | None = about(
+        "Page if tasks are waiting and none starts for this long. If not set, the suggested value."
+    )
+    at_all_times: bool = about("Use these thresholds in the busy windows too.", False)
     reason: Reason | None = about("Why it differs from the suggestion.")
 
     def __post_init__(self) -> None:
@@ -301,7 +327,7 @@ class AlertOverride(Part):
 @dataclass(slots=True, kw_only=True)
 class Incident(Part):
     name: Name
-    start: Annotated[Moment, Field(description="In UTC unless it names a zone.")]
+    start: Annotated[Moment, Field(description="In UTC, unless it includes a time zone.")]
     end: Annotated[Moment, Field(description="When the backlog had cleared.")]
 
     @field_validator("end")
@@ -317,10 +343,10 @@ class Plan(Part):
     version: Annotated[int, Field(ge=1, le=1)] = about("The version of this file format.", 1)
     name: Name = about("Importing a plan updates the stored plan of the same name.", "unnamed")
     partial: Annotated[list[Literal["pools", "workers"]], BeforeValidator(split_and_trim)] = about(
-        "Lists that may be incomplete. What is not in them is unknown, not missing.", []
+        "Lists that may be incomplete. A pool or worker that is not listed is reported as unknown, not as missing.", []
     )
     false_pages_per_week: Annotated[float, Field(ge=0.001, le=1000)] = about(
-        "The budget for all queue-age alerts together.", 1
+        "How many false pages a week you accept from all the queue-age alerts together.", 1
     )
     airflow: Airflow = field(default_factory=Airflow)
     pools: list[Pool] | None = None

@@ -16,7 +16,10 @@ from planner.plan.problems import BadInput, Problem
 from planner.store.outages import Outage, outage_of
 from planner.store.unstorable import refusal_for
 
-FAILED = "Slotwise failed. A change is saved whole or not at all. The server's log has the cause."
+FAILED = (
+    "Slotwise failed. If you were saving a change, either all of it was saved or none of it. "
+    "The server's log has the cause."
+)
 
 
 def _wants_json(request: HttpRequest) -> bool:

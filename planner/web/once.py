@@ -91,7 +91,7 @@ def _result_of(response: HttpResponse) -> str:
 
 def _to_first_result(request: HttpRequest, submission: Submission) -> HttpResponse:
     messages.info(
-        request, "That form had been sent already, so nothing was done twice. To repeat it, open the form afresh."
+        request, "That form had been sent already, so nothing was done twice. To repeat it, open the form again."
     )
     if "HX-Request" in request.headers:
         return HttpResponseClientRedirect(submission.location)

@@ -44,7 +44,7 @@ def refuse_if_changed(request: HttpRequest, facts: list[Fact]) -> None:
         before = {}
     now = _comparable(facts)
     if before.keys() != now.keys():
-        raise Stale("This form does not say what its page showed, so it may be out of date.")
+        raise Stale("Slotwise cannot tell whether this form is up to date.")
     changes = []
     for label, (shown, digest) in now.items():
         shown_before, digest_before = before[label]

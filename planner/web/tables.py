@@ -45,8 +45,8 @@ class Tasks(PlanTable):
     pool = Column()
     pool_slots = numeric("Slots")
     queue = Column()
-    max_concurrent = numeric("At once")
-    binding_limit = Column("Bound by")
+    max_concurrent = numeric("Max at once")
+    binding_limit = Column("Limited by")
     edit = computed("Edit")
 
     class Meta:
@@ -113,7 +113,7 @@ class Backfills(PlanTable):
         return linked_name(links.page("dag", self.plan, key=value), value)
 
     def render_runs(self, record: models.Backfill) -> str:
-        return record.data.get("runs", "not stated")
+        return record.data.get("runs", "not set")
 
     def render_max_active_runs(self, record: models.Backfill) -> str:
         return with_defaults("backfill", record.data)["max_active_runs"]
@@ -126,7 +126,7 @@ class Pools(PlanTable):
     key = Column("Pool", attrs=ONE_LINE)
     pressure = computed("Peak demand", order_by=("pressure", "-key"))
     task_count = numeric("Tasks")
-    top_dags = computed("Who draws on it (peak slots)")
+    top_dags = computed("Used by (peak slots)")
     edit = computed("Edit")
 
     class Meta:
@@ -165,7 +165,7 @@ class Pools(PlanTable):
             url = links.page("tasks", self.plan, pool=record.key, verdict="blocked")
             blocked = count(record.blocked_count, "blocked task")
             users.append(format_html('<a class="bad" href="{}">{}</a>', url, blocked))
-        return chips(users) or "Nobody"
+        return chips(users) or "No DAG"
 
     def render_edit(self, record: models.PoolUse) -> str:
         if record.status == "known":
@@ -235,11 +235,11 @@ class Groups(PlanTable):
 
 class Alerts(PlanTable):
     resource = Column("Pool or queue", attrs=ONE_LINE)
-    state = Column("Age in", order_by=("-state", "resource"))
+    state = Column("Waiting in", order_by=("-state", "resource"))
     warn_after_s = numeric("Warn")
     page_after_s = numeric("Page")
-    no_progress = numeric("No start", orderable=False)
-    basis = computed("Basis")
+    no_progress = numeric("Page if stalled", orderable=False)
+    basis = computed("Based on")
     reason = computed("Reasoning", order_by=("-capacity_problem", "-state", "resource"), attrs=PROSE)
 
     class Meta:
@@ -280,7 +280,7 @@ class Alerts(PlanTable):
 
 class ObservedWaits(PlanTable):
     resource = Column("Pool or queue", attrs=ONE_LINE)
-    state = Column("Wait in")
+    state = Column("Waiting in")
     samples = numeric("Attempts")
     unserved = numeric("Never got through")
     p50 = numeric("Median")

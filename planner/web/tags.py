@@ -71,7 +71,7 @@ def tabs(plan: models.Plan) -> list[Tab]:
 
 @register.simple_tag
 def verdict_counts(plan: models.Plan) -> list[tuple[str, int]]:
-    counts = [(verdict, plan.verdicts[verdict]) for verdict in VERDICTS]
+    counts: list[tuple[str, int]] = [(verdict, plan.verdicts[verdict]) for verdict in VERDICTS]
     for name in ("waived", "paused"):
         if plan.verdicts[name]:
             counts.append((name, plan.verdicts[name]))

@@ -41,13 +41,13 @@ def test_a_case_is_opened_once_and_an_old_page_does_not_delete_it_with_the_plan(
     assert "FAKESECRET" not in page.content()
     look_at(page, tmp_path, "case")
 
-    other_tab.get_by_role("button", name="Delete for good").click()
+    other_tab.get_by_role("button", name="Delete permanently").click()
     expect(other_tab.get_by_role("alert")).to_contain_text("Triage cases: was 0, now 1.")
     look_at(other_tab, tmp_path, "refusal")
 
     page.get_by_role("link", name="Delete this case").click()
     look_at(page, tmp_path, "delete-case")
-    page.get_by_role("button", name="Delete for good").click()
+    page.get_by_role("button", name="Delete permanently").click()
     expect(page.get_by_role("status")).to_have_text("Deleted case 1.")
 
 

@@ -140,12 +140,12 @@ class QueueList(Control):
     def fields(self) -> dict[str, forms.Field]:
         queues = self.text_field(
             forms.Textarea(self.text_attrs(rows="3")),
-            help_text="One on each line, or with commas as for -q. Case and spaces count.",
+            help_text="One on each line, or separated by commas as for -q. Case and spaces matter.",
         )
         unknown = forms.BooleanField(
             required=False,
             label="Its queues are not known",
-            help_text="Tasks that need it are then unknown.",
+            help_text="Tasks that may depend on this group are then reported as unknown.",
         )
         return {self.name: queues, "queues_unknown": unknown}
 
@@ -169,7 +169,9 @@ class Duration(Control):
     def fields(self) -> dict[str, forms.Field]:
         median = self.text_field(forms.TextInput(self.text_attrs()), help_text="The median, such as 90s, 5m or 1h30m.")
         p95 = self.text_field(
-            forms.TextInput(self.text_attrs(placeholder="the same")), label="Duration p95", help_text="If it varies."
+            forms.TextInput(self.text_attrs(placeholder="the same")),
+            label="Duration p95",
+            help_text="Only if the duration varies.",
         )
         return {self.name: median, "duration_p95": p95}
 

@@ -13,7 +13,7 @@ def _role_field() -> forms.Field:
     return forms.TypedChoiceField(
         choices=[(role.name, role.name) for role in Role],
         coerce=Role.__getitem__,
-        help_text="A viewer reads. An editor changes plans, runs jobs and opens cases. "
+        help_text="A viewer can only read. An editor changes plans, runs jobs and opens cases. "
         "An admin also manages people and connections, and deletes plans and cases.",
     )
 
@@ -32,20 +32,24 @@ class NewPersonForm(AccountForm):
 
 class PersonForm(forms.Form):
     role = _role_field()
-    active = forms.BooleanField(required=False, help_text="Without it, neither their login nor their tokens work.")
+    active = forms.BooleanField(required=False, help_text="Untick to disable their login and their tokens.")
     password = forms.CharField(
         label="New password",
         required=False,
         strip=False,
         validators=[validate_password],
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
-        help_text="Leave it empty to keep theirs.",
+        help_text="Leave it blank to keep their current password.",
     )
 
 
 class TokenForm(forms.Form):
     label = forms.CharField(max_length=100, help_text="What will use it, such as “deploy pipeline”.")
     days = forms.IntegerField(
-        label="Expires in days", required=False, min_value=1, max_value=3650, help_text="Empty means never."
+        label="Expires in days",
+        required=False,
+        min_value=1,
+        max_value=3650,
+        help_text="Leave it blank for a token that never expires.",
     )
-    read_only = forms.BooleanField(label="Read-only", required=False, help_text="Right for Prometheus.")
+    read_only = forms.BooleanField(label="Read-only", required=False, help_text="Enough for Prometheus.")

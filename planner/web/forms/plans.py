@@ -31,10 +31,10 @@ class ImportForm(forms.Form):
     )
     plan = forms.CharField(
         required=False,
-        help_text="A new name makes a new plan. Blank uses the name in a plan file.",
+        help_text="A new name creates a new plan. Leave it blank to use the name in the plan file.",
         widget=forms.TextInput({"list": "known-plans", "autocomplete": "off"}),
     )
     airflow_version = forms.CharField(
-        required=False, help_text="If the files do not say. Old option names depend on it."
+        required=False, help_text="Only needed if the files do not say. It decides how old option names are read."
     )
     base = forms.IntegerField(required=False, min_value=0, max_value=2**31 - 1)

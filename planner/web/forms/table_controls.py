@@ -86,7 +86,7 @@ class TableControl(Control):
 
 class RetryConditions(TableControl):
     def fields(self) -> dict[str, forms.Field]:
-        label = "Use the preset in place of these rows: retry 429 and 5xx, but not other 4xx or errors in the code"
+        label = "Use the preset instead of these rows: retry 429 and 5xx, but not other 4xx or errors in the code"
         return super().fields() | {"retry_preset": forms.BooleanField(required=False, label=label)}
 
     def show(self, value: object) -> FormValues:

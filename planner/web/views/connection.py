@@ -56,7 +56,7 @@ def _save_or_disconnect(request: HttpRequest, plan: models.Plan, form: OptionsFo
     """None if the form has errors."""
     if "disconnect" in request.POST:
         connections.connection_of(plan).delete()
-        messages.info(request, "Disconnected. The credentials are deleted; the plan is as it was.")
+        messages.info(request, "Disconnected. The credentials were deleted. The plan was not changed.")
         return redirect(links.page("sources", plan))
     options = form.options()
     if options is None:

@@ -76,7 +76,7 @@ def findings_csv(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     return attachment(response, plan, "-findings.csv")
 
 
-def _task_cells(found: FindingFilter) -> dict[int, list[list[str]]]:
+def _task_cells(found: FindingFilter) -> dict[int, list[list[object]]]:
     """By the id of the finding, a row of cells for each of its tasks that passes the filter."""
     pairs = models.FindingTask.objects.filter(finding__in=found.qs, **found.task_conditions()).order_by("task__key")
     fields = [f"task__{field}" for field in TASK_COLUMNS.values()]
