@@ -11,6 +11,10 @@ from planner.site.settings import DATABASES  # noqa: E402
 
 API_RATE = 10**6
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Otherwise every new test client indexes all the static files.
+WHITENOISE_AUTOREFRESH = True
 if "sqlite" in DATABASES["default"]["ENGINE"]:
     # On disk, because threads cannot share the locks of a database in memory.
     DATABASES["default"]["TEST"] = {"NAME": os.path.join(os.environ["SLOTWISE_DATA_DIR"], "test.sqlite3")}
+    # It need not outlast a power cut.
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"

@@ -1,7 +1,7 @@
 import gc
 import io
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -14,12 +14,20 @@ class Done(NamedTuple):
     err: str
 
 
-def slotwise(*arguments):
+def slotwise(*arguments, cwd=".", stdin=""):
     """The command, without the cost of starting Python."""
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    typed = io.BytesIO(stdin.encode())
+    typed.name = "<stdin>"
     thresholds = gc.get_threshold()
     try:
-        with patch.object(sys, "argv", ["slotwise", *map(str, arguments)]), redirect_stdout(out), redirect_stderr(err):
+        with (
+            patch.object(sys, "argv", ["slotwise", *map(str, arguments)]),
+            patch.object(sys, "stdin", io.TextIOWrapper(typed, "utf-8")),
+            redirect_stdout(out),
+            redirect_stderr(err),
+            chdir(cwd),
+        ):
             main()
     except SystemExit as ending:
         status = ending.code

@@ -36,10 +36,12 @@ def try_as_a_new_user(slotwise, folder):
     assert not any(token.encode() in file.read_bytes() for file in stored)
 
 
+@pytest.mark.processes
 def test_serve_sets_everything_up(tmp_path):
     try_as_a_new_user(SLOTWISE, tmp_path)
 
 
+@pytest.mark.processes
 def test_runserver_prints_the_setup_link(tmp_path):
     manage, env = [sys.executable, ROOT / "manage.py"], environment(tmp_path)
     subprocess.run([*manage, "migrate", "-v0"], env=env, check=True)

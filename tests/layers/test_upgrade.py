@@ -4,6 +4,8 @@ import gzip
 import json
 import subprocess
 
+import pytest
+
 from tests.helpers import DATA
 from tests.servers import SLOTWISE, environment
 
@@ -35,6 +37,7 @@ print(json.dumps(found))
 """
 
 
+@pytest.mark.processes
 def test_a_synced_database_of_the_first_release_becomes_layers(tmp_path):
     folder = DATA / "upgrades"
     (tmp_path / "slotwise.sqlite3").write_bytes(gzip.decompress((folder / "synced-0.1.sqlite3.gz").read_bytes()))

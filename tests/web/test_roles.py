@@ -1,4 +1,5 @@
 import re
+from copy import deepcopy
 from datetime import timedelta
 
 import pytest
@@ -49,15 +50,20 @@ def test_every_url_with_every_role(who, owner, plan):
     }
     user = None if who == "nobody" else person(who if who in Role.__members__ else "admin")
     token = user and accounts.new_token(user, "test", read_only=who == "read-only token")
+    with_token = Client(headers={"Authorization": f"Token {token}"} if user else {})
+    with_session = Client()
+    if user:
+        with_session.force_login(user)
+    cookies = with_session.cookies
     tried = 0
     for route, methods in routes(get_resolver().url_patterns):
         url = re.sub(r"<(?:\w+:)?(\w+)>", lambda name: str(values.get(name[1], 1)), route)
         by_token = url.startswith("/api") and not url.endswith("/docs/")
         for method in methods if by_token or who != "read-only token" else ():
+            client = with_token if by_token else with_session
+            # Each request starts from the same state, even after one that logs out or deletes the plan.
+            with_session.cookies = deepcopy(cookies)
             with transaction.atomic():
-                client = Client(headers={"Authorization": f"Token {token}"} if user and by_token else {})
-                if user and not by_token:
-                    client.force_login(user)
                 response = client.generic(method, url)
                 transaction.set_rollback(True)
             is_open = method == "GET" or re.fullmatch(ANYONE_MAY_POST, url)
