@@ -91,7 +91,7 @@ def test_a_sync_previews_applies_and_then_asks_only_for_new_history(api, web, ur
     pages = [links.page("job", plan, job["id"]), links.page("sources", plan), links.page("history", plan)]
     pages += [links.page("connection", plan), links.page("task", plan, key="healthy/train")]
     shown = [web.get(page).text for page in pages]
-    assert f"Airflow ({airflow.url})</a>, read just now" in shown[-1]
+    assert f"Airflow ({airflow.url})</a></span>, read just now" in shown[-1]
     stored = serializers.serialize("json", [*models.Connection.objects.all(), *models.Job.objects.all()])
     assert TOKEN not in "".join(shown) + stored + api.get(f"{url}/connection/").text
 
