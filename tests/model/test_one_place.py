@@ -51,8 +51,8 @@ def test_a_new_kind_of_limit_reaches_the_forecast(plan_with_owners):
     trace = Trace(replace(plan_with_owners, dags=plan_with_owners.dags[:2]))
     starts = sorted(round((attempt["started_at"] - START) / 600) for attempt in trace.attempts)
     assert starts == [0, 0, 1, 1, 2, 2]
-    waits = Simulator(START, 1, 1, 1).forecast(trace.plan).result["waits"]
-    assert waits[0]["owed_to"][0]["limit"] == "max_owner_tasks of ana"
+    waits = Simulator(START, 1, 1, 1).forecast(trace.plan).result.waits
+    assert waits[0].owed_to[0].limit == "max_owner_tasks of ana"
 
 
 def test_a_new_kind_of_limit_reaches_triage(plan_with_owners):
@@ -81,8 +81,8 @@ def test_a_new_trigger_rule_reaches_all_three(monkeypatch):
     (finding,) = [finding for finding in trace.review.findings if finding.rule == "blocked-upstream"]
     assert (verdicts(trace.review)["d/after_failure"], "skipped" in finding.consequence) == ("blocked", True)
     # Under all_success the last task would be upstream_failed, and the run would fail.
-    (row,) = Simulator(START, 1, 1, 1).forecast(plan).result["dags"]
-    assert (row["failed"], trace.of("d/after_failure"), len(trace.of("d/after_success"))) == (0, [], 1)
+    (row,) = Simulator(START, 1, 1, 1).forecast(plan).result.dags
+    assert (row.failed, trace.of("d/after_failure"), len(trace.of("d/after_success"))) == (0, [], 1)
     evidence = identified({"dag_id": "d", "task_id": "after_failure", "run_id": "r", "state": "skipped"})
     assert diagnose(plan, evidence).boundary == "no-route"
 

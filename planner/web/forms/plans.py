@@ -2,6 +2,8 @@ from django import forms
 
 from planner.limits.versions import KNOWN
 
+NEWEST_VERSION = ".".join(str(number) for number in KNOWN[-1])
+
 
 class NewPlanForm(forms.Form):
     use_required_attribute = False
@@ -9,7 +11,7 @@ class NewPlanForm(forms.Form):
     version = forms.CharField(
         label="Airflow version",
         required=False,
-        widget=forms.TextInput({"placeholder": "{}.{}".format(*KNOWN[-1])}),
+        widget=forms.TextInput({"placeholder": NEWEST_VERSION}),
     )
     executors = forms.CharField(
         required=False,
@@ -29,10 +31,10 @@ class ImportForm(forms.Form):
     )
     plan = forms.CharField(
         required=False,
-        help_text="A new name makes a new plan. Blank uses the name in a plan file.",
+        help_text="A new name creates a new plan. Leave it blank to use the name in the plan file.",
         widget=forms.TextInput({"list": "known-plans", "autocomplete": "off"}),
     )
     airflow_version = forms.CharField(
-        required=False, help_text="If the files do not say. Old option names depend on it."
+        required=False, help_text="Only needed if the files do not say. It decides how old option names are read."
     )
     base = forms.IntegerField(required=False, min_value=0, max_value=2**31 - 1)
