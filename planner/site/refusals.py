@@ -16,7 +16,10 @@ from planner.plan.problems import BadInput, Problem
 from planner.store.outages import Outage, outage_of
 from planner.store.unstorable import refusal_for
 
-FAILED = "Slotwise failed. A change is saved whole or not at all. The server's log has the cause."
+FAILED = (
+    "Slotwise failed. If you were saving a change, either all of it was saved or none of it. "
+    "The server's log has the cause."
+)
 
 
 def _wants_json(request: HttpRequest) -> bool:
@@ -41,16 +44,21 @@ def _unavailable(request: HttpRequest, outage: Outage) -> HttpResponse:
 
 def explain(request: HttpRequest, error: BaseException | None) -> HttpResponse | None:
     """None if the error is a fault in Slotwise."""
-    if outage := outage_of(error):
+    outage = outage_of(error)
+    if outage:
         return _unavailable(request, outage)
-    if bad_input := error if isinstance(error, BadInput) else refusal_for(error):
+    if isinstance(error, BadInput):
+        return refuse(request, error)
+    bad_input = refusal_for(error)
+    if bad_input:
         return refuse(request, bad_input)
     return None
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this while it handles the exception, whether a view or a middleware raised it."""
-    if response := explain(request, sys.exception()):
+    response = explain(request, sys.exception())
+    if response:
         return response
     if _wants_json(request):
         return JsonResponse(refusal([Problem(FAILED)]), status=500)

@@ -5,7 +5,7 @@ that its change takes, and passes them to `refuse_if_changed`.
 """
 
 import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django import forms
 from django.core import signing
@@ -21,7 +21,7 @@ class Fact(NamedTuple):
     label: str
     shown: str
     # What else must stay the same. Only its digest goes into the page, so it may be large or secret.
-    detail: Any = None
+    detail: object = None
 
 
 class Stale(Exception):
@@ -44,7 +44,7 @@ def refuse_if_changed(request: HttpRequest, facts: list[Fact]) -> None:
         before = {}
     now = _comparable(facts)
     if before.keys() != now.keys():
-        raise Stale("This form does not say what its page showed, so it may be out of date.")
+        raise Stale("Slotwise cannot tell whether this form is up to date.")
     changes = []
     for label, (shown, digest) in now.items():
         shown_before, digest_before = before[label]
