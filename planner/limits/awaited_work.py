@@ -14,33 +14,43 @@ class Needs:
 
     def __init__(self, awaited: dict[TaskNode, list[TaskNode]]) -> None:
         self.awaited = awaited
-        graph = {task: self._before(task) for task in self.work_for(awaited) | awaited.keys()}
+        graph = {task: self._comes_after(task) for task in self.work_for(awaited) | awaited.keys()}
         order = TopologicalSorter(graph)
         with suppress(CycleError):  # It still gives every task that no circle holds up.
             order.prepare()
         self._lanes: dict[TaskNode, frozenset[Lane]] = {}
-        shared: dict[frozenset[Lane], frozenset[Lane]] = {}
+        distinct: dict[frozenset[Lane], frozenset[Lane]] = {}  # Equal sets are kept once, to save memory.
         while ready := order.get_ready():
             for task in ready:
-                lanes = frozenset([task.lane] if task.lane else ()).union(*map(self._of, graph.get(task, ())))
-                self._lanes[task] = shared.setdefault(lanes, lanes)
+                lanes = self._lanes_of_all(graph.get(task, []))
+                if task.lane:
+                    lanes |= {task.lane}
+                self._lanes[task] = distinct.setdefault(lanes, lanes)
             order.done(*ready)
-        self.circles = circles_in({task: before for task, before in graph.items() if task not in self._lanes})
+        held_up = {task: earlier for task, earlier in graph.items() if task not in self._lanes}
+        self.circles = circles_in(held_up)
 
-    def _before(self, task: TaskNode) -> list[TaskNode]:
+    def _comes_after(self, task: TaskNode) -> list[TaskNode]:
         return [*awaited_parents(task), *self.awaited.get(task, ())]
 
-    def _of(self, task: TaskNode) -> frozenset[Lane]:
-        return self._lanes.get(task, frozenset())
+    def _lanes_of_all(self, tasks: list[TaskNode]) -> frozenset[Lane]:
+        lanes: set[Lane] = set()
+        for task in tasks:
+            lanes.update(self._lanes.get(task, ()))
+        return frozenset(lanes)
 
     def lanes(self, waiter: TaskNode) -> frozenset[Lane]:
-        return frozenset[Lane]().union(*map(self._of, self.awaited[waiter]))
+        return self._lanes_of_all(self.awaited[waiter])
 
     def work_for(self, waiters: Iterable[TaskNode]) -> set[TaskNode]:
-        found = {task for waiter in waiters for task in self.awaited[waiter]}
+        """Every task that has to end before these waiters can."""
+        found: set[TaskNode] = set()
+        for waiter in waiters:
+            found.update(self.awaited[waiter])
         unvisited = list(found)
         while unvisited:
-            new = set(self._before(unvisited.pop())) - found
-            found |= new
-            unvisited += new
+            for earlier in self._comes_after(unvisited.pop()):
+                if earlier not in found:
+                    found.add(earlier)
+                    unvisited.append(earlier)
         return found

@@ -1,5 +1,6 @@
 """Which DAGs are busy at the same time of day. Days of the week are ignored, which errs towards overlap."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
@@ -13,7 +14,10 @@ from planner.limits.model import DagNode
 from planner.plan.schedule import cadence
 
 MINUTES = 1440
-Spans = tuple[tuple[int, int], ...]
+HALF_A_DAY = MINUTES // 2
+JANUARY = 1
+JULY = 7
+Spans = tuple[tuple[int, int], ...]  # Start and end minutes, in order and apart.
 ALL_DAY: Spans = ((0, MINUTES),)
 
 
@@ -25,62 +29,96 @@ class BusyTimes:
     def spans(self, dag: DagNode) -> Spans:
         """The minutes of the day, in UTC, in which a run can be open. Without a cron schedule, any."""
         if dag not in self._spans:
-            self._spans[dag] = self._lasting(dag, 0)
+            self._spans[dag] = self._open_spans(dag, extra_minutes=0)
         return self._spans[dag]
 
-    def _lasting(self, dag: DagNode, longer: int) -> Spans:
+    def _run_minutes(self, dag: DagNode) -> int:
+        return ceil(self.load.run_length(dag) / 60)
+
+    def _open_spans(self, dag: DagNode, extra_minutes: int) -> Spans:
         cron = dag.arrivals.cron
         if cron is None or dag.backfill or dag.arrivals.extra_runs:
             return ALL_DAY
-        return _spans(cron, dag.arrivals.timezone, min(ceil(self.load.run_length(dag) / 60) + longer, MINUTES))
+        length = min(self._run_minutes(dag) + extra_minutes, MINUTES)
+        return _spans_of_cron(cron, dag.arrivals.timezone, length)
 
     def wait_for(self, dag: DagNode, others: Collection[DagNode]) -> None:
         """Keep a DAG's runs open until the nearest run of each of the others has ended."""
-        waits = [ceil(self.load.run_length(other) / 60) for other in others]
+        wait = 0
         for other in others:
-            for start, _ in self.spans(dag) if self.spans(other) != ALL_DAY else ():
-                ends = ((end - start + MINUTES // 2) % MINUTES - MINUTES // 2 for _, end in self.spans(other))
-                waits.append(min(ends, key=abs))
-        self._spans[dag] = self._lasting(dag, max(waits))
+            wait = max(wait, self._run_minutes(other))
+            if self.spans(other) != ALL_DAY:
+                wait = max(wait, _longest_wait(self.spans(dag), self.spans(other)))
+        self._spans[dag] = self._open_spans(dag, extra_minutes=wait)
 
     def by_minute(self, amounts: Mapping[DagNode, float]) -> list[float]:
-        alike: dict[Spans, float] = defaultdict(float)
+        """For each minute of the day, the sum of the amounts of the DAGs that are open."""
+        by_spans: dict[Spans, float] = defaultdict(float)
         for dag, amount in amounts.items():
-            alike[self.spans(dag)] += amount
-        steps = [0.0] * (MINUTES + 1)
-        for spans, amount in alike.items():
+            by_spans[self.spans(dag)] += amount
+        changes = [0.0] * (MINUTES + 1)
+        for spans, amount in by_spans.items():
             for start, end in spans:
-                steps[start] += amount
-                steps[end] -= amount
-        return list(accumulate(steps[:-1]))
+                changes[start] += amount
+                changes[end] -= amount
+        return list(accumulate(changes[:-1]))
 
     def busiest(self, amounts: Mapping[DagNode, float]) -> set[DagNode]:
         """The DAGs that are open in the minute in which their amounts add up to most."""
         totals = self.by_minute(amounts)
         minute = totals.index(max(totals))
-        return {dag for dag in amounts if any(start <= minute < end for start, end in self.spans(dag))}
+        return {dag for dag in amounts if self._is_open(dag, minute)}
+
+    def _is_open(self, dag: DagNode, minute: int) -> bool:
+        for start, end in self.spans(dag):
+            if minute < end:
+                return start <= minute
+        return False
 
     def worst_for(self, dag: DagNode, totals: list[float]) -> float:
+        """The highest of the totals from `by_minute` while this DAG is open."""
         return max(max(totals[start:end]) for start, end in self.spans(dag))
 
 
+@lru_cache(maxsize=1024)
+def _longest_wait(waiting: Spans, awaited: Spans) -> int:
+    """The most minutes from the start of a waiting span to the nearest end of an awaited one."""
+    ends = [end for _, end in awaited]
+    longest = 0
+    for start, _ in waiting:
+        following = bisect_left(ends, start)
+        # The day wraps round, at both ends of the list.
+        neighbours = sorted([ends[following - 1], ends[following % len(ends)]])
+        waits = [(end - start + HALF_A_DAY) % MINUTES - HALF_A_DAY for end in neighbours]
+        longest = max(longest, min(waits, key=abs))
+    return longest
+
+
 @lru_cache(maxsize=65536)
-def _spans(schedule: str, timezone: str, length: int) -> Spans:
-    ticks = cadence(schedule)
+def _spans_of_cron(cron: str, timezone: str, length: int) -> Spans:
+    ticks = cadence(cron)
     assert ticks
-    offsets = {_offset(timezone, month) for month in (1, 7)}
-    merged: list[list[int]] = []
-    starts = {int(time // 60 - offset) % MINUTES for time in ticks.times for offset in offsets}
-    for start in sorted(starts | {start - MINUTES for start in starts}):
-        first, last = max(start, 0), min(start + max(length, 1), MINUTES)
-        if merged and first <= merged[-1][1]:
-            merged[-1][1] = max(merged[-1][1], last)
+    starts = set()
+    for offset in {_utc_offset(timezone, JANUARY), _utc_offset(timezone, JULY)}:
+        for seconds in ticks.times:
+            minute = int(seconds // 60 - offset) % MINUTES
+            starts.add(minute)
+            starts.add(minute - MINUTES)  # Yesterday's run may still be open.
+    spans: list[tuple[int, int]] = []
+    for start in sorted(starts):
+        first = max(start, 0)
+        last = min(start + max(length, 1), MINUTES)
+        if spans and first <= spans[-1][1]:
+            spans[-1] = spans[-1][0], last
         elif last > first:
-            merged.append([first, last])
-    return tuple((first, last) for first, last in merged)
+            spans.append((first, last))
+    return tuple(spans)
 
 
 @lru_cache
-def _offset(timezone: str, month: int) -> float:
-    shift = datetime(2027, month, 15, tzinfo=UTC).astimezone(ZoneInfo(timezone)).utcoffset()
-    return shift.total_seconds() / 60 if shift else 0
+def _utc_offset(timezone: str, month: int) -> float:
+    """In minutes."""
+    offset = datetime(2027, month, 15, tzinfo=UTC).astimezone(ZoneInfo(timezone)).utcoffset()
+    if offset is None:
+        return 0
+    return offset.total_seconds() / 60

@@ -9,30 +9,56 @@ from math import ceil, inf
 from operator import attrgetter
 from typing import TypeVar
 
-from planner.limits.limit import Limit
+from planner.limits.kinds import WORKERS, Pool
+from planner.limits.limit import Claim, Limit
 from planner.limits.model import DagNode, Deployment, Lane, TaskNode
 from planner.limits.order import Chains, ExactOrder, awaited_parents, order_of
+from planner.limits.workers import Route
 from planner.plan.schedule import most_ticks_within
 
 Key = TypeVar("Key", bound=Hashable)
-Value = Callable[[TaskNode], float]
+Value = Callable[[TaskNode], float]  # A number for each instance of a task, such as its pool slots.
 
 
-def one(task: TaskNode) -> float:
+def one(task: TaskNode) -> int:
     return 1
 
 
-def pool_slots(task: TaskNode) -> float:
+def pool_slots(task: TaskNode) -> int:
     return task.pool_slots
 
 
-def worker_slots(task: TaskNode) -> float:
+def worker_slots(task: TaskNode) -> int:
     return lane_of(task).worker_claim.weight
+
+
+def weight_in(limit: Limit) -> Callable[[TaskNode], int]:
+    """How to tell what one instance of a task takes from this limit."""
+    if limit.kind is WORKERS:
+        return worker_slots
+    if limit.kind.counts_slots:
+        return pool_slots
+    return one
 
 
 def lane_of(task: TaskNode) -> Lane:
     assert task.lane, "Empty tasks add no load."
     return task.lane
+
+
+def pool_of(task: TaskNode) -> Pool:
+    assert task.lane, "Empty tasks add no load."
+    return task.lane.pool
+
+
+def route_of(task: TaskNode) -> Route:
+    assert task.lane, "Empty tasks add no load."
+    return task.lane.route
+
+
+def shared_claims(lane: Lane) -> tuple[Claim, ...]:
+    """Its claims on the limits that DAGs share: a pool, parallelism and the workers."""
+    return *lane.claims, lane.worker_claim
 
 
 def grouped(tasks: Iterable[TaskNode], key: Callable[[TaskNode], Key]) -> dict[Key, list[TaskNode]]:
@@ -42,9 +68,33 @@ def grouped(tasks: Iterable[TaskNode], key: Callable[[TaskNode], Key]) -> dict[K
     return dict(groups)
 
 
+def by_dag(tasks: Iterable[TaskNode]) -> dict[DagNode, list[TaskNode]]:
+    return grouped(tasks, attrgetter("dag"))
+
+
+def by_shared_limit(tasks: Iterable[TaskNode]) -> dict[Limit, list[TaskNode]]:
+    """Each task is listed under every shared limit that it claims."""
+    users = defaultdict(list)
+    for task in tasks:
+        for claim in shared_claims(lane_of(task)):
+            users[claim.limit].append(task)
+    return dict(users)
+
+
+def _runnable_tasks(deployment: Deployment, absent: Collection[TaskNode]) -> list[TaskNode]:
+    tasks = []
+    for dag in deployment.dags:
+        if not dag.paused:
+            tasks += [task for task in dag.tasks if task.lane and task not in absent]
+    return tasks
+
+
 def _most_within(moments: list[datetime], seconds: float) -> int:
     times = sorted(moment.timestamp() for moment in moments)
-    return max((bisect_left(times, time + seconds) - index for index, time in enumerate(times)), default=0)
+    most = 0
+    for first, time in enumerate(times):
+        most = max(most, bisect_left(times, time + seconds) - first)
+    return most
 
 
 class Load:
@@ -57,13 +107,14 @@ class Load:
         duration: Value = attrgetter("p95"),
         runs: Callable[[DagNode], int] | None = None,
         tasks: list[TaskNode] | None = None,
+        width: Value = attrgetter("width"),
     ) -> None:
         self.deployment = deployment
+        self.absent = absent  # Tasks that cannot run.
         self.duration = duration
-        self.width: Value = attrgetter("width")  # Of a task, for the length of a run.
-        self.absent = absent
+        self.width = width  # Only the length of a run depends on this.
         if tasks is None:
-            tasks = [t for dag in deployment.dags if not dag.paused for t in dag.tasks if t.lane and t not in absent]
+            tasks = _runnable_tasks(deployment, absent)
         self.tasks = tasks
         self.runs = runs or cache(self._realistic_runs)
         self.run_length = cache(self._run_length)
@@ -71,7 +122,8 @@ class Load:
 
     def _realistic_runs(self, dag: DagNode) -> int:
         """Runs that can be open together, from its schedule, its length and its backfill."""
-        arrivals, runs = dag.arrivals, 1
+        arrivals = dag.arrivals
+        runs = 1
         if dag.max_active_runs > 1 and (arrivals.is_by_the_clock or arrivals.extra_runs):
             length = min(self.run_length(dag), dag.timeout or inf)
             runs = _most_within(arrivals.extra_runs, max(length, 1))
@@ -87,7 +139,8 @@ class Load:
         for task in dag.tasks:
             length = 0 if task in self.absent else self.duration(task)
             if length and task.width > 1 and not task.frees_slots:
-                length *= ceil(self.width(task) / max(self._alone(task), 1))
+                waves = ceil(self.width(task) / max(self._at_once_when_alone(task), 1))
+                length *= waves
             start: float = 0
             for parent in awaited_parents(task):
                 if ends[parent] > start:
@@ -96,33 +149,42 @@ class Load:
         return max(ends.values(), default=0)
 
     def holds(self, task: TaskNode, limit: Limit) -> bool:
+        """Whether this limit bounds how many instances of the task are counted."""
         return True
 
-    def _alone(self, task: TaskNode) -> float:
+    def _at_once_when_alone(self, task: TaskNode) -> float:
         lane = lane_of(task)
-        shared = lane.pool.fits(lane.weight), lane.worker_claim.fits or inf
-        return min(self.in_one_run(task), self.deployment.parallelism.capacity, *shared)
+        # A task that no worker takes is counted while it is queued, so workers do not bound it.
+        most = min(self.in_one_run(task), lane.worker_claim.fits or inf)
+        for claim in lane.claims:
+            most = min(most, claim.fits)
+        return most
 
     def in_one_run(self, task: TaskNode) -> float:
-        width = task.width
-        if width == 1:
+        """The instances that the DAG's and the task's own limits allow at once in one run."""
+        most: float = task.width
+        if most == 1:
             return 1
-        return min(
-            [width, *(limit.capacity for limit in (task.dag.active_tasks, *task.caps) if self.holds(task, limit))]
-        )
+        for limit in (task.dag.active_tasks, *task.caps):
+            if self.holds(task, limit):
+                most = min(most, limit.capacity)
+        return most
 
     def instances(self, task: TaskNode) -> float:
-        instances = self.in_one_run(task) * self.runs(task.dag)
-        return (
-            min([instances, *(self.places(cap, task.dag) for cap in task.caps if self.holds(task, cap))])
-            if task.caps
-            else instances
-        )
+        """As `in_one_run`, over all the open runs."""
+        most = self.in_one_run(task) * self.runs(task.dag)
+        for claim in task.own_claims:
+            if self.holds(task, claim.limit):
+                most = min(most, self.places(claim.limit, task.dag))
+        return most
 
     def places(self, limit: Limit, dag: DagNode) -> float:
-        return limit.capacity * (self.runs(dag) if limit.per_run else 1)
+        """The capacity of a DAG's or a task's limit, over all the open runs."""
+        if limit.per_run:
+            return limit.capacity * self.runs(dag)
+        return limit.capacity
 
-    def _overlap(self, dag: DagNode, weights: dict[TaskNode, float]) -> list[TaskNode]:
+    def _heaviest_overlap(self, dag: DagNode, weights: dict[TaskNode, float]) -> list[TaskNode]:
         if len(weights) == 1:
             return list(weights)
         if dag not in self._orders:
@@ -131,58 +193,72 @@ class Load:
 
     def burst(self, tasks: Iterable[TaskNode], value: Value = one) -> dict[TaskNode, int]:
         """The instances that are ready if all that can be ready arrives together."""
-        return {
-            task: task.width * self.runs(dag)
-            for dag, own in grouped(tasks, attrgetter("dag")).items()
-            for task in self._overlap(dag, {task: task.width * value(task) for task in own})
-        }
+        ready = {}
+        for dag, dag_tasks in by_dag(tasks).items():
+            weights = {task: task.width * value(task) for task in dag_tasks}
+            for task in self._heaviest_overlap(dag, weights):
+                ready[task] = task.width * self.runs(dag)
+        return ready
 
     def peak_by_dag(self, tasks: Iterable[TaskNode], value: Value = one) -> dict[DagNode, float]:
         """The most that each DAG's own limits and task order let it hold. Never an underestimate."""
-        peaks = {}
-        for dag, own in grouped(tasks, attrgetter("dag")).items():
-            places = self.places(dag.active_tasks, dag)
-            if len(own) == 1 and self.holds(own[0], dag.active_tasks):
-                peaks[dag] = min(self.instances(own[0]), places) * value(own[0])
-                continue
-            weights = {task: self.in_one_run(task) * value(task) for task in own}
-            peak = self.runs(dag) * sum([weights[task] for task in self._overlap(dag, weights)])
-            if peak > places or any(task.caps for task in own):
-                peak = min(peak, self.best_of(own, value, places, self._cost_in(dag.active_tasks, one)))
-            peaks[dag] = peak
-        return peaks
+        return {dag: self._peak_of_dag(dag, dag_tasks, value) for dag, dag_tasks in by_dag(tasks).items()}
+
+    def _peak_of_dag(self, dag: DagNode, tasks: list[TaskNode], value: Value) -> float:
+        limit = dag.active_tasks
+        places = self.places(limit, dag)
+        if len(tasks) == 1 and self.holds(tasks[0], limit):
+            return min(self.instances(tasks[0]), places) * value(tasks[0])
+        weights = {task: self.in_one_run(task) * value(task) for task in tasks}
+        in_each_run = sum([weights[task] for task in self._heaviest_overlap(dag, weights)])
+        peak = self.runs(dag) * in_each_run
+        if peak > places or any(task.own_claims for task in tasks):
+            peak = min(peak, self.best_of(tasks, value, places, self.cost_in(limit)))
+        return peak
+
+    def demand(self, tasks: Iterable[TaskNode], value: Value = one) -> float:
+        """`peak_by_dag`, summed over the DAGs."""
+        return sum(self.peak_by_dag(tasks, value).values())
 
     def peak(self, tasks: list[TaskNode], value: Value = one) -> float:
-        """As `peak_by_dag`, summed, and held to what the pools let through."""
-        by_pool = {
-            pool: (
-                sum(self.peak_by_dag(own, value).values()),
-                self.best_of(own, value, pool.capacity, self._cost_in(pool, pool_slots)),
-            )
-            for pool, own in grouped(tasks, lambda task: lane_of(task).pool).items()
-        }
-        return min(sum(map(min, by_pool.values())), sum(self.peak_by_dag(tasks, value).values()))
+        """As much of `demand` as the pools let through."""
+        through_pools: float = 0
+        for pool, users in grouped(tasks, pool_of).items():
+            fits_in_pool = self.best_of(users, value, pool.capacity, self.cost_in(pool))
+            through_pools += min(self.demand(users, value), fits_in_pool)
+        return min(through_pools, self.demand(tasks, value))
 
-    def _cost_in(self, limit: Limit, weight: Value) -> Value:
-        return lambda task: weight(task) * self.holds(task, limit)
+    def cost_in(self, limit: Limit) -> Value:
+        """What an instance takes from the limit while it is counted."""
+        weight = weight_in(limit)
+
+        def cost(task: TaskNode) -> float:
+            return weight(task) if self.holds(task, limit) else 0
+
+        return cost
 
     def best_of(self, tasks: list[TaskNode], value: Value, room: float, cost: Value) -> float:
-        """An upper bound on the value of instances that fit in `room`: the densest go first."""
-        offered: dict[tuple[float, float], float] = defaultdict(int)
+        """An upper bound on the value of instances that fit in `room`: most value for the cost goes first."""
+        total: float = 0
+        offered: dict[tuple[float, float], float] = defaultdict(int)  # Instances, by their value and cost.
         for task in tasks:
-            offered[value(task), cost(task)] += self.instances(task)
-        total: float = sum(worth * offered.pop((worth, 0)) for worth, price in list(offered) if not price)
-        if room != inf and len({price for _, price in offered}) == 1:
-            room -= room % next(iter(offered))[1]
-        for (worth, price), instances in sorted(offered.items(), key=lambda item: -item[0][0] / item[0][1]):
-            used = min(instances * price, room)
+            price = cost(task)
+            if price:
+                offered[value(task), price] += self.instances(task)
+            else:
+                total += value(task) * self.instances(task)
+        prices = {price for _, price in offered}
+        if room != inf and len(prices) == 1:
+            room -= room % prices.pop()
+        for worth, price in sorted(offered, key=lambda offer: offer[0] / offer[1], reverse=True):
+            used = min(offered[worth, price] * price, room)
             total += used * worth // price
             room -= used
         return total
 
 
 class InFlight(Load):
-    """Counts work that is under way, of which deferred tasks slip past most limits."""
+    """Counts work that is under way. Most limits do not count a task while it is deferred."""
 
     def holds(self, task: TaskNode, limit: Limit) -> bool:
         return not task.defers or limit.counts_deferred

@@ -20,10 +20,14 @@ def awaited_parents(task: TaskNode) -> Sequence[TaskNode]:
 
 
 def order_of(tasks: list[TaskNode]) -> "ExactOrder | Chains":
-    return ExactOrder(tasks) if len(tasks) <= LARGEST_EXACT_DAG else Chains(tasks)
+    if len(tasks) <= LARGEST_EXACT_DAG:
+        return ExactOrder(tasks)
+    return Chains(tasks)
 
 
 class ExactOrder:
+    """Sets of tasks are bit masks. `before` has, for each task, those that end before it starts."""
+
     def __init__(self, tasks: list[TaskNode]) -> None:
         self.tasks = tasks
         self.bit = {task: 1 << index for index, task in enumerate(tasks)}
@@ -43,7 +47,10 @@ class ExactOrder:
         flow = _HandOver(self)
         for task, weight in weights.items():
             needed = weight
-            while needed and (taken := flow.take(task, needed)):
+            while needed:
+                taken = flow.take(task, needed)
+                if not taken:
+                    break
                 needed -= taken
             flow.offer(task, weight)
         return [task for task in weights if task in flow.short and flow.givers & self.bit[task]]
@@ -55,29 +62,39 @@ class ExactOrder:
             yield self.tasks[index]
 
 
+# A search reaches a task that holds some slots of a giver, which another task (the second of the pair) could use.
+Displaced = dict[TaskNode, tuple[TaskNode, TaskNode] | None]
+
+
 class _HandOver:
+    """Slots pass from a task that has ended (the giver) to one that comes after it (the taker)."""
+
     def __init__(self, order: ExactOrder) -> None:
         self.order = order
-        self.spare: dict[TaskNode, float] = {}
-        self.given: dict[TaskNode, dict[TaskNode, float]] = {}
+        self.spare: dict[TaskNode, float] = {}  # Slots that a giver has not passed on.
+        self.given: dict[TaskNode, dict[TaskNode, float]] = {}  # By giver, then by taker.
         self.with_spare = 0
         self.givers = 0  # Tasks whose slots a search could still win.
         self.short: set[TaskNode] = set()  # Tasks from which no search can succeed.
 
     def offer(self, task: TaskNode, slots: float) -> None:
-        self.spare[task], self.given[task] = slots, {}
+        self.spare[task] = slots
+        self.given[task] = {}
         self.with_spare |= self.order.bit[task]
         self.givers |= self.order.bit[task]
 
     def take(self, task: TaskNode, needed: float) -> float:
         """Find slots for the task, if need be by moving earlier takers on to other givers."""
-        displaced_by: dict[TaskNode, tuple[TaskNode, TaskNode] | None] = {task: None}
-        takers, unseen = deque([task]), self.givers
+        displaced_by: Displaced = {task: None}
+        takers = deque([task])
+        unseen = self.givers
         while takers:
             taker = takers.popleft()
             options = self.order.before[taker] & unseen
-            if free := options & self.with_spare:
-                return self._shift(self.order.tasks[free.bit_length() - 1], taker, displaced_by, needed)
+            free = options & self.with_spare
+            if free:
+                latest = self.order.tasks[free.bit_length() - 1]
+                return self._shift(latest, taker, displaced_by, needed)
             unseen ^= options
             for giver in self.order.members(options):
                 for holder, amount in self.given[giver].items():
@@ -88,18 +105,18 @@ class _HandOver:
         self.short.update(displaced_by)
         return 0
 
-    def _shift(
-        self,
-        giver: TaskNode,
-        taker: TaskNode,
-        displaced_by: Mapping[TaskNode, tuple[TaskNode, TaskNode] | None],
-        needed: float,
-    ) -> float:
-        amount, moves = min(needed, self.spare[giver]), [(giver, taker, 1)]
-        while step := displaced_by[taker]:
-            amount = min(amount, self.given[step[0]][taker])
-            moves += [(step[0], taker, -1), (*step, 1)]
-            taker = step[1]
+    def _shift(self, giver: TaskNode, taker: TaskNode, displaced_by: Displaced, needed: float) -> float:
+        """Give spare slots to the taker, and pass what it held back along the path that the search took."""
+        amount = min(needed, self.spare[giver])
+        moves = [(giver, taker, 1)]
+        step = displaced_by[taker]
+        while step:
+            old_giver, next_taker = step
+            amount = min(amount, self.given[old_giver][taker])
+            moves.append((old_giver, taker, -1))
+            moves.append((old_giver, next_taker, 1))
+            taker = next_taker
+            step = displaced_by[taker]
         for source, target, sign in moves:
             self.given[source][target] = self.given[source].get(target, 0) + sign * amount
         self.spare[giver] -= amount
@@ -113,22 +130,44 @@ class Chains:
 
     def __init__(self, tasks: list[TaskNode]) -> None:
         self.chain: dict[TaskNode, int] = {}
-        children_left = Counter(parent for task in tasks for parent in awaited_parents(task))
+        children_left: Counter[TaskNode] = Counter()
+        for task in tasks:
+            children_left.update(awaited_parents(task))
         ended: dict[TaskNode, list[int]] = {}  # Chains that a task's children may continue.
         for index, task in enumerate(tasks):
+            parents = awaited_parents(task)
             free: list[int] = []
-            for parent in awaited_parents(task):
+            for parent in parents:
                 children_left[parent] -= 1
                 if not children_left[parent]:
-                    few, free = sorted((ended.pop(parent), free), key=len)
-                    free += few
-            lender = next((p for p in awaited_parents(task) if ended.get(p)), None)
-            ended[task] = free or [ended[lender].pop() if lender else index]
-            self.chain[task] = ended[task][-1]
+                    free = _joined(ended.pop(parent), free)
+            if not free:
+                free = [_borrow_chain(parents, ended, new_chain=index)]
+            ended[task] = free
+            self.chain[task] = free[-1]
 
     def heaviest_overlap(self, weights: Weights) -> list[TaskNode]:
         """Tasks that weigh at least as much as any that can overlap."""
-        return list({self.chain[task]: task for task in sorted(weights, key=weights.__getitem__)}.values())
+        heaviest_of_chain = {}
+        for task in sorted(weights, key=weights.__getitem__):
+            heaviest_of_chain[self.chain[task]] = task
+        return list(heaviest_of_chain.values())
+
+
+def _joined(first: list[int], second: list[int]) -> list[int]:
+    """The longer list takes in the shorter, so that a wide DAG is not copied again and again."""
+    if len(first) > len(second):
+        first += second
+        return first
+    second += first
+    return second
+
+
+def _borrow_chain(parents: Sequence[TaskNode], ended: dict[TaskNode, list[int]], new_chain: int) -> int:
+    for parent in parents:
+        if ended.get(parent):
+            return ended[parent].pop()
+    return new_chain
 
 
 def relatives(task: TaskNode) -> set[TaskNode]:

@@ -4,6 +4,8 @@ from collections import defaultdict
 
 from planner.limits.model import DagNode, TaskNode
 
+Neighbours = dict[TaskNode, list[TaskNode]]
+
 
 class Priorities(dict[TaskNode, int]):
     """Worked out a DAG at a time, on first use."""
@@ -14,43 +16,48 @@ class Priorities(dict[TaskNode, int]):
 
 
 def _of_dag(dag: DagNode) -> dict[TaskNode, int]:
-    found = {task: task.priority_weight for task in dag.tasks}
-    rules = {task.weight_rule for task in dag.tasks}
-    children: dict[TaskNode, list[TaskNode]] = {task: [] for task in dag.tasks}
+    parents = {task: task.parents for task in dag.tasks}
+    children: Neighbours = {task: [] for task in dag.tasks}
     for task in dag.tasks:
         for parent in task.parents:
             children[parent].append(task)
-    parents = {task: task.parents for task in dag.tasks}
-    for rule, order, relatives, readers in (
-        ("downstream", dag.tasks[::-1], children, parents),
-        ("upstream", dag.tasks, parents, children),
-    ):
-        if rule in rules:
-            totals = _closure_weights(order, relatives, readers)
-            found.update((task, totals[task]) for task in order if task.weight_rule == rule)
-    return found
+    rules = {task.weight_rule for task in dag.tasks}
+    totals_by_rule = {}
+    if "downstream" in rules:
+        totals_by_rule["downstream"] = _total_weights(dag.tasks[::-1], children, parents)
+    if "upstream" in rules:
+        totals_by_rule["upstream"] = _total_weights(dag.tasks, parents, children)
+    priorities = {}
+    for task in dag.tasks:
+        if task.weight_rule in totals_by_rule:
+            priorities[task] = totals_by_rule[task.weight_rule][task]
+        else:
+            priorities[task] = task.priority_weight
+    return priorities
 
 
-def _closure_weights(
-    order: list[TaskNode], relatives: dict[TaskNode, list[TaskNode]], readers: dict[TaskNode, list[TaskNode]]
-) -> dict[TaskNode, int]:
-    """Closures are bit sets, dropped once their last reader is done."""
-    with_weight: dict[int, int] = defaultdict(int)
-    closures: dict[TaskNode, int] = {}
-    unread = {task: len(own) for task, own in readers.items()}
+def _total_weights(order: list[TaskNode], counts: Neighbours, counted_by: Neighbours) -> dict[TaskNode, int]:
+    """Each task's weight, plus that of every task that it reaches through `counts`. Those come earlier in `order`.
+
+    What a task reaches is a bit set. To save memory, it is dropped once no task is left to count it.
+    """
+    tasks_by_weight: dict[int, int] = defaultdict(int)
+    reached_by: dict[TaskNode, int] = {}
+    uses_left = {task: len(others) for task, others in counted_by.items()}
     totals: dict[TaskNode, int] = {}
     for index, task in enumerate(order):
-        closure, own = 1 << index, relatives[task]
-        with_weight[task.priority_weight] |= closure
-        for other in own:
-            closure |= closures[other]
-            unread[other] -= 1
-            if not unread[other]:
-                del closures[other]
-        if unread[task]:
-            closures[task] = closure
-        if len(own) < 2:
-            totals[task] = task.priority_weight + sum(totals[other] for other in own)
+        reached = 1 << index
+        tasks_by_weight[task.priority_weight] |= reached
+        neighbours = counts[task]
+        for other in neighbours:
+            reached |= reached_by[other]
+            uses_left[other] -= 1
+            if not uses_left[other]:
+                del reached_by[other]
+        if uses_left[task]:
+            reached_by[task] = reached
+        if len(neighbours) < 2:  # No task can be reached by two paths.
+            totals[task] = task.priority_weight + sum(totals[other] for other in neighbours)
         else:
-            totals[task] = sum(weight * (closure & tasks).bit_count() for weight, tasks in with_weight.items())
+            totals[task] = sum(weight * (reached & tasks).bit_count() for weight, tasks in tasks_by_weight.items())
     return totals

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 
 from planner.limits.kinds import Pool
-from planner.limits.load import Load, grouped, lane_of, pool_slots, worker_slots
+from planner.limits.load import Load, grouped, pool_of, pool_slots, route_of, worker_slots
 from planner.limits.model import DagNode, TaskNode
 from planner.limits.workers import Group, Route
 
@@ -36,39 +36,48 @@ class Usage:
 
 
 def usage(load: Load) -> Usage:
-    by_pool = grouped(load.tasks, lambda task: lane_of(task).pool)
-    pools = [
-        PoolUsage(pool, by_pool.get(pool, []), load.peak_by_dag(by_pool.get(pool, []), pool_slots))
-        for pool in load.deployment.pools.values()
-    ]
+    by_pool = grouped(load.tasks, pool_of)
+    pools = []
+    for pool in load.deployment.pools.values():
+        users = by_pool.get(pool, [])
+        pools.append(PoolUsage(pool, users, load.peak_by_dag(users, pool_slots)))
     return Usage(pools, queue_usage(load))
 
 
 def queue_usage(load: Load) -> list[QueueUsage]:
-    by_route = grouped(load.tasks, lambda task: lane_of(task).route)
+    by_route = grouped(load.tasks, route_of)
     parallelism = load.deployment.parallelism.capacity
     queues = []
     for route in load.deployment.routes:
         users = by_route.get(route, [])
-        demand = min(load.peak(users, worker_slots), parallelism * max(map(worker_slots, users))) if users else 0
+        demand: float = 0
+        if users:
+            demand = min(load.peak(users, worker_slots), _most_slots_admitted(users, parallelism))
         queues.append(QueueUsage(route, users, demand))
-    _share_workers(queues, parallelism)
+    _share_workers([queue for queue in queues if queue.route.groups and queue.demand], parallelism)
     return queues
+
+
+def _most_slots_admitted(tasks: list[TaskNode], parallelism: float) -> float:
+    """Parallelism counts tasks, and on Edge one task can take several worker slots."""
+    return parallelism * max(map(worker_slots, tasks))
 
 
 def _share_workers(queues: list[QueueUsage], parallelism: float) -> None:
     """Split each group's slots between its queues by their demand, so that no slot counts twice."""
     wanted: dict[Group, float] = defaultdict(float)
+    admitted: dict[Group, float] = defaultdict(float)
     for queue in queues:
+        most = _most_slots_admitted(queue.users, parallelism)
         for group in queue.route.groups:
             wanted[group] += queue.demand * _part_of(group, queue.route)
+            admitted[group] = max(admitted[group], most)
     for queue in queues:
-        if queue.route.groups and queue.demand:
-            most = max(parallelism, queue.demand)
-            queue.share = sum(
-                group.slots * queue.demand * _part_of(group, queue.route) / min(wanted[group], most)
-                for group in queue.route.groups
-            )
+        shares = []
+        for group in queue.route.groups:
+            competing = min(wanted[group], admitted[group])
+            shares.append(group.slots * queue.demand * _part_of(group, queue.route) / competing)
+        queue.share = sum(shares)
 
 
 def _part_of(group: Group, route: Route) -> float:
