@@ -28,24 +28,29 @@ RULES_THAT_ASSUME = (
 )
 
 
-def spare_tasks(findings: list[Finding], context: Context) -> None:
+def drop_assumed_verdicts(findings: list[Finding], context: Context) -> None:
     """Run the rules that fired again without the assumption. A warning that then goes away keeps no verdict."""
-    fired = {finding.rule for finding in findings}
-    rules = {module.RULE: module for module in RULES_THAT_ASSUME if module.RULE in fired}
-    deployment = context.deployment
-    if not rules or all(task.duration for task in deployment.tasks if task.lane):
+    rules = {module.RULE for module in RULES_THAT_ASSUME}
+    doubtful = [finding for finding in findings if finding.rule in rules]
+    if not doubtful or all(task.duration for task in context.deployment.tasks if task.lane):
         return
-    confirmed: set[str] = set()
-    with deployment.without_assumed_durations():
-        again = Context(deployment, context.faults, context.priorities)
-        for rule, module in rules.items():
-            again.only = {finding.limit for finding in findings if finding.rule == rule and finding.limit}
-            confirmed.update(finding.identity for finding in module.check(again))
-    for finding in findings:
-        if finding.rule in rules and finding.identity not in confirmed:
+    confirmed = _found_without_assuming(doubtful, context)
+    for finding in doubtful:
+        if finding.identity not in confirmed:
             finding.verdict = "ok"
             finding.message += (
-                f" This rests on an assumed {span(ASSUMED_DURATION)} for tasks with no duration, "
-                "so no task is marked at-risk."
+                f" This assumes {span(ASSUMED_DURATION)} for tasks with no duration, so no task is marked at-risk."
             )
-            finding.fixes.insert(0, Fix("State the tasks' durations, or import history, to see whether it holds."))
+            finding.fixes.insert(0, Fix("Set the tasks' durations, or import history, to see if the risk is real."))
+
+
+def _found_without_assuming(doubtful: list[Finding], context: Context) -> set[str]:
+    identities: set[str] = set()
+    with context.deployment.without_assumed_durations():
+        second_look = Context(context.deployment, context.faults, context.priorities)
+        for module in RULES_THAT_ASSUME:
+            findings = [finding for finding in doubtful if finding.rule == module.RULE]
+            if findings:
+                second_look.only = {finding.limit for finding in findings if finding.limit}
+                identities.update(finding.identity for finding in module.check(second_look))
+    return identities

@@ -1,81 +1,92 @@
+"""A backfill that can fill a limit which scheduled runs need."""
+
 from collections.abc import Iterator
 from math import ceil
-from typing import NamedTuple
 
+from planner.limits.arrivals import Backfill
 from planner.limits.limit import Limit
-from planner.limits.load import Load, grouped, lane_of, pool_slots, worker_slots
+from planner.limits.load import Load, by_shared_limit, weight_in
 from planner.limits.model import DagNode, TaskNode
+from planner.limits.room import Holding
 from planner.rules.context import Context
-from planner.rules.finding import Finding, Fix, fix_tasks, who
+from planner.rules.finding import Finding, Fix, PlanPart, fix_tasks, who
 from planner.wording import count, shown
 
 RULE = "backfill-crowding"
 
 
-class Taken(NamedTuple):
-    """A limit that a backfill can fill, and who needs it."""
-
-    limit: Limit | None
-    title: str
-    resource: str
-    capacity: float
-    users: list[TaskNode]
-
-
 def check(context: Context) -> Iterator[Finding]:
     for dag in context.deployment.dags:
-        own = [task for task in dag.tasks if task.lane and task not in context.load.absent] if dag.backfill else []
-        if not dag.backfill or not own or dag.paused:
+        if dag.backfill and dag in context.by_dag:
+            yield from _check_backfill(dag, dag.backfill, context)
+
+
+def _check_backfill(dag: DagNode, backfill: Backfill, context: Context) -> Iterator[Finding]:
+    tasks = context.by_dag[dag]
+    load = Load(context.deployment, context.load.absent, runs=lambda _: backfill.open_runs, tasks=tasks)
+    shut_out: dict[Limit, list[TaskNode]] = {}
+    for limit, users in by_shared_limit(tasks).items():
+        if limit is not context.deployment.parallelism or backfill.shares_parallelism:
+            shut_out[limit] = _shut_out_of(limit, users, load, context)
+    if _takes_every_run(dag, backfill, load):
+        shut_out[dag.runs] = tasks
+
+    for limit, waiting in shut_out.items():
+        scheduled = [task for task in waiting if task.dag.arrivals.is_by_the_clock]
+        if not scheduled:
             continue
-        runs = dag.backfill.open_runs
-        load = Load(context.deployment, context.load.absent, runs={dag: runs}.__getitem__, tasks=own)
-        for limit, title, resource, capacity, users in _filled(dag, load, context):
-            highest = max(context.priorities[task] for task in own)
-            # At equal priority the older logical date wins, and that is the backfill's.
-            if victims := [
-                task for task in users if task.dag.arrivals.is_by_the_clock and context.priorities[task] <= highest
-            ]:
-                yield Finding(
-                    rule=RULE,
-                    severity="warning",
-                    verdict="at-risk",
-                    resource=resource,
-                    subject=f"{title}, backfill of {shown(dag.dag_id)}",
-                    limit=limit,
-                    tasks=victims,
-                    message=f"With {count(runs, 'run')} open, the backfill of {shown(dag.dag_id)} "
-                    f"can fill {title} "
-                    f"({capacity:,.0f}), which {who(victims, 'needs', 'need')} on schedule.",
-                    consequence="At equal priority Airflow admits older logical dates first, so today's work waits "
-                    "for the backfill.",
-                    fixes=[
-                        Fix("Lower the backfill's max_active_runs.", "backfill", dag.dag_id),
-                        fix_tasks(f"Raise the scheduled work's effective priority above {highest:,}.", victims),
-                    ],
-                )
+        priority = max(context.priorities[task] for task in tasks)
+        # At equal priority the older logical date wins, and that is the backfill's.
+        delayed = [task for task in scheduled if context.priorities[task] <= priority]
+        if delayed:
+            yield _finding(dag, backfill, limit, delayed, priority)
 
 
-def _filled(dag: DagNode, load: Load, context: Context) -> Iterator[Taken]:
-    assert dag.backfill
-    parallelism = load.deployment.parallelism
-    for pool, own in grouped(load.tasks, lambda task: lane_of(task).pool).items():
-        held = min(
-            load.peak([t for t in own if t.keeps(pool)], pool_slots), parallelism.capacity * max(map(pool_slots, own))
-        )
-        yield Taken(
-            pool,
-            str(pool),
-            pool.resource,
-            pool.capacity,
-            [t for t in context.by_pool[pool] if t.pool_slots > pool.capacity - held],
-        )
-    running = [task for task in load.tasks if not task.frees_slots]
-    if dag.backfill.shares_parallelism and load.peak(running) >= parallelism.capacity:
-        yield Taken(parallelism, str(parallelism), parallelism.resource, parallelism.capacity, context.load.tasks)
-    for route, own in grouped(running, lambda task: lane_of(task).route).items():
-        if route.groups and route.complete and parallelism.capacity > route.slots <= load.peak(own, worker_slots):
-            yield Taken(route, f"the workers on {route}", route.queue, route.slots, context.by_route[route])
-    ticks, runs = dag.arrivals.cadence, dag.backfill.runs
-    if ticks and runs and not dag.backfill.has_own_cap and runs >= dag.max_active_runs > 0:
-        if ceil(runs / dag.max_active_runs) * load.run_length(dag) > ticks.mean_gap:
-            yield Taken(None, "max_active_runs", dag.dag_id, dag.max_active_runs, load.tasks)
+def _shut_out_of(limit: Limit, backfilled: list[TaskNode], load: Load, context: Context) -> list[TaskNode]:
+    """The tasks that do not fit in the limit while the backfill holds all that it can."""
+    holders = [task for task in backfilled if task.keeps(limit)]
+    if not holders:
+        return []
+    weight = weight_in(limit)
+    parallelism = context.deployment.parallelism.capacity
+    slots = min(load.peak(holders, weight), parallelism * max(map(weight, backfilled)))
+    holding = Holding(limit, slots, set(map(weight, holders)), parallelism)
+    users = context.by_shared_limit[limit]
+    too_heavy = {needed for needed in set(map(weight, users)) if holding.shuts_out(needed)}
+    if not too_heavy:
+        return []
+    return [task for task in users if weight(task) in too_heavy]
+
+
+def _takes_every_run(dag: DagNode, backfill: Backfill, load: Load) -> bool:
+    """Whether it shares the DAG's max_active_runs, and fills it until after the next scheduled run is due."""
+    cadence = dag.arrivals.cadence
+    if backfill.has_own_cap or not cadence or not backfill.runs:
+        return False
+    if not 0 < dag.max_active_runs <= backfill.runs:
+        return False
+    waves = ceil(backfill.runs / dag.max_active_runs)
+    return waves * load.run_length(dag) > cadence.mean_gap
+
+
+def _finding(dag: DagNode, backfill: Backfill, limit: Limit, delayed: list[TaskNode], priority: int) -> Finding:
+    name = shown(dag.dag_id)
+    # The subject names the DAG already.
+    title = str(limit) if limit is dag.runs else limit.title
+    return Finding(
+        rule=RULE,
+        severity="warning",
+        verdict="at-risk",
+        resource=limit.resource,
+        subject=f"{title}, backfill of {name}",
+        limit=None if limit is dag.runs else limit,
+        tasks=delayed,
+        message=f"With {count(backfill.open_runs, 'run')} open, the backfill of {name} can fill {title} "
+        f"({limit.capacity:,.0f}). Scheduled runs of {who(delayed)} then have to wait.",
+        consequence="At equal priority Airflow starts older logical dates first, so today's work waits "
+        "for the backfill.",
+        fixes=[
+            Fix("Lower the backfill's max_active_runs.", PlanPart.BACKFILL, dag.dag_id),
+            fix_tasks(f"Raise the scheduled tasks' effective priority above {priority:,}.", delayed),
+        ],
+    )

@@ -1,3 +1,5 @@
+"""A limit that is set to 0."""
+
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -5,14 +7,14 @@ from typing import NamedTuple
 from planner.limits.limit import Limit
 from planner.limits.model import Deployment, TaskNode
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, split_paused, who
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, split_paused, who
 from planner.wording import shown
 
 RULE = "closed-limit"
 CONSEQUENCES = {
     Fate.NEVER_ENDS: "Tasks wait in scheduled, with no timeout, until the limit is raised.",
     Fate.NO_RUN: "No run starts until the limit is raised.",
-    None: "Only part of the work runs: the backfill's runs and the DAG's own have separate caps.",
+    None: "A backfill has its own max_active_runs, so only the runs under this limit are stopped.",
 }
 
 
@@ -21,9 +23,9 @@ class Closed(NamedTuple):
 
     subject: str
     resource: str
-    part: str
+    part: PlanPart
     key: str
-    fate: Fate | None
+    fate: Fate | None  # None if some of the DAG's runs still start.
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -33,8 +35,8 @@ def check(context: Context) -> Iterator[Finding]:
         closed = _described(limit, fate)
         stopped[closed] += affected
         limits[closed] = limit
-    for closed, everyone in stopped.items():
-        for tasks in split_paused(everyone):
+    for closed, all_tasks in stopped.items():
+        for tasks in split_paused(all_tasks):
             yield Finding(
                 rule=RULE,
                 severity="warning",
@@ -44,7 +46,8 @@ def check(context: Context) -> Iterator[Finding]:
                 subject=closed.subject,
                 limit=limits[closed],
                 tasks=tasks,
-                message=f"{who(tasks, 'is', 'are')} shut out: {closed.subject} is set to 0. That may be deliberate.",
+                message=f"{who(tasks, 'is', 'are')} held back because {closed.subject} is set to 0. "
+                "That may be deliberate.",
                 consequence=CONSEQUENCES[closed.fate],
                 fixes=[Fix(f"Raise {closed.subject} above 0.", closed.part, closed.key)],
             )
@@ -59,17 +62,19 @@ def _closed_limits(deployment: Deployment) -> Iterator[tuple[Limit, Fate | None,
             yield limit, Fate.NEVER_ENDS, [task for task in tasks if task.lane]
     for dag in deployment.dags:
         if dag.runs.capacity == 0:
-            yield dag.runs, None if dag.backfill_runs else Fate.NO_RUN, dag.tasks
+            fate = None if dag.backfill_runs else Fate.NO_RUN
+            yield dag.runs, fate, dag.tasks
         if dag.backfill and dag.backfill.has_own_cap and dag.backfill.limit.capacity == 0:
             yield dag.backfill.limit, None, dag.tasks
 
 
 def _described(limit: Limit, fate: Fate | None) -> Closed:
-    part, key, field = limit.setting
-    if part == "backfill":
-        return Closed(f"{field} of the backfill of {shown(key)}", key, part, key, fate)
-    if part == "settings" and fate is None:
-        return Closed(limit.title, limit.resource, "dag", limit.resource, fate)
-    if part == "settings":
-        return Closed(field, field, part, key, fate)
-    return Closed(limit.title, limit.resource, part, key, fate)
+    setting = limit.setting
+    part = PlanPart(setting.part)
+    if part is PlanPart.BACKFILL:
+        return Closed(f"{setting.field} of the backfill of {shown(setting.key)}", setting.key, part, setting.key, fate)
+    if part is not PlanPart.SETTINGS:
+        return Closed(limit.title, limit.resource, part, setting.key, fate)
+    if fate is None:  # Its backfill still runs, so this DAG is reported apart from the others.
+        return Closed(limit.title, limit.resource, PlanPart.DAG, limit.resource, fate)
+    return Closed(setting.field, setting.field, part, setting.key, fate)

@@ -1,16 +1,17 @@
 """What a rule is given."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from planner.limits.busy_times import BusyTimes
 from planner.limits.dependencies import DependencyUsage, dependency_usage
 from planner.limits.limit import Limit
-from planner.limits.load import Load, grouped, lane_of
-from planner.limits.model import Deployment, Lane, TaskNode
+from planner.limits.load import Load, by_dag, grouped, pool_of, route_of
+from planner.limits.model import DagNode, Deployment, Lane, TaskNode
 from planner.limits.priority import Priorities
 from planner.limits.workers import Route
-from planner.rules.finding import Finding
+from planner.rules.finding import Fate, Finding
 from planner.rules.stranding import Stranding, strand
 
 
@@ -28,6 +29,23 @@ class Context:
     def stranding(self) -> Stranding:
         return strand(self.faults, self.deployment.awaited)
 
+    def tasks_that_can_run(self, dag: DagNode) -> list[TaskNode]:
+        """Unlike `by_dag`, this has empty tasks and those of a paused DAG."""
+        blocked = self.stranding.fates
+        return [task for task in dag.tasks if task not in blocked]
+
+    def stranded_behind(
+        self, findings: list[Finding], known_faults: Sequence[Finding] = ()
+    ) -> dict[TaskNode, list[Finding]]:
+        """Suppose that these findings' tasks never end. Gives the tasks that this strands, and which findings do."""
+        originals = {replace(finding, fate=Fate.NEVER_ENDS): finding for finding in findings}
+        supposed = strand([*known_faults, *originals], self.deployment.awaited)
+        stranded = {}
+        for task, causes in supposed.inherited.items():
+            if task not in supposed.faults and task not in self.stranding.fates:
+                stranded[task] = [originals[cause] for cause in causes if cause in originals]
+        return stranded
+
     @cached_property
     def load(self) -> Load:
         """The load from tasks that can run."""
@@ -35,11 +53,22 @@ class Context:
 
     @cached_property
     def by_pool(self) -> dict[Limit, list[TaskNode]]:
-        return grouped(self.load.tasks, lambda task: lane_of(task).pool)
+        return grouped(self.load.tasks, pool_of)
 
     @cached_property
     def by_route(self) -> dict[Route, list[TaskNode]]:
-        return grouped(self.load.tasks, lambda task: lane_of(task).route)
+        return grouped(self.load.tasks, route_of)
+
+    @cached_property
+    def by_shared_limit(self) -> dict[Limit, list[TaskNode]]:
+        users: dict[Limit, list[TaskNode]] = {self.deployment.parallelism: self.load.tasks}
+        users.update(self.by_pool)
+        users.update(self.by_route.items())
+        return users
+
+    @cached_property
+    def by_dag(self) -> dict[DagNode, list[TaskNode]]:
+        return by_dag(self.load.tasks)
 
     @cached_property
     def lanes_of(self) -> dict[Limit, list[Lane]]:

@@ -1,45 +1,74 @@
+"""One instance of a task needs more than a dependency can ever give."""
+
 from collections import defaultdict
 from collections.abc import Iterator
 
+from planner.limits.kinds import Budget
 from planner.limits.model import TaskNode
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, fix_tasks, split_paused, who
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_tasks, split_paused, who
 from planner.wording import count, shown
 
 RULE = "exceeds-budget"
 
 
 def check(context: Context) -> Iterator[Finding]:
-    over: dict[tuple[str, str, float], dict[TaskNode, float]] = defaultdict(dict)
+    connections: dict[Budget, dict[TaskNode, float]] = defaultdict(dict)
+    costs: dict[Budget, dict[TaskNode, float]] = defaultdict(dict)
     for task in context.deployment.tasks:
         if not task.uses or task.lane is None:
             continue
         for use in task.uses:
-            budget, bucket = use.budget, use.budget.rate_limit
-            if use.connections > budget.capacity:
-                over[budget.resource, "connections", budget.capacity][task] = use.connections
+            if use.connections > use.budget.capacity:
+                connections[use.budget][task] = use.connections
+            bucket = use.budget.rate_limit
             if bucket and use.requests != 0 and use.cost > bucket.burst:
-                over[budget.resource, "cost", bucket.burst][task] = use.cost
-    for (name, what, allowed), needs in over.items():
+                costs[use.budget][task] = use.cost
+    for budget, needs in connections.items():
         for tasks in split_paused(needs):
-            most = max(needs[task] for task in tasks)
-            asked = (
-                f"{count(most, 'connection')}; {shown(name)} allows {allowed:,}"
-                if what == "connections"
-                else f"{most:g} tokens for one request; the bucket of {shown(name)} holds {allowed:g}"
-            )
-            yield Finding(
-                rule=RULE,
-                severity="error",
-                verdict="blocked",
-                fate=Fate.FAILED,
-                resource=name,
-                subject=f"{what} of {shown(name)}",
-                tasks=tasks,
-                message=f"{who(tasks, 'needs', 'need')} {asked}.",
-                consequence="Airflow starts the task, but the dependency cannot serve it even when it is alone.",
-                fixes=[
-                    fix_tasks(f"Bring its {what} down to {allowed:g}.", tasks),
-                    Fix("Correct the budget, if the real one is larger.", "dependency", name),
-                ],
-            )
+            yield _too_many_connections(budget, tasks, max(needs[task] for task in tasks))
+    for budget, needs in costs.items():
+        for tasks in split_paused(needs):
+            yield _too_costly(budget, tasks, max(needs[task] for task in tasks))
+
+
+def _too_many_connections(budget: Budget, tasks: list[TaskNode], most: float) -> Finding:
+    name = shown(budget.resource)
+    return _finding(
+        budget,
+        tasks,
+        subject=f"connections of {name}",
+        message=f"{who(tasks, 'needs', 'need')} {count(most, 'connection')}; {name} allows {budget.capacity:,}.",
+        fix=f"Lower the task's connections to {budget.capacity:,} or fewer.",
+    )
+
+
+def _too_costly(budget: Budget, tasks: list[TaskNode], most: float) -> Finding:
+    assert budget.rate_limit
+    name = shown(budget.resource)
+    burst = budget.rate_limit.burst
+    return _finding(
+        budget,
+        tasks,
+        subject=f"cost of {name}",
+        message=f"{who(tasks, 'needs', 'need')} {most:g} tokens for one request; {name} allows a burst of {burst:g}.",
+        fix=f"Lower the cost of a request to {burst:g} or less.",
+    )
+
+
+def _finding(budget: Budget, tasks: list[TaskNode], subject: str, message: str, fix: str) -> Finding:
+    return Finding(
+        rule=RULE,
+        severity="error",
+        verdict="blocked",
+        fate=Fate.FAILED,
+        resource=budget.resource,
+        subject=subject,
+        tasks=tasks,
+        message=message,
+        consequence="Airflow starts the task, but the dependency cannot serve it, even with no other load.",
+        fixes=[
+            fix_tasks(fix, tasks),
+            Fix("Correct the dependency's limit, if the real one is higher.", PlanPart.DEPENDENCY, budget.resource),
+        ],
+    )

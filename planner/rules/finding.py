@@ -1,19 +1,20 @@
 """What a rule reports."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from enum import Enum
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import Enum, StrEnum
 from typing import Any, Literal
 
 from planner.limits.limit import Limit
 from planner.limits.model import TaskNode
 from planner.plan.schema import Waiver
-from planner.wording import count, listing
+from planner.wording import count, listing, verb
 
 Severity = Literal["error", "warning", "info"]
 Verdict = Literal["blocked", "at-risk", "unknown", "ok"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 VERDICTS: tuple[Verdict, ...] = ("blocked", "at-risk", "unknown", "ok")
+MOST_NAMED_TASKS = 2  # A sentence only counts any more than this.
 
 
 class Fate(Enum):
@@ -26,14 +27,27 @@ class Fate(Enum):
     SKIPPED = 5
 
 
+class PlanPart(StrEnum):
+    """Where in a plan a fix is made. The values are the kinds of `plan/parts.py`, and are stored with findings."""
+
+    NONE = ""
+    SETTINGS = "settings"
+    POOL = "pool"
+    WORKER = "worker"
+    DEPENDENCY = "dependency"
+    BACKFILL = "backfill"
+    DAG = "dag"
+    TASK = "task"
+
+
 @dataclass(slots=True)
 class Fix:
-    """A change to make. `kind` and `key` name the part of the plan; with `new`, it has to be added."""
+    """A change to make."""
 
     text: str
-    kind: str = ""
-    key: str = ""
-    new: dict[str, Any] | None = None
+    kind: PlanPart = PlanPart.NONE
+    key: str = ""  # Which part of that kind.
+    new: dict[str, Any] | None = None  # Set if the part has to be added, with the fields to start from.
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -63,29 +77,59 @@ class Finding:
     @property
     def identity(self) -> str:
         """The same from one check to the next for as long as the cause lasts."""
-        about = self.cause.identity if self.cause else self.subject or self.resource
-        differs = self.paused != (self.cause.paused if self.cause else False)
-        return f"{self.rule}: {about}" + ((" (paused)" if self.paused else " (not paused)") if differs else "")
+        if self.cause:
+            about = self.cause.identity
+            says_paused = self.cause.paused
+        else:
+            about = self.subject or self.resource
+            says_paused = False
+        if self.paused == says_paused:
+            return f"{self.rule}: {about}"
+        if self.paused:
+            return f"{self.rule}: {about} (paused)"
+        return f"{self.rule}: {about} (not paused)"
 
 
-def split_paused(tasks: Iterable[TaskNode]) -> Iterator[list[TaskNode]]:
+def split_paused(tasks: Iterable[TaskNode]) -> list[list[TaskNode]]:
     """Tasks of paused DAGs get a finding of their own, because it is only information."""
-    sides: tuple[list[TaskNode], list[TaskNode]] = [], []
+    active = []
+    paused = []
     for task in tasks:
-        sides[task.dag.paused].append(task)
-    return filter(None, sides)
+        if task.dag.paused:
+            paused.append(task)
+        else:
+            active.append(task)
+    return [side for side in (active, paused) if side]
 
 
 def who(tasks: list[TaskNode], singular: str = "", plural: str = "") -> str:
     """The subject of a sentence, with its verb: `etl/load asks` or `12 tasks ask`."""
-    subject = listing(sorted(task.name for task in tasks)) if len(tasks) < 3 else count(len(tasks), "task")
-    return f"{subject} {singular if len(tasks) == 1 else plural}".rstrip()
-
-
-def fix_tasks(text: str, tasks: list[TaskNode]) -> Fix:
-    return Fix(text, "task", tasks[0].name if len(tasks) == 1 else "")
+    if len(tasks) > MOST_NAMED_TASKS:
+        subject = count(len(tasks), "task")
+    else:
+        subject = listing(sorted(task.name for task in tasks))
+    return f"{subject} {verb(len(tasks), singular, plural)}".rstrip()
 
 
 def slots_asked(tasks: list[TaskNode]) -> str:
     weights = {task.pool_slots for task in tasks}
-    return (f"{min(weights):,} to " if len(weights) > 1 else "") + count(max(weights), "slot")
+    most = count(max(weights), "slot")
+    if len(weights) == 1:
+        return most
+    return f"{min(weights):,} to {most}"
+
+
+def fix_tasks(text: str, tasks: list[TaskNode]) -> Fix:
+    if len(tasks) == 1:
+        return Fix(text, PlanPart.TASK, tasks[0].name)
+    return Fix(text, PlanPart.TASK)
+
+
+def fix_first(culprits: list[TaskNode], cause: Finding) -> Fix:
+    """For a finding that follows from another. It repeats the first fix of that cause."""
+    if len(culprits) > MOST_NAMED_TASKS:
+        names = f"{min(task.name for task in culprits)} and {count(len(culprits) - 1, 'other task')}"
+    else:
+        names = who(culprits)
+    fix = cause.fixes[0]
+    return replace(fix, text=f"Fix {names} first. {fix.text}")

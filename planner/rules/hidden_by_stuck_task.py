@@ -1,14 +1,14 @@
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache, reduce
-from operator import and_, attrgetter, or_
+"""From Airflow 3.2, tasks stuck in `scheduled` can be the only ones of their run that the scheduler looks at."""
 
-from planner.limits.load import grouped
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from planner.limits.load import by_dag, grouped
 from planner.limits.model import DagNode, TaskNode
-from planner.rules.blocked_upstream import fix_the_cause
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, fix_tasks, who
-from planner.rules.stranding import Stranding, strand
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_first, fix_tasks, who
+from planner.rules.stranding import Stranding
 from planner.wording import count, shown
 
 RULE = "hidden-by-stuck-task"
@@ -18,19 +18,25 @@ MOST_PARENTS = 1024
 
 
 def check(context: Context) -> Iterator[Finding]:
-    if not context.faults or not context.deployment.scheduler.prefilters_candidates:
+    scheduler = context.deployment.scheduler
+    if not context.faults or not scheduler.prefilters_candidates:
         return
-    stranding, batch = context.stranding, context.deployment.scheduler.batch()
-    stuck = [task for task in stranding.faults if stranding.is_reached(task) and _stays_a_candidate(task)]
+    stranding = context.stranding
+    batch = scheduler.batch()
+    all_stuck = [task for task in stranding.faults if stranding.is_reached(task) and _stays_a_candidate(task)]
     findings = {}
-    for dag, own in grouped(stuck, attrgetter("dag")).items():
+    for dag, stuck in by_dag(all_stuck).items():
         places = dag.active_tasks.capacity
         # A full batch makes the scheduler ask again, without the tasks that it has just refused.
-        if 0 < places * dag.run_cap < batch and sum(task.width for task in own) >= places:
-            if hidden := _hidden(dag, own, context):
-                findings[dag] = _finding(dag, hidden, context)
+        if not 0 < places * dag.run_cap < batch:
+            continue
+        if sum(task.width for task in stuck) < places:
+            continue
+        hidden = _hidden(dag, stuck, context)
+        if hidden:
+            findings[dag] = _finding(dag, hidden, context)
     if findings:
-        _add_those_waiting(findings, context)
+        _add_downstream_tasks(findings, context)
     yield from findings.values()
 
 
@@ -44,90 +50,124 @@ def _stays_a_candidate(task: TaskNode) -> bool:
     return pool.capacity < task.pool_slots or any(cap.capacity == 0 for cap in task.caps)
 
 
+class _Progress(NamedTuple):
+    """How far a run has got, as bit masks of the stuck tasks' parents."""
+
+    ended: int
+    unsuccessful: int
+
+
 def _hidden(dag: DagNode, stuck: list[TaskNode], context: Context) -> dict[TaskNode, TaskNode]:
-    """Each hidden task, with the stuck task that takes its last place."""
-    priorities, places = context.priorities, dag.active_tasks.capacity
-    readiness = _Readiness(dag, sorted(stuck, key=lambda task: -priorities[task]), context.stranding)
+    """Each hidden task, with the stuck task that takes the last place ahead of it."""
+    priority = context.priorities.__getitem__
+    readiness = _Readiness(dag, sorted(stuck, key=priority, reverse=True), context.stranding)
 
     @cache
-    def last_place(ended: int, unsuccessful: int) -> TaskNode | None:
+    def in_last_place(progress: _Progress) -> TaskNode | None:
         taken = 0
-        for task in sorted(readiness.ready(ended, unsuccessful), key=lambda task: -priorities[task]):
-            if (taken := taken + task.width) >= places:
+        for task in sorted(readiness.ready_at(progress), key=priority, reverse=True):
+            taken += task.width
+            if taken >= dag.active_tasks.capacity:
                 return task
         return None
 
-    sound = (task for task in dag.tasks if task.lane and task not in context.stranding.fates)
-    rivals = ((task, last_place(*readiness.before(task))) for task in sound)
-    return {task: rival for task, rival in rivals if rival and priorities[rival] > priorities[task]}
+    hidden = {}
+    for task in context.tasks_that_can_run(dag):
+        if task.lane:
+            rival = in_last_place(readiness.progress_before(task))
+            if rival and priority(rival) > priority(task):
+                hidden[task] = rival
+    return hidden
 
 
 class _Readiness:
-    """Which stuck tasks are ready by the time that another is. Their parents are the bits of a mask."""
+    """Which stuck tasks are ready by the time that another task is."""
 
     def __init__(self, dag: DagNode, highest_first: list[TaskNode], stranding: Stranding) -> None:
         self.fates = stranding.fates
+        self.bits: dict[TaskNode, int] = {}  # One for each parent of a stuck task.
+        self.groups: list[tuple[int, list[TaskNode]]] = []  # Stuck tasks, after the mask of their parents.
         alike = grouped(highest_first, lambda task: (task.trigger_rule, frozenset(self._awaited(task))))
-        self.bits: dict[TaskNode, int] = {}
-        self.groups: list[tuple[int, list[TaskNode]]] = []
-        for (_, parents), group in list(alike.items())[:MOST_GROUPS]:
-            if len(parents.union(self.bits)) <= MOST_PARENTS:
-                needs = sum(self.bits.setdefault(parent, 1 << len(self.bits)) for parent in parents)
-                self.groups.append((needs, group[: int(dag.active_tasks.capacity)]))
-        self.lineage: dict[TaskNode, int] = {}
+        for (_, parents), tasks in list(alike.items())[:MOST_GROUPS]:
+            if len(parents.union(self.bits)) > MOST_PARENTS:
+                continue
+            mask = 0
+            for parent in parents:
+                mask |= self.bits.setdefault(parent, 1 << len(self.bits))
+            self.groups.append((mask, tasks[: int(dag.active_tasks.capacity)]))
+        self.lineage: dict[TaskNode, int] = {}  # The bits of a task and of all its ancestors.
         for task in dag.tasks:
-            self.lineage[task] = reduce(or_, (self.lineage[parent] for parent in task.parents), self.bits.get(task, 0))
+            mask = self.bits.get(task, 0)
+            for parent in task.parents:
+                mask |= self.lineage[parent]
+            self.lineage[task] = mask
 
     def _awaited(self, task: TaskNode) -> list[TaskNode]:
         if task.trigger_rule.ignores_upstream:
             return []
         return [parent for parent in task.parents if self.fates.get(parent) is not Fate.NEVER_ENDS]
 
-    def before(self, task: TaskNode) -> tuple[int, int]:
+    def progress_before(self, task: TaskNode) -> _Progress:
         """The tasks that have ended when this one is ready, and those of them that its rule needs not to succeed."""
-        rule, parents = task.trigger_rule, self._awaited(task)
+        rule = task.trigger_rule
+        parents = self._awaited(task)
         if not parents:
-            return 0, 0
-        ended = reduce(and_ if rule.starts_early else or_, (self.lineage[parent] for parent in parents))
-        return ended, sum(self.bits.get(parent, 0) for parent in set(parents)) if not rule.is_met_by_success else 0
+            return _Progress(0, 0)
+        ended = self.lineage[parents[0]]
+        for parent in parents:
+            if rule.starts_early:  # Any one parent is enough, so only what they all follow is sure to have ended.
+                ended &= self.lineage[parent]
+            else:
+                ended |= self.lineage[parent]
+        unsuccessful = 0
+        if not rule.is_met_by_success:
+            for parent in parents:
+                unsuccessful |= self.bits.get(parent, 0)
+        return _Progress(ended, unsuccessful)
 
-    def ready(self, ended: int, unsuccessful: int) -> Iterator[TaskNode]:
-        for needs, group in self.groups:
-            rule = group[0].trigger_rule
-            met = needs & ended & ~(unsuccessful if rule.minds_endings else 0)
-            if met == needs or (met and rule.starts_early):
-                yield from group
+    def ready_at(self, progress: _Progress) -> Iterator[TaskNode]:
+        for parents, tasks in self.groups:
+            rule = tasks[0].trigger_rule
+            met = parents & progress.ended
+            if rule.minds_endings:
+                met &= ~progress.unsuccessful
+            if met == parents or (met and rule.starts_early):
+                yield from tasks
 
 
 def _finding(dag: DagNode, hidden: dict[TaskNode, TaskNode], context: Context) -> Finding:
-    tasks, dag_id = list(hidden), dag.dag_id
+    tasks = list(hidden)
     rival = max(hidden.values(), key=context.priorities.__getitem__)
+    limit = dag.active_tasks
     return Finding(
         rule=RULE,
         severity="warning",
         verdict="at-risk",
-        resource=dag_id,
-        subject=dag.active_tasks.title,
+        resource=dag.dag_id,
+        subject=limit.title,
         tasks=tasks,
-        message=f"Instances that stay in scheduled, such as those of {rival.name}, can take a run's "
-        f"{count(dag.active_tasks.capacity, 'place')} (max_active_tasks) among the scheduler's candidates, "
-        f"and hide {who(tasks)} at a lower priority.",
-        consequence="The scheduler looks past the stuck instances only when other work fills its batch. "
-        "Until then the hidden tasks stay in scheduled, and the tasks that depend on them wait.",
+        message=f"The scheduler looks at only the top {count(limit.capacity, 'task')} of each run by priority "
+        f"(max_active_tasks). Tasks stuck in scheduled, such as {rival.name}, can fill that list and hide "
+        f"{who(tasks)}.",
+        consequence="The hidden tasks stay in scheduled, and their downstream tasks wait. The scheduler looks past "
+        "the stuck tasks only when other work fills its batch.",
         fixes=[
-            *fix_the_cause(context.stranding.faults[rival][0]),
-            Fix(f"Raise max_active_tasks of {shown(dag_id)} above the number of stuck instances.", "dag", dag_id),
+            fix_first([rival], context.stranding.faults[rival][0]),
+            Fix(
+                f"Raise max_active_tasks of {shown(dag.dag_id)} above the number of stuck instances.",
+                PlanPart.DAG,
+                dag.dag_id,
+            ),
             fix_tasks(f"Raise the hidden tasks' effective priority above {context.priorities[rival]:,}.", tasks),
         ],
     )
 
 
-def _add_those_waiting(findings: dict[DagNode, Finding], context: Context) -> None:
-    """Suppose that the hidden tasks never end, and see what else is then stranded."""
-    origins = {replace(finding, fate=Fate.NEVER_ENDS): finding for finding in findings.values()}
-    supposed = strand([*context.faults, *origins], context.deployment.awaited)
-    for task, causes in supposed.inherited.items():
-        if task not in supposed.faults and task not in context.stranding.fates:
-            finding = findings.get(task.dag) or next((origins[cause] for cause in causes if cause in origins), None)
-            if finding and finding.paused == task.dag.paused:
-                finding.tasks.append(task)
+def _add_downstream_tasks(findings: dict[DagNode, Finding], context: Context) -> None:
+    stranded = context.stranded_behind(list(findings.values()), known_faults=context.faults)
+    for task, causes in stranded.items():
+        finding = findings.get(task.dag)
+        if finding is None and causes:
+            finding = causes[0]
+        if finding and finding.paused == task.dag.paused:
+            finding.tasks.append(task)

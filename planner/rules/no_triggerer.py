@@ -1,7 +1,9 @@
+"""A task defers, and no triggerer runs."""
+
 from collections.abc import Iterator
 
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, fix_tasks, split_paused, who
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_tasks, split_paused, who
 
 RULE = "no-triggerer"
 
@@ -20,6 +22,9 @@ def check(context: Context) -> Iterator[Finding]:
             subject="triggerers",
             tasks=tasks,
             message=f"{who(tasks, 'defers', 'defer')}, and there is no triggerer.",
-            consequence="The task starts, goes to deferred and is never woken.",
-            fixes=[Fix("Run a triggerer.", "settings"), fix_tasks("Wait in reschedule mode instead.", tasks)],
+            consequence="The task starts, goes to deferred and never resumes.",
+            fixes=[
+                Fix("Run a triggerer.", PlanPart.SETTINGS),
+                fix_tasks("Use a sensor in reschedule mode instead.", tasks),
+            ],
         )

@@ -1,27 +1,28 @@
+"""A task goes to a queue that no worker reads."""
+
+from collections import defaultdict
 from collections.abc import Iterator
 
-from planner.limits.load import grouped, lane_of
 from planner.limits.model import Deployment, TaskNode
 from planner.limits.workers import Dispatch, Route
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, fix_tasks, split_paused, who
-from planner.wording import NearMatches, count, listing, shown, span
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_tasks, split_paused, who
+from planner.wording import NearMatches, listing, shown, span, verb
 
 RULE = "no-worker"
 
 
 def check(context: Context) -> Iterator[Finding]:
     deployment = context.deployment
-    readers: dict[Dispatch, dict[str, str]] = {group.dispatch: {} for group in deployment.groups}
-    readers |= {route.dispatch: {} for route in deployment.routes}
-    for group in deployment.groups:
-        if group.max_replicas:
-            readers[group.dispatch].update(dict.fromkeys(group.queues or (), group.name))
-    served = {dispatch: NearMatches(queues) for dispatch, queues in readers.items()}
-    unserved = (task for lane in deployment.lanes if lane.route.is_unserved for task in lane.tasks)
-    for route, everyone in grouped(unserved, lambda task: lane_of(task).route).items():
-        near = served[route.dispatch].find(route.queue)
-        for tasks in split_paused(everyone):
+    unserved: dict[Route, list[TaskNode]] = defaultdict(list)
+    for lane in deployment.lanes:
+        if lane.route.is_unserved:
+            unserved[lane.route] += lane.tasks
+    readers = {dispatch: _readers(deployment, dispatch) for dispatch in {route.dispatch for route in unserved}}
+    served_queues = {dispatch: NearMatches(queues) for dispatch, queues in readers.items()}
+    for route, all_tasks in unserved.items():
+        similar = served_queues[route.dispatch].find(route.queue)
+        for tasks in split_paused(all_tasks):
             yield Finding(
                 rule=RULE,
                 severity="error",
@@ -31,10 +32,20 @@ def check(context: Context) -> Iterator[Finding]:
                 subject=str(route),
                 limit=route,
                 tasks=tasks,
-                message=f"{who(tasks, 'goes', 'go')} to {route}, which no worker reads.{_hint(route, near)}",
+                message=f"{who(tasks, 'goes', 'go')} to {route}, which no worker reads.{_hint(route, similar)}",
                 consequence=what_airflow_does(deployment),
-                fixes=_fixes(route, tasks, near, readers[route.dispatch]),
+                fixes=_fixes(route, tasks, similar, readers[route.dispatch]),
             )
+
+
+def _readers(deployment: Deployment, dispatch: Dispatch) -> dict[str, str]:
+    """For each queue that this executor's workers read, the name of a group that does."""
+    readers = {}
+    for group in deployment.groups:
+        if group.dispatch is dispatch and group.max_replicas and group.queues:
+            for queue in group.queues:
+                readers[queue] = group.name
+    return readers
 
 
 def what_airflow_does(deployment: Deployment) -> str:
@@ -44,26 +55,38 @@ def what_airflow_does(deployment: Deployment) -> str:
     )
 
 
-def _hint(route: Route, near: str | None) -> str:
+def _hint(route: Route, similar: str | None) -> str:
     if route.stopped_groups:
         names = [shown(group.name) for group in route.stopped_groups]
-        return f" It has {count(len(names), 'group')} with 0 replicas and no scaling: {listing(names)}."
-    if near is None:
+        return f" {listing(names)} would, but {verb(len(names), 'has', 'have')} 0 replicas and no autoscaling."
+    if similar is None:
         return ""
-    if near.strip() == route.queue.strip():
-        return f" Workers read {shown(near)}, and spaces count."
-    if near.casefold() == route.queue.casefold():
-        return f" Workers read {shown(near)}, and letter case counts."
-    return f" Did you mean {shown(near)}?"
+    if similar.strip() == route.queue.strip():
+        return f" Workers read {shown(similar)}, and spaces count."
+    if similar.casefold() == route.queue.casefold():
+        return f" Workers read {shown(similar)}, and queue names are case-sensitive."
+    return f" Did you mean {shown(similar)}?"
 
 
-def _fixes(route: Route, tasks: list[TaskNode], near: str | None, readers: dict[str, str]) -> list[Fix]:
-    queue = shown(route.queue)
-    fixes = [Fix(f"Give {shown(g.name)} a replica.", "worker", g.name) for g in route.stopped_groups[:1]]
-    if group := readers.get(near or next(iter(readers), "")):
-        subscribe = Fix(f"Add {queue} to the queues of a group such as {shown(group)}.", "worker", group)
-        move = fix_tasks(f"Change the queue to {shown(near) if near else 'one that workers read'}.", tasks)
-        # If it is the worker's own list that holds the stray space, the worker is what to mend.
-        fixes += [move, subscribe] if near and near == near.strip() else [subscribe, move]
-    new = {"name": route.queue, "queues": [route.queue], "executor": route.dispatch.value}
-    return [*fixes, Fix(f"Start a worker group for {queue}.", "worker", new=new)]
+def _fixes(route: Route, tasks: list[TaskNode], similar: str | None, readers: dict[str, str]) -> list[Fix]:
+    fixes = []
+    if route.stopped_groups:
+        stopped = route.stopped_groups[0].name
+        fixes.append(Fix(f"Give {shown(stopped)} a replica.", PlanPart.WORKER, stopped))
+    if similar:
+        subscribe = _subscribe(route, readers[similar])
+        move = fix_tasks(f"Change the queue to {shown(similar)}.", tasks)
+        if similar == similar.strip():
+            fixes += [move, subscribe]
+        else:  # The stray space is in the worker's own list, so the worker is the one to fix.
+            fixes += [subscribe, move]
+    elif readers:
+        fixes.append(_subscribe(route, next(iter(readers.values()))))
+        fixes.append(fix_tasks("Change the queue to one that workers read.", tasks))
+    new_group = {"name": route.queue, "queues": [route.queue], "executor": route.dispatch.value}
+    fixes.append(Fix(f"Start a worker group for {shown(route.queue)}.", PlanPart.WORKER, new=new_group))
+    return fixes
+
+
+def _subscribe(route: Route, group: str) -> Fix:
+    return Fix(f"Add {shown(route.queue)} to the queues of a group such as {shown(group)}.", PlanPart.WORKER, group)

@@ -1,127 +1,186 @@
+"""Schedules that ask for more, on average, than a limit can give.
+
+Only stated durations count: an assumed one is no ground for saying that a schedule cannot be kept.
+"""
+
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from operator import attrgetter
 
+from planner.limits.kinds import Pool
 from planner.limits.limit import Limit
-from planner.limits.load import Load
+from planner.limits.load import Load, by_dag, shared_claims
 from planner.limits.model import DagNode, Lane, TaskNode
+from planner.limits.room import usable_slots
 from planner.limits.workers import Route
 from planner.rules.context import Context
-from planner.rules.finding import Finding, Fix
+from planner.rules.finding import Finding, Fix, PlanPart
 from planner.wording import count, shown, span
 
 RULE = "overloaded"
-SLACK = 1 + 1e-9
-BACKLOG = "Work arrives faster than it is served, so the backlog grows until runs are held back or skipped."
+SLACK = 1 + 1e-9  # So that a limit that is exactly full is not flagged for a rounding error.
+
+
+@dataclass
+class Averages:
+    """For each scheduled task with a stated duration, retries included."""
+
+    seconds: dict[TaskNode, float] = field(default_factory=dict)  # From an instance's start to its last try's end.
+    instances: dict[TaskNode, float] = field(default_factory=dict)  # Under way at any moment.
+
+
+@dataclass
+class Demand:
+    """What scheduled work needs of one limit, on average."""
+
+    slots: float = 0
+    weights: set[int] = field(default_factory=set)
 
 
 def check(context: Context) -> Iterator[Finding]:
-    """Only stated durations count: an assumed one is no ground for saying that a schedule cannot be kept."""
-    elapsed: dict[TaskNode, float] = {}
-    busy: dict[TaskNode, float] = {}  # Instances that the task keeps going on average.
-    for dag in context.deployment.dags:
-        if not dag.paused and (ticks := dag.arrivals.cadence):
-            rate = 1 / ticks.mean_gap
-            for task in dag.tasks:
-                if task.duration and task.lane and task not in context.load.absent:
-                    held = elapsed[task] = task.duration.mean
-                    if task.retries.failures:
-                        retries = task.retries.load()
-                        elapsed[task] = held * retries.attempts + retries.sleep
-                        held += task.retries.slot_seconds(retries.attempts - 1, retries.sleep, held) / task.pool_slots
-                    busy[task] = held * task.mean_width * rate
-    yield from _shared_limits(busy, context)
-    yield from _own_limits(busy, elapsed, context)
+    averages = _averages(context)
+    yield from _shared_limits(averages, context)
+    yield from _task_limits(averages)
+    yield from _dag_limits(averages, context)
 
 
-def _shared_limits(busy: dict[TaskNode, float], context: Context) -> Iterator[Finding]:
-    in_pool: dict[Lane, float] = {}
-    on_workers: dict[Route, float] = defaultdict(float)
-    running = 0.0
+def _averages(context: Context) -> Averages:
+    averages = Averages()
+    for dag, tasks in context.by_dag.items():
+        if not dag.arrivals.cadence:
+            continue
+        runs_per_second = 1 / dag.arrivals.cadence.mean_gap
+        for task in tasks:
+            if not task.duration:
+                continue
+            one_try = task.duration.mean
+            elapsed = held = one_try
+            if task.retries.failures:
+                tries = task.retries.load()
+                elapsed = one_try * tries.attempts + tries.sleep
+                held += task.retries.slot_seconds(tries.attempts - 1, tries.sleep, one_try) / task.pool_slots
+            averages.seconds[task] = elapsed
+            averages.instances[task] = held * task.mean_width * runs_per_second
+    return averages
+
+
+def _shared_limits(averages: Averages, context: Context) -> Iterator[Finding]:
+    demands: dict[Limit, Demand] = defaultdict(Demand)
     for lane in context.deployment.lanes:
-        in_pool[lane] = sum([busy[task] for task in lane.tasks if task in busy and task.keeps(lane.pool)])
-        own = sum([busy[task] for task in lane.tasks if task in busy and not task.frees_slots])
-        on_workers[lane.route] += own * lane.worker_claim.weight
-        running += own
-    for pool, lanes in context.lanes_of.items():
-        weights = {lane.weight for lane in lanes if in_pool[lane]}
-        usable = pool.fits(*weights) * min(weights) if len(weights) == 1 else pool.capacity
-        if (needed := sum(in_pool[lane] * lane.weight for lane in lanes)) > usable * SLACK:
-            fix = Fix(f"Raise {pool} above {needed:,.1f}, if what it protects can take that.", "pool", pool.resource)
-            yield _finding(pool, needed, usable, context.by_pool[pool], fix)
-    parallelism = context.deployment.parallelism
-    if running > parallelism.capacity * SLACK:
-        fix = Fix("Raise parallelism, or add a scheduler.", "settings")
-        yield _finding(parallelism, running, parallelism.capacity, context.load.tasks, fix)
-    for route, users in context.by_route.items():
-        if route.groups and route.complete:
-            # Queues that have no other workers to go to count against these too.
-            needed = sum(
-                own
-                for other, own in on_workers.items()
-                if other.groups and other.complete and set(other.groups) <= set(route.groups)
-            )
-            if needed > route.slots * SLACK:
-                fix = Fix(f"Add replicas to {shown(route.groups[0].name)}.", "worker", route.groups[0].name)
-                yield _finding(route, needed, route.slots, users, fix)
+        _add_lane(lane, averages, demands)
+    for limit, demand in demands.items():
+        if isinstance(limit, Route):
+            if not limit.groups or not limit.complete or limit not in context.by_route:
+                continue
+            demand = _demand_on_workers(limit, demands, context)
+        usable = usable_slots(limit, demand.weights)
+        if demand.slots > usable * SLACK:
+            users = context.by_shared_limit[limit]
+            yield _finding(limit, demand.slots, usable, users, _enlarge(limit, demand.slots))
 
 
-def _own_limits(busy: dict[TaskNode, float], elapsed: dict[TaskNode, float], context: Context) -> Iterator[Finding]:
-    totals: dict[DagNode, float] = defaultdict(float)
-    serial: dict[DagNode, float] = defaultdict(float)
-    for task, instances in busy.items():
-        totals[task.dag] += 0 if task.frees_slots else instances
-        serial[task.dag] += elapsed[task] * task.mean_width
-        for cap in task.caps:
+def _add_lane(lane: Lane, averages: Averages, demands: dict[Limit, Demand]) -> None:
+    running = 0.0
+    deferred = 0.0
+    for task in lane.tasks:
+        instances = averages.instances.get(task, 0)
+        if not task.frees_slots:
+            running += instances
+        elif task.defers:
+            deferred += instances
+    for limit, weight in shared_claims(lane):
+        demand = demands[limit]
+        holding = running + deferred if limit.counts_deferred else running
+        if holding:
+            demand.slots += holding * weight
+            demand.weights.add(weight)
+
+
+def _demand_on_workers(route: Route, demands: dict[Limit, Demand], context: Context) -> Demand:
+    """Queues that have no other workers to go to count against this route's too."""
+    groups = set(route.groups)
+    total = Demand()
+    for other in context.by_route:
+        if other.groups and other.complete and groups.issuperset(other.groups):
+            total.slots += demands[other].slots
+            total.weights |= demands[other].weights
+    return total
+
+
+def _enlarge(limit: Limit, needed: float) -> Fix:
+    if isinstance(limit, Pool):
+        text = f"Raise {limit} above {needed:,.1f} slots, if the system behind it can take that."
+        return Fix(text, PlanPart.POOL, limit.resource)
+    if isinstance(limit, Route):
+        group = limit.groups[0].name
+        return Fix(f"Add replicas to {shown(group)}.", PlanPart.WORKER, group)
+    return Fix("Raise parallelism, or add a scheduler.", PlanPart.SETTINGS)
+
+
+def _task_limits(averages: Averages) -> Iterator[Finding]:
+    for task, instances in averages.instances.items():
+        for cap, _ in task.own_claims:
             if task.keeps(cap) and not cap.per_run and instances > cap.capacity * SLACK:
-                yield _finding(cap, instances, cap.capacity, [task], Fix(f"Raise {cap}.", "task", task.name))
-    load = Load(context.deployment, context.load.absent, lambda task: elapsed.get(task, 0), tasks=[])
-    load.width = attrgetter("mean_width")
-    for dag, instances in totals.items():
-        ticks, limit = dag.arrivals.cadence, dag.active_tasks
-        assert ticks
-        if dag.max_active_runs and serial[dag] > ticks.mean_gap * min(dag.max_active_runs, limit.capacity):
-            length = max(load.run_length(dag), instances * ticks.mean_gap / (limit.capacity or 1))
-            tasks = [task for task in dag.tasks if task not in load.absent]
-            if not limit.per_run and instances > limit.capacity * SLACK:
-                yield _finding(limit, instances, limit.capacity, tasks, _raise(limit, dag))
-            elif length > ticks.mean_gap * dag.max_active_runs * SLACK:
-                yield _runs_finding(dag, tasks, length, ticks.mean_gap)
+                yield _finding(cap, instances, cap.capacity, [task], Fix(f"Raise {cap}.", PlanPart.TASK, task.name))
 
 
-def _raise(limit: Limit | str, dag: DagNode) -> Fix:
-    return Fix(f"Raise {limit}, or run it less often.", "dag", dag.dag_id)
+def _dag_limits(averages: Averages, context: Context) -> Iterator[Finding]:
+    mean_load = Load(
+        context.deployment,
+        context.load.absent,
+        duration=lambda task: averages.seconds.get(task, 0),
+        width=attrgetter("mean_width"),
+        tasks=[],
+    )
+    for dag, timed in by_dag(averages.instances).items():
+        assert dag.arrivals.cadence
+        gap = dag.arrivals.cadence.mean_gap
+        limit = dag.active_tasks
+        one_at_a_time = sum([averages.seconds[task] * task.mean_width for task in timed])
+        if not dag.max_active_runs or one_at_a_time <= gap * min(dag.max_active_runs, limit.capacity):
+            continue
+        tasks = context.tasks_that_can_run(dag)
+        running = sum([averages.instances[task] for task in timed if not task.frees_slots])
+        if not limit.per_run and running > limit.capacity * SLACK:
+            yield _finding(limit, running, limit.capacity, tasks, _raise_dag_limit(limit, dag))
+            continue
+        run_length = max(mean_load.run_length(dag), running * gap / (limit.capacity or 1))
+        if run_length > gap * dag.max_active_runs * SLACK:
+            yield _runs_finding(dag, tasks, run_length, gap)
 
 
-def _finding(limit: Limit, needed: float, room: float, tasks: list[TaskNode], fix: Fix) -> Finding:
-    title, resource = limit.title, limit.resource
+def _raise_dag_limit(limit: Limit, dag: DagNode) -> Fix:
+    return Fix(f"Raise {limit}, or run the DAG less often.", PlanPart.DAG, dag.dag_id)
+
+
+def _finding(limit: Limit, needed: float, usable: float, tasks: list[TaskNode], fix: Fix) -> Finding:
     return Finding(
         rule=RULE,
         severity="warning",
         verdict="at-risk",
-        resource=resource,
-        subject=title,
+        resource=limit.resource,
+        subject=limit.title,
         limit=limit,
         tasks=tasks,
-        message=f"Scheduled work needs {needed:,.1f} slots of {title} on average, retries included; it can "
-        f"have {room:,.0f}.",
-        consequence=BACKLOG,
+        message=f"Scheduled work needs {needed:,.1f} slots of {limit.title} on average, retries included, "
+        f"but can use only {usable:,.0f}.",
+        consequence="Work arrives faster than it finishes, so the backlog grows until runs are delayed or skipped.",
         fixes=[fix],
     )
 
 
-def _runs_finding(dag: DagNode, tasks: list[TaskNode], length: float, gap: float) -> Finding:
-    name = shown(dag.dag_id)
+def _runs_finding(dag: DagNode, tasks: list[TaskNode], run_length: float, gap: float) -> Finding:
     return Finding(
         rule=RULE,
         severity="warning",
         verdict="at-risk",
         resource=dag.dag_id,
-        subject=f"max_active_runs of {name}",
+        subject=dag.runs.title,
         tasks=tasks,
-        message=f"A run of {name} takes {span(length)} and one is due every {span(gap)}, "
+        message=f"A run of {shown(dag.dag_id)} takes {span(run_length)} and one is due every {span(gap)}, "
         f"but only {count(dag.max_active_runs, 'run')} may be open.",
-        consequence="With catchup, runs fall further and further behind. Without it, ticks are skipped and "
-        "leave no record.",
-        fixes=[_raise("max_active_runs", dag)],
+        consequence="With catchup, runs fall further and further behind. Without it, Airflow skips runs and "
+        "keeps no record of them.",
+        fixes=[_raise_dag_limit(dag.runs, dag)],
     )

@@ -41,7 +41,7 @@ from planner.rules import (
     visibility_timeout,
     wait_deadlock,
 )
-from planner.rules.assumed_durations import spare_tasks
+from planner.rules.assumed_durations import drop_assumed_verdicts
 from planner.rules.context import Context
 from planner.rules.finding import SEVERITIES, VERDICTS, Finding, Verdict
 from planner.rules.waivers import apply_waivers
@@ -79,6 +79,7 @@ FOLLOWING_RULES = (
     unknown_input,
 )
 RULES = {module.RULE: module for module in FAULT_RULES + FOLLOWING_RULES}
+RULE_ORDER = {rule: index for index, rule in enumerate(RULES)}
 
 
 class TaskVerdict(NamedTuple):
@@ -99,11 +100,7 @@ class Review:
     @cached_property
     def deciding(self) -> dict[TaskNode, Finding]:
         """For each flagged task, the finding that sets its verdict."""
-        deciding: dict[TaskNode, Finding] = {}
-        for finding in sorted(self.findings, key=lambda f: (VERDICTS.index(f.verdict), bool(f.waiver)))[::-1]:
-            if finding.verdict != "ok":
-                deciding.update(dict.fromkeys(finding.tasks, finding))
-        return deciding
+        return _most_severe(self.findings)
 
     @cached_property
     def verdicts(self) -> list[TaskVerdict]:
@@ -118,15 +115,21 @@ class Review:
         return verdicts
 
     @cached_property
-    def _unwaived(self) -> dict[TaskNode, Verdict]:
-        gravest_last = sorted(self.findings, key=lambda finding: -VERDICTS.index(finding.verdict))
-        return {task: f.verdict for f in gravest_last if f.verdict != "ok" and not f.waiver for task in f.tasks}
+    def _deciding_unwaived(self) -> dict[TaskNode, Finding]:
+        return _most_severe([finding for finding in self.findings if not finding.waiver])
 
     def counted_as(self, task: TaskNode) -> str:
+        """Its verdict once waived findings are left out, or `paused` or `waived`."""
+        if task.dag.paused:
+            return "paused"
         finding = self.deciding.get(task)
-        if task.dag.paused or finding is None:
-            return "paused" if task.dag.paused else "ok"
-        return self._unwaived.get(task, "waived") if finding.waiver else finding.verdict
+        if finding is None:
+            return "ok"
+        if finding.waiver:
+            finding = self._deciding_unwaived.get(task)
+        if finding is None:
+            return "waived"
+        return finding.verdict
 
     def tally(self) -> dict[str, int]:
         """Tasks by verdict. Those of paused DAGs, and those whose findings are all waived, are counted apart."""
@@ -136,21 +139,38 @@ class Review:
         return {verdict: tally[verdict] for verdict in VERDICTS} | {"waived": tally["waived"], "paused": paused}
 
 
+def _most_severe(findings: list[Finding]) -> dict[TaskNode, Finding]:
+    """For each flagged task, its finding with the worst verdict. Of those, the first that is not waived."""
+    worst_first = sorted(findings, key=lambda finding: (VERDICTS.index(finding.verdict), bool(finding.waiver)))
+    by_task: dict[TaskNode, Finding] = {}
+    for finding in reversed(worst_first):
+        if finding.verdict != "ok":
+            by_task.update(dict.fromkeys(finding.tasks, finding))
+    return by_task
+
+
+def find_faults(context: Context) -> list[Finding]:
+    faults: list[Finding] = []
+    for rule in FAULT_RULES:
+        faults += rule.check(context)
+    return faults
+
+
 def review(plan: Plan) -> Review:
     context = Context(build(plan))
-    context.faults = [finding for rule in FAULT_RULES for finding in rule.check(context)]
-    findings = context.faults + [finding for rule in FOLLOWING_RULES for finding in rule.check(context)]
-    spare_tasks(findings, context)
+    context.faults = find_faults(context)
+    findings = list(context.faults)
+    for rule in FOLLOWING_RULES:
+        findings += rule.check(context)
+    drop_assumed_verdicts(findings, context)
     context.deployment.notes += apply_waivers(findings, plan.waivers, RULES, datetime.now(UTC).date())
     for finding in findings:
-        if finding.paused or finding.waiver:
+        if finding.is_set_aside:
             finding.severity = "info"
-    rank = {rule: index for index, rule in enumerate(RULES)}
+    findings.sort(key=_cause_then_effects)
+    return Review(plan, context.deployment, findings, context.load, context.dependencies)
 
-    def cause_then_effects(finding: Finding) -> tuple[int, int, str, int]:
-        root = finding.cause or finding
-        return SEVERITIES.index(finding.severity), rank[root.rule], root.identity, rank[finding.rule]
 
-    return Review(
-        plan, context.deployment, sorted(findings, key=cause_then_effects), context.load, context.dependencies
-    )
+def _cause_then_effects(finding: Finding) -> tuple[int, int, str, int]:
+    root = finding.cause or finding
+    return SEVERITIES.index(finding.severity), RULE_ORDER[root.rule], root.identity, RULE_ORDER[finding.rule]

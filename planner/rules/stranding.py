@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 
 from planner.limits.model import DagNode, TaskNode
-from planner.plan.trigger_rules import ANY_FAILURE, Decision, Ending, TriggerRule
+from planner.plan.trigger_rules import Decision, Ending, TriggerRule
 from planner.rules.finding import SEVERITIES, Fate, Finding
 
 ENDINGS = {
@@ -23,9 +24,9 @@ MOST_CAUSES = 5
 
 @dataclass
 class Stranding:
-    fates: dict[TaskNode, Fate] = field(default_factory=dict)
-    faults: dict[TaskNode, list[Finding]] = field(default_factory=lambda: defaultdict(list))
-    inherited: dict[TaskNode, list[Finding]] = field(default_factory=dict)
+    fates: dict[TaskNode, Fate] = field(default_factory=dict)  # Of every task that cannot run.
+    faults: dict[TaskNode, list[Finding]] = field(default_factory=lambda: defaultdict(list))  # Of the task itself.
+    inherited: dict[TaskNode, list[Finding]] = field(default_factory=dict)  # From the tasks that it depends on.
     waiting: dict[TaskNode, list[Finding]] = field(default_factory=dict)  # Those stranded through waits_for.
     bypassed: set[TaskNode] = field(default_factory=set)  # Faulty, but their trigger rule keeps them from the fault.
 
@@ -35,29 +36,47 @@ class Stranding:
 
 
 def strand(findings: list[Finding], awaited: Mapping[TaskNode, list[TaskNode]]) -> Stranding:
-    stranding = Stranding()
-    fates, faults = stranding.fates, stranding.faults
-    for finding in sorted(findings, key=lambda finding: finding.fate.value if finding.fate else 0):
-        if finding.fate:
-            for task in finding.tasks:
-                faults[task].append(finding)
-                fates.setdefault(task, finding.fate)
-    waiters: dict[DagNode, list[TaskNode]] = defaultdict(list)
+    stranding = _of_faulty_tasks(findings)
+    fates = stranding.fates
+    waiters_for: dict[DagNode, list[TaskNode]] = defaultdict(list)
     for waiter, work in awaited.items():
-        waiters[work[0].dag].append(waiter)
-    unsettled = dict.fromkeys(task.dag for task in faults)
+        waiters_for[work[0].dag].append(waiter)
+    unsettled = dict.fromkeys(task.dag for task in stranding.faults)  # An ordered set.
     while unsettled:
-        dag = unsettled.popitem()[0]
+        dag, _ = unsettled.popitem()
         for task in dag.tasks:
             if task.parents and fates.get(task) is not Fate.NO_RUN:
                 _inherit(task, stranding)
                 _bypass(task, stranding)
-        for waiter in waiters[dag]:
-            if waiter not in fates and (obstacles := _never_succeeding(awaited[waiter], fates)):
-                fates[waiter] = Fate.NEVER_ENDS
-                stranding.inherited[waiter] = stranding.waiting[waiter] = _causes(obstacles, stranding)
+        for waiter in waiters_for[dag]:
+            if _strand_waiter(waiter, awaited[waiter], stranding):
                 unsettled[waiter.dag] = None
     return stranding
+
+
+def _of_faulty_tasks(findings: list[Finding]) -> Stranding:
+    stranding = Stranding()
+    for fate in Fate:  # In order, so that a task with several faults gets the first fate.
+        for finding in findings:
+            if finding.fate is fate:
+                for task in finding.tasks:
+                    stranding.faults[task].append(finding)
+                    stranding.fates.setdefault(task, fate)
+    return stranding
+
+
+def _strand_waiter(waiter: TaskNode, work: list[TaskNode], stranding: Stranding) -> bool:
+    """Strand it if what it waits for never succeeds. Returns whether that is news."""
+    if waiter in stranding.fates:
+        return False
+    obstacles = _never_succeeding(work, stranding.fates)
+    if not obstacles:
+        return False
+    causes = _causes(obstacles, stranding)
+    stranding.fates[waiter] = Fate.NEVER_ENDS
+    stranding.inherited[waiter] = causes
+    stranding.waiting[waiter] = causes
+    return True
 
 
 def _never_succeeding(work: list[TaskNode], fates: dict[TaskNode, Fate]) -> list[TaskNode]:
@@ -65,11 +84,16 @@ def _never_succeeding(work: list[TaskNode], fates: dict[TaskNode, Fate]) -> list
     blocked = [task for task in work if task in fates]
     if len(work) == 1 or not blocked:
         return blocked
-    inner = {parent for task in work for parent in task.parents}
-    endless = (Fate.NEVER_ENDS, Fate.NO_RUN)
-    return [
-        task for task in blocked if fates[task] in endless or (ENDINGS[fates[task]] & ANY_FAILURE and task not in inner)
-    ]
+    with_children: set[TaskNode] = set()
+    for task in work:
+        with_children.update(task.parents)
+    obstacles = []
+    for task in blocked:
+        never_ends = fates[task] in (Fate.NEVER_ENDS, Fate.NO_RUN)
+        fails_the_run = fates[task] in (Fate.FAILED, Fate.UPSTREAM_FAILED) and task not in with_children
+        if never_ends or fails_the_run:
+            obstacles.append(task)
+    return obstacles
 
 
 def _inherit(task: TaskNode, stranding: Stranding) -> None:
@@ -107,16 +131,17 @@ def _bypass(task: TaskNode, stranding: Stranding) -> None:
     if all(parent in fates for parent in task.parents):
         return
     seen = frozenset(fates[parent] for parent in task.parents if parent in fates)
-    if fate := _fate(task.trigger_rule, seen, some_succeed=True):
+    fate = _fate(task.trigger_rule, seen, some_succeed=True)
+    if fate:
         fates[task] = fate
         stranding.bypassed.add(task)
 
 
 def _causes(obstacles: list[TaskNode], stranding: Stranding) -> list[Finding]:
-    each = [stranding.faults.get(parent) or stranding.inherited[parent] for parent in obstacles]
-    if len(each) == 1:
-        return each[0]
-    causes = {cause: None for causes in each for cause in causes}
+    of_each = [stranding.faults.get(task) or stranding.inherited[task] for task in obstacles]
+    if len(of_each) == 1:
+        return of_each[0]
+    causes = dict.fromkeys(chain.from_iterable(of_each))
     return sorted(causes, key=lambda cause: (SEVERITIES.index(cause.severity), cause.subject))[:MOST_CAUSES]
 
 

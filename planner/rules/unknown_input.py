@@ -1,95 +1,113 @@
+"""Verdicts that depend on something that the plan does not say."""
+
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from planner.limits.limit import Limit, Status
-from planner.limits.load import lane_of
+from planner.limits.limit import Limit
+from planner.limits.load import route_of
 from planner.limits.model import Lane, TaskNode
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, split_paused, who
-from planner.rules.stranding import strand
+from planner.rules.finding import Finding, Fix, PlanPart, split_paused, who
 from planner.wording import count, listing, shown
 
 RULE = "unknown-input"
-COMPLETE = "If the plan already lists all {0}, say so: remove {0} from partial, or write `{0}: []` for none."
 
 
-class Gap(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Gap:
     """Something that the plan does not say. All the pools or queues that it hides make one finding."""
 
-    resource: str
-    question: str
-    fixes: tuple[tuple[str, str], ...]
+    subject: str
+    message: str  # With a place for the names.
+    fixes: list[Fix]
 
 
-GAPS = {
-    "pools": Gap(
-        "pools",
-        "The list of pools is not complete, and does not include {}",
-        (("Add the pools; `airflow pools list` shows them.", "pool"), (COMPLETE.format("pools"), "settings")),
-    ),
-    "workers": Gap(
-        "workers",
-        "The workers are not all known, and no known one can take work from {}",
-        (
-            ("Add the workers and their queues; `celery inspect active_queues` shows them.", "worker"),
-            ("State the queues of any group whose queues are null.", ""),
-            (COMPLETE.format("workers"), "settings"),
-        ),
-    ),
-    "provides": Gap(
-        "provides",
-        "It is not stated what {} provides",
-        (("State `provides` on every worker group that reads these tasks' queues.", ""),),
-    ),
-    "dependencies": Gap("dependencies", "The plan has no budget for {}", (("Add the dependency.", "dependency"),)),
-    "waits_for": Gap("waits_for", "The plan has no task or DAG {}", (("Add it, or correct waits_for.", ""),)),
-    "version": Gap(
-        "version",
-        "The Airflow version is not stated, and a {} of 0 is unlimited in Airflow 2 but stops Airflow 3",
-        (("State the Airflow version.", "settings"),),
-    ),
-    "executors": Gap(
-        "executors",
-        "Slotwise does not know how {} finds a worker",
-        (("If it extends one of Airflow's executors, list that one in its place.", "settings"),),
-    ),
-}
+def _mark_complete(things: str) -> Fix:
+    text = f"If the plan already lists all {things}, remove {things} from partial, or write `{things}: []` for none."
+    return Fix(text, PlanPart.SETTINGS)
+
+
+POOLS = Gap(
+    "pools",
+    "The plan may not list every pool, and it does not list {}.",
+    [Fix("Add the pools; `airflow pools list` shows them.", PlanPart.POOL, new={}), _mark_complete("pools")],
+)
+WORKERS = Gap(
+    "workers",
+    "The plan may not list every worker, and none that it lists can take the tasks on {}.",
+    [
+        Fix("Add the workers and their queues; `celery inspect active_queues` shows them.", PlanPart.WORKER, new={}),
+        Fix("Fill in the queues of any worker group whose queues are null.", new={}),
+        _mark_complete("workers"),
+    ],
+)
+PROVIDES = Gap(
+    "provides",
+    "The plan does not say what is installed on {}.",
+    [Fix("Set `provides` on every worker group that reads these tasks' queues.", new={})],
+)
+DEPENDENCIES = Gap(
+    "dependencies",
+    "The plan has no dependency named {}.",
+    [Fix("Add the dependency.", PlanPart.DEPENDENCY, new={})],
+)
+WAITS_FOR = Gap("waits_for", "The plan has no task or DAG named {}.", [Fix("Add it, or correct waits_for.", new={})])
+VERSION = Gap(
+    "version",
+    "The plan has no Airflow version. A {} of 0 means unlimited in Airflow 2, but Airflow 3 does not start with it.",
+    [Fix("Set the Airflow version.", PlanPart.SETTINGS)],
+)
+EXECUTORS = Gap(
+    "executors",
+    "Slotwise does not know how {} finds a worker.",
+    [Fix("If it extends one of Airflow's executors, list that one in its place.", PlanPart.SETTINGS)],
+)
 
 
 def check(context: Context) -> Iterator[Finding]:
+    for gap, name_for_task in _tasks_in_doubt(context).items():
+        for tasks in split_paused(name_for_task):
+            names = sorted({name_for_task[task] for task in tasks})
+            yield _finding(gap, tasks, names, context)
+
+
+def _tasks_in_doubt(context: Context) -> dict[Gap, dict[TaskNode, str]]:
+    """For each gap, the tasks that it affects, with the name that is not known for each."""
     blocked = context.stranding.fates
-    doubted: dict[str, dict[TaskNode, str]] = defaultdict(dict)
+    in_doubt: dict[Gap, dict[TaskNode, str]] = defaultdict(dict)
     for lane in context.deployment.lanes:
-        for gap, name in _gaps(lane, context.deployment.parallelism):
-            doubted[gap].update((task, name) for task in lane.tasks if task not in blocked)
+        for gap, name in _gaps_of_lane(lane, context.deployment.parallelism):
+            in_doubt[gap].update({task: name for task in lane.tasks if task not in blocked})
     for task in context.deployment.tasks:
         if (task.requires or task.uses or task.waits_for) and task.lane and task not in blocked:
-            for gap, name in _own_gaps(task, context):
-                doubted[gap][task] = name
-    for key, names in doubted.items():
-        for tasks in split_paused(names):
-            yield _finding(GAPS[key], tasks, sorted({names[task] for task in tasks}), context)
+            for gap, name in _gaps_of_task(task, context):
+                in_doubt[gap][task] = name
+    return in_doubt
 
 
-def _gaps(lane: Lane, parallelism: Limit) -> Iterator[tuple[str, str]]:
+def _gaps_of_lane(lane: Lane, parallelism: Limit) -> Iterator[tuple[Gap, str]]:
     route = lane.route
-    if parallelism.status is Status.UNKNOWN:
-        yield "version", parallelism.resource
-    if lane.pool.status is Status.UNKNOWN:
-        yield "pools", lane.pool.resource
+    if not parallelism.is_known:
+        yield VERSION, parallelism.resource
+    if not lane.pool.is_known:
+        yield POOLS, lane.pool.resource
     if not route.complete and not route.listed_workers_fit(lane.worker_claim.weight):
-        yield "workers", route.queue
+        yield WORKERS, route.queue
     if not route.is_understood:
-        yield "executors", route.executor
+        yield EXECUTORS, route.executor
 
 
-def _own_gaps(task: TaskNode, context: Context) -> Iterator[tuple[str, str]]:
+def _gaps_of_task(task: TaskNode, context: Context) -> Iterator[tuple[Gap, str]]:
     if task.requires:
-        yield from (("provides", group.name) for group in lane_of(task).route.groups if group.provides is None)
-    yield from (("dependencies", use.budget.resource) for use in task.uses if not use.budget.is_known)
+        for group in route_of(task).groups:
+            if group.provides is None:
+                yield PROVIDES, group.name
+    for use in task.uses:
+        if not use.budget.is_known:
+            yield DEPENDENCIES, use.budget.resource
     if task.waits_for and task not in context.deployment.awaited:
-        yield "waits_for", task.waits_for
+        yield WAITS_FOR, task.waits_for
 
 
 def _finding(gap: Gap, tasks: list[TaskNode], names: list[str], context: Context) -> Finding:
@@ -97,18 +115,18 @@ def _finding(gap: Gap, tasks: list[TaskNode], names: list[str], context: Context
         rule=RULE,
         severity="warning",
         verdict="unknown",
-        resource=names[0] if len(names) == 1 else gap.resource,
-        subject=gap.resource,
+        resource=names[0] if len(names) == 1 else gap.subject,
+        subject=gap.subject,
         tasks=tasks,
-        message=f"{gap.question.format(listing(list(map(shown, names)), most=8))}. "
-        f"{who(tasks, 'depends', 'depend')} on the answer",
-        consequence="These tasks may run, or may never run. Until the plan says, they are not shown as fine.",
-        fixes=[Fix(text, kind, new=None if kind == "settings" else {}) for text, kind in gap.fixes],
-        fate=Fate.NEVER_ENDS,
+        message=gap.message.format(listing([shown(name) for name in names], most=8)),
+        consequence="Slotwise cannot tell whether these tasks can run, so it marks them unknown.",
+        fixes=list(gap.fixes),
     )
     # Whatever would be stranded if the answer were bad is in doubt as well.
-    supposed = strand([finding], context.deployment.awaited)
-    after = [t for t in supposed.inherited if t not in supposed.faults and t not in context.stranding.fates]
-    finding.tasks, finding.fate = tasks + after, None
-    finding.message += f", and {count(len(after), 'more task')} downstream." if after else "."
+    downstream = list(context.stranded_behind([finding]))
+    finding.tasks = tasks + downstream
+    if downstream:
+        finding.message += f" This affects {who(tasks)}, and {count(len(downstream), 'more task')} downstream."
+    else:
+        finding.message += f" This affects {who(tasks)}."
     return finding

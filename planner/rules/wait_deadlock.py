@@ -1,155 +1,188 @@
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from operator import attrgetter
+"""Sensors that can fill a limit which the work they wait for needs, and tasks that wait for each other."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from planner.limits.awaited_work import Needs
 from planner.limits.busy_times import BusyTimes
 from planner.limits.limit import Limit
-from planner.limits.load import InFlight, Load, Value, grouped, lane_of, one, pool_slots, worker_slots
+from planner.limits.load import InFlight, by_dag, lane_of, route_of, shared_claims, weight_in
 from planner.limits.model import Lane, Mode, TaskNode
 from planner.limits.order import relatives
+from planner.limits.room import Holding, usable_slots
+from planner.limits.workers import Group, Route
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, fix_tasks, who
-from planner.rules.stranding import strand
+from planner.rules.finding import Finding, Fix, PlanPart, fix_tasks, who
 from planner.wording import count, listing
 
 RULE = "wait-deadlock"
-Together = Callable[..., list[TaskNode]]
-Awaited = dict[TaskNode, frozenset[Lane]]
-
-
-@dataclass
-class Filled:
-    """A limit that waiting tasks can fill, and the lanes that are then shut out."""
-
-    limit: Limit
-    title: str
-    resource: str
-    capacity: float
-    held: float
-    holders: list[TaskNode]
-    shut: set[Lane]
 
 
 def check(context: Context) -> Iterator[Finding]:
-    deployment = context.deployment
-    if not deployment.awaited:
+    awaited = context.deployment.awaited
+    if not awaited:
         return
-    waiters = [t for t in context.load.tasks if t in deployment.awaited and not _follows(t, deployment.awaited[t])]
-    needs = Needs({task: deployment.awaited[task] for task in waiters})
-    if needs.circles:
-        yield from _circular_waits(needs.circles, context)
-    load = InFlight(deployment, context.load.absent, runs=context.load.runs)
-    awaited = {task: lanes for task in waiters if task.mode is not Mode.RESCHEDULES and (lanes := needs.lanes(task))}
-    poking = {task: lanes for task, lanes in awaited.items() if not task.frees_slots}
-    timetable = BusyTimes(context.load)
-    for dag, own in grouped(awaited, attrgetter("dag")).items():
-        timetable.wait_for(dag, {deployment.awaited[task][0].dag for task in own})
-
-    def together(holders: list[TaskNode], value: Value = one) -> list[TaskNode]:
-        """Those that are waiting at the time of day when most are."""
-        busy = timetable.busiest(load.peak_by_dag(holders, value))
-        return [task for task in holders if task.dag in busy]
-
-    shared = *_pools(awaited, load, together), *_parallelism(poking, load, together), *_workers(poking, load, together)
-    for filled in (*shared, *_dags(poking, load)):
-        work = needs.work_for(filled.holders) - set(filled.holders)
-        if filled.limit is filled.holders[0].dag.active_tasks:
-            work = {task for task in work if task.dag is filled.holders[0].dag}
-        if stuck := [task for task in work if task.lane in filled.shut and task not in load.absent]:
-            yield _finding(filled, stuck)
+    waiters = [task for task in context.load.tasks if task in awaited and not _starts_after(task, awaited[task])]
+    needs = Needs({task: awaited[task] for task in waiters})
+    yield from _circular_waits(needs.circles, context)
+    search = _DeadlockSearch(needs, context)
+    yield from search.in_shared_limits()
+    yield from search.in_dags()
 
 
-def _follows(waiter: TaskNode, work: list[TaskNode]) -> bool:
+def _starts_after(waiter: TaskNode, work: list[TaskNode]) -> bool:
     """Whether it starts only after the work that it waits for."""
-    if len(work) > 1 or work[0].dag is not waiter.dag or work[0] is waiter:
+    target = work[0]
+    if len(work) > 1 or target.dag is not waiter.dag or target is waiter:
         return False
-    return work[0] in relatives(waiter) and waiter.dag.tasks.index(work[0]) < waiter.dag.tasks.index(waiter)
+    upstream_first = waiter.dag.tasks
+    return target in relatives(waiter) and upstream_first.index(target) < upstream_first.index(waiter)
 
 
-def _pools(awaited: Awaited, load: Load, together: Together) -> Iterator[Filled]:
-    for pool, own in grouped(awaited, lambda task: lane_of(task).pool).items():
-        holders = [t for t in own if load.holds(t, pool) and any(lane.pool is pool for lane in awaited[t])]
-        holders = together(holders, pool_slots)
-        held = load.peak(holders, pool_slots)
-        shut = {
-            lane for t in holders for lane in awaited[t] if lane.pool is pool and lane.weight > pool.capacity - held
-        }
-        if shut:
-            yield Filled(pool, str(pool), pool.resource, pool.capacity, held, holders, shut)
+class _DeadlockSearch:
+    def __init__(self, needs: Needs, context: Context) -> None:
+        self.needs = needs
+        self.load = InFlight(context.deployment, context.load.absent, runs=context.load.runs, tasks=context.load.tasks)
+        # For each waiter that can hold something while it waits, the lanes of the work that it waits for.
+        self.lanes: dict[TaskNode, frozenset[Lane]] = {}
+        for waiter in needs.awaited:
+            lanes = needs.lanes(waiter)
+            if lanes and waiter.mode is not Mode.RESCHEDULES:
+                self.lanes[waiter] = lanes
+        self.poking = [waiter for waiter in self.lanes if not waiter.frees_slots]
+        self.lanes_of_poking = self._lanes_of(self.poking)
+        self.busy_times = BusyTimes(context.load)
+        for dag, waiters in by_dag(self.lanes).items():
+            self.busy_times.wait_for(dag, {needs.awaited[waiter][0].dag for waiter in waiters})
+
+    def _lanes_of(self, waiters: Iterable[TaskNode]) -> set[Lane]:
+        lanes: set[Lane] = set()
+        for waiter in waiters:
+            lanes.update(self.lanes[waiter])
+        return lanes
+
+    def in_shared_limits(self) -> Iterator[Finding]:
+        for limit, waiters in self._waiters_by_limit().items():
+            weight = weight_in(limit)
+            busy = self.busy_times.busiest(self.load.peak_by_dag(waiters, weight))
+            holders = [waiter for waiter in waiters if waiter.dag in busy]
+            if not holders or not _can_reach_all_of(limit, holders):
+                continue
+            slots = self.load.peak(holders, weight)
+            holding = Holding(limit, slots, set(map(weight, holders)), self.load.deployment.parallelism.capacity)
+            stuck = self._stuck_work(holders, self._lanes_shut_out(holding, holders))
+            if stuck:
+                yield _finding(limit, min(slots, usable_slots(limit, holding.weights)), holders, stuck)
+
+    def _waiters_by_limit(self) -> dict[Limit, list[TaskNode]]:
+        """For each shared limit, the waiters that hold it while they wait for work that needs it."""
+        waiters = defaultdict(list)
+        limits_of: dict[frozenset[Lane], set[Limit]] = {}
+        for waiter, lanes in self.lanes.items():
+            if lanes not in limits_of:
+                limits_of[lanes] = _limits_claimed_by(lanes)
+            for limit in limits_of[lanes]:
+                if waiter.keeps(limit) and _takes_from(limit, lane_of(waiter)):
+                    waiters[limit].append(waiter)
+        return waiters
+
+    def _lanes_shut_out(self, holding: Holding, holders: list[TaskNode]) -> set[Lane]:
+        lanes = self.lanes_of_poking
+        if holding.limit.kind.counts_slots:
+            lanes = self._lanes_of(holders)  # Deferred waiters can hold a pool too.
+        shut_out = set()
+        for lane in lanes:
+            for claim in shared_claims(lane):
+                if claim.limit is holding.limit and holding.shuts_out(claim.weight):
+                    shut_out.add(lane)
+        return shut_out
+
+    def in_dags(self) -> Iterator[Finding]:
+        """Sensors that fill max_active_tasks while they wait for a task of their own DAG."""
+        inside = [waiter for waiter in self.poking if self.needs.awaited[waiter][0].dag is waiter.dag]
+        for dag, holders in by_dag(inside).items():
+            limit = dag.active_tasks
+            if self.load.demand(holders) < self.load.places(limit, dag):
+                continue
+            stuck = [task for task in self._stuck_work(holders, self._lanes_of(holders)) if task.dag is dag]
+            if stuck:
+                yield _finding(limit, limit.capacity, holders, stuck)
+
+    def _stuck_work(self, holders: list[TaskNode], shut_out: set[Lane]) -> list[TaskNode]:
+        if not shut_out:
+            return []
+        work = self.needs.work_for(holders).difference(holders)
+        return [task for task in work if task.lane in shut_out and task not in self.load.absent]
 
 
-def _parallelism(poking: Awaited, load: Load, together: Together) -> Iterator[Filled]:
-    limit, holders = load.deployment.parallelism, together(list(poking))
-    if holders and load.peak(holders) >= limit.capacity:
-        shut: set[Lane] = set().union(*poking.values())
-        yield Filled(limit, str(limit), limit.resource, limit.capacity, limit.capacity, holders, shut)
+def _limits_claimed_by(lanes: Iterable[Lane]) -> set[Limit]:
+    limits: set[Limit] = set()
+    for lane in lanes:
+        limits.update(claim.limit for claim in shared_claims(lane))
+    return limits
 
 
-def _workers(poking: Awaited, load: Load, together: Together) -> Iterator[Filled]:
-    lanes: set[Lane] = set().union(*poking.values())
-    for route in {lane.route for lane in lanes}:
-        if route.groups and route.complete and route.slots < load.deployment.parallelism.capacity:
-            shut, groups = {lane for lane in lanes if lane.route is route}, set(route.groups)
-            holders = [t for t in poking if poking[t] & shut and not groups.isdisjoint(lane_of(t).route.groups)]
-            holders = together(holders)
-            reached = {group for task in holders for group in lane_of(task).route.groups}
-            if groups <= reached and load.peak(holders, worker_slots) >= route.slots:
-                yield Filled(route, f"the workers on {route}", route.queue, route.slots, route.slots, holders, shut)
+def _takes_from(limit: Limit, lane: Lane) -> bool:
+    """A task on another queue takes from a route too, if the two share workers."""
+    if isinstance(limit, Route):
+        return any(group in limit.groups for group in lane.route.groups)
+    return any(claim.limit is limit for claim in lane.claims)
 
 
-def _dags(poking: Awaited, load: Load) -> Iterator[Filled]:
-    inside = (task for task in poking if load.deployment.awaited[task][0].dag is task.dag)
-    for dag, holders in grouped(inside, attrgetter("dag")).items():
-        limit = dag.active_tasks
-        if load.peak_by_dag(holders)[dag] >= load.places(limit, dag):
-            shut: set[Lane] = set().union(*(poking[task] for task in holders))
-            yield Filled(limit, limit.title, limit.resource, limit.capacity, limit.capacity, holders, shut)
+def _can_reach_all_of(limit: Limit, holders: list[TaskNode]) -> bool:
+    """A worker group that reads none of the holders' queues stays free."""
+    if not isinstance(limit, Route):
+        return True
+    reached: set[Group] = set()
+    for task in holders:
+        reached.update(route_of(task).groups)
+    return reached.issuperset(limit.groups)
 
 
-def _finding(filled: Filled, stuck: list[TaskNode]) -> Finding:
-    holders = filled.holders
+def _finding(limit: Limit, held: float, holders: list[TaskNode], stuck: list[TaskNode]) -> Finding:
     return Finding(
         rule=RULE,
         severity="warning",
         verdict="at-risk",
-        resource=filled.resource,
-        subject=filled.title,
-        limit=filled.limit,
+        resource=limit.resource,
+        subject=limit.title,
+        limit=limit,
         tasks=holders + stuck,
-        message=f"{who(holders)} can hold {filled.held:,.0f} of the {count(filled.capacity, 'slot')} of {filled.title} "
-        f"while waiting for {who(stuck)}, which then cannot get in.",
+        message=f"{who(holders)} can hold {held:,.0f} of the {count(limit.capacity, 'slot')} of {limit.title} "
+        f"while waiting for {who(stuck)}, which then cannot start.",
         consequence="Each side waits for the other until a sensor times out, by default after 7 days.",
         fixes=[
-            fix_tasks("Wait in reschedule mode, which gives the slots back between checks.", holders),
-            fix_tasks("Put the waiting tasks in a small pool of their own.", holders),
+            fix_tasks("Run the sensors in reschedule mode, which frees their slots between checks.", holders),
+            fix_tasks("Put the sensors in a small pool of their own.", holders),
         ],
     )
 
 
 def _circular_waits(circles: list[list[TaskNode]], context: Context) -> list[Finding]:
     """One finding for each circle. It also lists the tasks that are stranded if the circle never ends."""
-    findings = [_circular(circle) for circle in circles]
-    origins = {replace(finding, fate=Fate.NEVER_ENDS): finding for finding in findings}
-    supposed = strand(list(origins), context.deployment.awaited)
-    for task, causes in supposed.inherited.items():
-        if task not in supposed.faults and task not in context.stranding.fates and not task.dag.paused:
-            for cause in causes:
-                origins[cause].tasks.append(task)
+    findings = [_circle_finding(circle) for circle in circles]
+    if findings:
+        for task, causes in context.stranded_behind(findings).items():
+            if not task.dag.paused:
+                for cause in causes:
+                    cause.tasks.append(task)
     return findings
 
 
-def _circular(tasks: list[TaskNode]) -> Finding:
-    waiter = min((task for task in tasks if task.waits_for), key=attrgetter("name"))
-    names = listing([task.name for task in tasks], most=6)
+def _circle_finding(tasks: list[TaskNode]) -> Finding:
+    waiter = min(task.name for task in tasks if task.waits_for)
+    if len(tasks) == 1:
+        message = f"{waiter} waits for itself."
+    else:
+        message = f"{listing([task.name for task in tasks], most=6)} wait for each other in a circle."
     return Finding(
         rule=RULE,
         severity="warning",
         verdict="at-risk",
-        resource=waiter.name,
-        subject=f"a circular wait through {waiter.name}",
+        resource=waiter,
+        subject=f"a circular wait through {waiter}",
         tasks=tasks,
-        message=f"{names} wait for each other in a circle." if len(tasks) > 1 else f"{names} waits for itself.",
-        consequence="Unless one of them waits for an earlier run, none of them ever ends, and what follows them waits.",
-        fixes=[Fix(f"Change what {waiter.name} waits for.", "task", waiter.name)],
+        message=message,
+        consequence="The wait never ends and downstream tasks never start, unless a sensor looks at an earlier run.",
+        fixes=[Fix(f"Change what {waiter} waits for.", PlanPart.TASK, waiter)],
     )

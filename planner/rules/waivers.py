@@ -7,20 +7,33 @@ from planner.plan.schema import Waiver
 from planner.rules.finding import Finding
 from planner.wording import near_match
 
+InForce = dict[tuple[str, str | None], Waiver]  # By rule and resource. No resource means any.
+
 
 def apply_waivers(findings: list[Finding], waivers: list[Waiver], rules: Collection[str], today: date) -> list[str]:
     """Mark the waived findings, with those that follow from them. Returns notes on waivers that do not hold."""
-    notes, in_force = [], {}
+    notes = []
+    in_force: InForce = {}
     for waiver in waivers:
-        title = " ".join(filter(None, [waiver.rule, waiver.resource]))
+        title = waiver.rule
+        if waiver.resource:
+            title += f" {waiver.resource}"
         if waiver.rule not in rules:
-            near = near_match(waiver.rule, rules)
-            notes.append(f"The waiver for {title} names no rule." + (f" Did you mean {near}?" if near else ""))
+            note = f"The waiver for {title} names no rule."
+            similar = near_match(waiver.rule, rules)
+            if similar:
+                note += f" Did you mean {similar}?"
+            notes.append(note)
         elif waiver.until and waiver.until < today:
             notes.append(f"The waiver for {title} ended on {waiver.until}.")
         else:
             in_force[waiver.rule, waiver.resource] = waiver
-    for finding in findings if in_force else ():
-        keys = [(f.rule, resource) for f in (finding, finding.cause) if f for resource in (f.resource, None)]
-        finding.waiver = next((in_force[key] for key in keys if key in in_force), None)
+    for finding in findings:
+        finding.waiver = _waiver_for(finding, in_force)
+        if finding.waiver is None and finding.cause:
+            finding.waiver = _waiver_for(finding.cause, in_force)
     return notes
+
+
+def _waiver_for(finding: Finding, in_force: InForce) -> Waiver | None:
+    return in_force.get((finding.rule, finding.resource)) or in_force.get((finding.rule, None))

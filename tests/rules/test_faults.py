@@ -36,7 +36,8 @@ def test_a_missing_pool_is_one_finding_with_a_near_match():
 
 
 @pytest.mark.parametrize(
-    ("reads", "hint"), [("Reports", "letter case"), (" reports", '" reports", and spaces'), ("reprots", "Did you mean")]
+    ("reads", "hint"),
+    [("Reports", "case-sensitive"), (" reports", '" reports", and spaces'), ("reprots", "Did you mean")],
 )
 def test_no_worker_names_the_slip(reads, hint):
     result = reviewed(one_task(queue="reports"), workers=[{"name": "w", "queues": [reads]}])

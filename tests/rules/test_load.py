@@ -88,7 +88,7 @@ def test_a_bucket_in_each_process_says_how_it_multiplies():
     user = task("t", map_count=8, duration=100, uses=[{"name": "api", "requests": 100}])
     api = {"name": "api", "rate_limit": {"burst": 10, "per_second": 3, "scope": "process"}}
     finding = only(reviewed(dag("d", user), dependencies=[api]), "rate-limit-overload")
-    assert "8 processes multiply it to 24" in finding.message
+    assert "8 tasks at 3 tokens a second each make 24" in finding.message
     assert "pool of 3 slots" in finding.fixes[0].text
 
 

@@ -25,7 +25,7 @@ def test_each_circle_of_waits_is_reported_with_what_follows_it():
 @pytest.mark.parametrize("executor", ["LocalKubernetesExecutor", "airflow.executors.SequentialExecutor"])
 def test_an_executor_of_airflow_2_gives_the_version(executor):
     result = reviewed(dag("d", task("t")), executors=[executor], workers=[])
-    assert (str(result.deployment.behaviour), verdicts(result)) == ("2.11", {"d/t": "ok"})
+    assert (result.deployment.version, verdicts(result)) == ("2.11", {"d/t": "ok"})
     assert "so 2.11 is assumed" in result.deployment.notes[0]
 
 
@@ -41,7 +41,7 @@ def crowded(**fields):
 
 def test_a_warning_that_needs_an_assumed_duration_marks_no_task():
     result = crowded()
-    assert "rests on an assumed 5m" in only(result, "queued-timeout").message
+    assert "This assumes 5m" in only(result, "queued-timeout").message
     assert verdicts(result) == {"d/t": "ok"}
     assert of_reviews([result]).text == "The one task can run, but the plan has 1 warning"
 

@@ -123,7 +123,7 @@ def test_no_page_says_that_all_is_well_above_a_task_that_is_not(web):
         ({"pool": "oven", "map_count": 5}, "pools", "Tasks can wait for 1 pool at peak"),
         ({"queue": "far"}, "pools", "No pool blocks a task, but 1 task can never run"),
         ({"pool": "gone"}, "routing", "No queue lacks a worker, but 1 task can never run"),
-        ({"pool": "gone"}, "backfills", "The plan counts on 1 backfill, in which 1 task can never run"),
+        ({"pool": "gone"}, "backfills", "The plan includes 1 backfill, in which 1 task can never run"),
         ({"uses": [{"name": "db", "connections": 41}]}, "dependencies", "1 task needs more than a dependency allows"),
         ({"uses": ["api"]}, "dependencies", "The budget of 1 shared dependency is not known"),
         ({"uses": [{"name": "db", "connections": 9}]}, "dependencies", "A catch-up can overload 1 shared dependency"),
