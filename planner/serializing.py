@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, WithJsonSchema
 
 Result = TypeVar("Result")
 Json = dict[str, Any]
+# A whole number stays whole. As a plain float, 120 would be written as 120.0.
+Number = Annotated[int | float, WithJsonSchema({"type": "number"})]
 
 
 adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)

@@ -7,6 +7,8 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+# The one progress message that is printed even into a log, as the pause would look like a hang.
+COMPILING = "Compiling the simulation, which takes up to a minute, once"
 
 
 def count(number: float, noun: str, plural: str = "") -> str:

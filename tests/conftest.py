@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from planner.plan.read import read_plan
 from planner.store.accounts import new_token
-from planner.store.plans import import_plan
+from planner.store.edits import import_plan
 from tests import postgres
 from tests.helpers import FIVE_SLOTS
 

@@ -2,39 +2,55 @@
 
 import csv
 import io
+from typing import NamedTuple
 
 from pydantic_core import to_json
 
 from planner.alerts import prometheus, sql
-from planner.alerts.model import Levels, Suggestions
+from planner.alerts.model import Alert, Levels, Suggestions
 from planner.limits.versions import behaviour_of
+from planner.serializing import as_json
 from planner.wording import spreadsheet_text
 
-# Each format's media type and file ending.
+
+class Format(NamedTuple):
+    media_type: str
+    file_ending: str
+
+
 FORMATS = {
-    "prometheus": ("application/yaml", ".rules.yaml"),
-    "sql": ("application/sql", ".sql"),
-    "json": ("application/json", ".json"),
-    "csv": ("text/csv", ".csv"),
+    "prometheus": Format("application/yaml", ".rules.yaml"),
+    "sql": Format("application/sql", ".sql"),
+    "json": Format("application/json", ".json"),
+    "csv": Format("text/csv", ".csv"),
 }
+LEVEL_COLUMNS = ("warn_after_s", "page_after_s", "no_progress_after_s")
+CSV_HEADER = ("state", "resource", "window", "timezone", *LEVEL_COLUMNS, "basis", "samples", "reason")
 
 
 def export(suggestions: Suggestions, form: str, plan: str, version: str | None, waiting_url: str = "") -> str:
     if form == "prometheus":
         return prometheus.rules_file(suggestions, plan, waiting_url)
     if form == "sql":
-        return sql.query(suggestions, behaviour_of(version)[0])
-    return to_json(suggestions.as_json(), indent=2).decode() if form == "json" else _table(suggestions)
+        behaviour, _ = behaviour_of(version)
+        return sql.query(suggestions, behaviour)
+    if form == "json":
+        return to_json(as_json(suggestions), indent=2).decode()
+    return _csv(suggestions)
 
 
-def _table(suggestions: Suggestions) -> str:
-    levels = ("warn_after_s", "page_after_s", "no_progress_after_s")
+def _csv(suggestions: Suggestions) -> str:
     out = io.StringIO()
     writer = csv.writer(out)
-    writer.writerow(["state", "resource", "window", "timezone", *levels, "basis", "samples", "reason"])
+    writer.writerow(CSV_HEADER)
     for alert in suggestions.alerts:
-        rows: list[tuple[str, Levels]] = [("", alert), *((str(window), window) for window in alert.windows)]
-        for window, own in rows:
-            row = [alert.state, alert.resource, window, alert.timezone, *(getattr(own, name) for name in levels)]
-            writer.writerow(map(spreadsheet_text, [*row, alert.basis, alert.samples, alert.reason]))
+        writer.writerow(_csv_row(alert, "", alert))
+        for window in alert.windows:
+            writer.writerow(_csv_row(alert, str(window), window))
     return out.getvalue()
+
+
+def _csv_row(alert: Alert, window: str, levels: Levels) -> list[object]:
+    thresholds = (levels.warn_after_s, levels.page_after_s, levels.no_progress_after_s)
+    cells = (alert.state, alert.resource, window, alert.timezone, *thresholds, alert.basis, alert.samples, alert.reason)
+    return [spreadsheet_text(cell) for cell in cells]

@@ -1,27 +1,31 @@
 """Thresholds learnt from history, within a budget of false pages for the whole deployment."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from math import ceil
 
 import numpy as np
 import polars as pl
 
-from planner.alerts.ages import STEP, Waits, local_minutes, polls, waits_by_resource
-from planner.alerts.model import LEAST_PAGE, LEAST_STALL, LEAST_WARN, WARN_CEILING, Alert, Levels, Window
+from planner.alerts.ages import STEP, Floats, Ints, Mask, Waits, local_minutes, polls, waits_by_resource
+from planner.alerts.incidents import Period, touching, unmarked_incidents
+from planner.alerts.model import LEAST_PAGE, LEAST_STALL, LEAST_WARN, WARN_CEILING, Alert, Basis, Key, Levels, Window
 from planner.alerts.windows import SLOT_MINUTES, SLOTS, busy_windows, segment_of_slots
 from planner.history import attempts
 from planner.plan.schema import Plan
 from planner.wording import count, span
 
-Basis = Literal["history", "forecast"]
-TAIL_DAYS = 7
-LEAST_MARGIN, MARGIN_ON_LITTLE, FORECAST_MARGIN = 1.1, 2, 1.5
-FEW_SAMPLES, FEW_DAYS = 100, 7
-# A day whose worst wait is this many times that of any other day is taken for an incident.
-OUTLIER = 3
-FITTED_DAYS, CHART_POINTS = 91, 700
+DAY = 86400
+FITTED_DAYS = 91
+TAIL_DAYS = 7  # How many of the highest daily peaks give the shape of the tail.
+# Factors on the worst wait seen: always, with too little to fit a tail to, and for simulated waits.
+LEAST_MARGIN = 1.1
+MARGIN_ON_LITTLE = 2
+FORECAST_MARGIN = 1.5
+FEW_SAMPLES = 100
+FEW_DAYS = 7
+CHART_POINTS = 700
 
 
 @dataclass
@@ -31,98 +35,127 @@ class Fit:
 
 
 @dataclass
-class _Resource:
+class _Observed:
+    """What the gauges of one pool or queue read, incidents aside."""
+
     waits: Waits
     timezone: str
     first_weekday: int
-    ages: Any  # The greatest in each quarter hour of each local day.
-    stalls: Any
+    ages: Floats  # The greatest in each quarter hour (column) of each local day (row), or NaN.
+    stalls: Floats  # The same, for the time with work waiting and no start.
+    windows: list[Window]
     series: list[list[float]]
-    left_out: list[str]
-    windows: list[Window] = field(default_factory=list)
+    left_out: list[str]  # For the reason: the waits that were not used, and why.
 
 
-def fit(history: pl.DataFrame, plan: Plan, zones: Mapping[Any, str], basis: Basis = "history") -> list[Fit]:
-    first, last = attempts.earliest_time(history), attempts.latest_time(history)
+@dataclass
+class _Terms:
+    """What the fits of all pools and queues share."""
+
+    basis: Basis
+    days: float
+    budget: float  # False pages a week, for the whole deployment.
+    pages_for_each_rule: float
+
+    @property
+    def margin(self) -> float:
+        return FORECAST_MARGIN if self.basis == "forecast" else 1
+
+
+def fit(history: pl.DataFrame, plan: Plan, zones: Mapping[Key, str], basis: Basis = "history") -> list[Fit]:
+    first = attempts.earliest_time(history)
+    last = attempts.latest_time(history)
     if first is None or last is None:
         return []
-    times = polls(max(first, last - FITTED_DAYS * 86400), last)
-    incidents = [(i.start.timestamp(), i.end.timestamp()) for i in plan.incidents] if basis == "history" else []
-    every = [own for waits in waits_by_resource(history) if len((own := waits.only(waits.end >= times[0])).end)]
-    days = (times[-1] - times[0]) / 86400
-    suspects = _unmarked_incidents(every, incidents, int(plan.false_pages_per_week * days / 14))
-    resources = [
-        _observe(waits, times, zones.get((waits.state, waits.resource), "UTC"), incidents, suspects) for waits in every
-    ]
-    resources = [resource for resource in resources if len(resource.waits.end)]
-    for resource in resources:
-        resource.windows = busy_windows(resource.ages, resource.first_weekday)
-    # Each busy window, and the rest of the day, has an age rule and a no-progress rule that can page.
+    times = polls(max(first, last - FITTED_DAYS * DAY), last)
+    days = (times[-1] - times[0]) / DAY
+    budget = plan.false_pages_per_week
+    recent = _waits_since(history, times[0])
+    marked = []
+    if basis == "history":
+        marked = [Period(incident.start.timestamp(), incident.end.timestamp()) for incident in plan.incidents]
+    # Each day that is wrongly left out would be a false page, so they may use up only half of the budget.
+    suspected = unmarked_incidents(recent, marked, most=int(budget * days / 14))
+
+    resources = []
+    for waits in recent:
+        observed = _observe(waits, times, zones.get(waits.key, "UTC"), marked, suspected)
+        if observed:
+            resources.append(observed)
     # Rules often fire together and many rest on a floor, so an equal share for each leaves most weeks within budget.
-    rules = sum(2 * (len(own.windows) + 1) for own in resources if np.nanmax(own.ages) > LEAST_STALL / 2)
-    each = plan.false_pages_per_week / max(rules, 1)
-    return [
-        Fit(_alert(resource, each, days, basis, plan.false_pages_per_week), resource.series) for resource in resources
-    ]
+    rules = sum(_rules_that_can_page(observed) for observed in resources)
+    terms = _Terms(basis, days, budget, pages_for_each_rule=budget / max(rules, 1))
+    return [Fit(_alert(observed, terms), observed.series) for observed in resources]
 
 
-def _outside(waits: Waits, incidents: list[tuple[float, float]]) -> Any:
-    kept = np.ones(len(waits.end), bool)
-    for start, end in incidents:
-        kept &= (waits.end < start) | (waits.begin > end)
-    return kept
+def _waits_since(history: pl.DataFrame, start: float) -> list[Waits]:
+    found = []
+    for waits in waits_by_resource(history):
+        recent = waits.only(waits.end >= start)
+        if recent.count:
+            found.append(recent)
+    return found
 
 
-def _unmarked_incidents(every: list[Waits], marked: list[tuple[float, float]], most: int) -> list[tuple[float, float]]:
-    """Days that stand far above all others. As each would be a false page, the budget limits how many are left out."""
-    suspects: list[tuple[float, float]] = []
-    while len(suspects) < min(most, 10):
-        worst = (float(OUTLIER), 0.0, 0.0)
-        for waits in every:
-            own = waits.only(waits.served & _outside(waits, marked + suspects))
-            lengths = own.end - own.begin
-            if len(lengths) and lengths.max() > LEAST_PAGE:
-                near = abs(own.begin - own.begin[lengths.argmax()]) < 43200
-                usual = max(lengths[~near].max(initial=0), LEAST_PAGE / OUTLIER)
-                unusual = near & (lengths > usual)
-                if unusual.any():
-                    worst = max(worst, (lengths.max() / usual, own.begin[unusual].min(), own.end[unusual].max()))
-        if worst[0] <= OUTLIER:
-            break
-        suspects.append(worst[1:])
-    return suspects
+def _rules_that_can_page(observed: _Observed) -> int:
+    """Each busy window, and the rest of the day, has an age rule and a no-progress rule."""
+    if np.nanmax(observed.ages) <= LEAST_STALL / 2:
+        return 0
+    return 2 * (len(observed.windows) + 1)
 
 
 def _observe(
-    waits: Waits, times: Any, timezone: str, marked: list[tuple[float, float]], suspects: list[tuple[float, float]]
-) -> _Resource:
-    every = -(-len(times) // CHART_POINTS)
-    series = [
-        times[::every].tolist(),
-        np.maximum.reduceat(waits.gauges(times)[0], np.arange(0, len(times), every)).round().tolist(),
-    ]
-    in_incident, in_suspect = ~_outside(waits, marked), ~_outside(waits, suspects)
-    notes = {
-        "that never started": ~waits.served,
-        "in marked incidents": in_incident,
-        "in what looks like an incident on "
-        + ", ".join(f"{datetime.fromtimestamp(s[0], UTC):%d %b}" for s in suspects): in_suspect,
-    }
-    normal = waits.only(waits.served & ~in_incident & ~in_suspect)
+    waits: Waits, times: Floats, timezone: str, marked: list[Period], suspected: list[Period]
+) -> _Observed | None:
+    """None if no normal wait is left to learn from."""
+    in_marked = touching(waits, marked)
+    in_suspected = touching(waits, suspected)
+    normal = waits.only(waits.served & ~in_marked & ~in_suspected)
+    if not normal.count:
+        return None
+    left_out = []
+    if not waits.served.all():
+        left_out.append(f"{count((~waits.served).sum(), 'wait')} that never ended in a start")
+    if in_marked.any():
+        left_out.append(f"{count(in_marked.sum(), 'wait')} in marked incidents")
+    if in_suspected.any():
+        dates = ", ".join(f"{datetime.fromtimestamp(period.start, UTC):%d %b}" for period in suspected)
+        left_out.append(f"{count(in_suspected.sum(), 'wait')} in what looks like an incident on {dates}")
+
     # Ages are read as each wait ends too, so that a peak between two polls is not missed.
-    moments = np.append(times, (normal.end - 1e-3)[normal.end - normal.begin > STEP / 10]).clip(times[0])
+    endings = normal.end[normal.lengths > STEP / 10] - 1e-3
+    moments = np.append(times, endings).clip(times[0])
     slots = local_minutes(moments, timezone) // SLOT_MINUTES
-    first_day = slots.min() // SLOTS
-    peaks = np.full((2, (slots.max() // SLOTS - first_day + 1) * SLOTS), np.nan)
-    for row, readings in zip(peaks, normal.gauges(moments), strict=True):
-        np.fmax.at(row, slots - first_day * SLOTS, readings)
-    left_out = [f"{count(which.sum(), 'wait')} {why}" for why, which in notes.items() if which.any()]
-    return _Resource(
-        normal, timezone, int(first_day % 7), peaks[0].reshape(-1, SLOTS), peaks[1].reshape(-1, SLOTS), series, left_out
+    first_day = int(slots.min() // SLOTS)
+    slots -= first_day * SLOTS
+    ages, stalls = normal.gauges(moments)
+    peak_ages = _peaks_by_day(slots, ages)
+    return _Observed(
+        waits=normal,
+        timezone=timezone,
+        first_weekday=first_day % 7,
+        ages=peak_ages,
+        stalls=_peaks_by_day(slots, stalls),
+        windows=busy_windows(peak_ages, first_day % 7),
+        series=_chart_series(waits, times),
+        left_out=left_out,
     )
 
 
-def beyond_the_worst(daily: Any, days_a_week: int, pages_a_week: float) -> float:
+def _peaks_by_day(slots: Ints, readings: Floats) -> Floats:
+    days = slots.max() // SLOTS + 1
+    peaks = np.full(days * SLOTS, np.nan)
+    np.fmax.at(peaks, slots, readings)
+    return peaks.reshape(days, SLOTS)
+
+
+def _chart_series(waits: Waits, times: Floats) -> list[list[float]]:
+    firsts = np.arange(0, len(times), ceil(len(times) / CHART_POINTS))
+    ages, _ = waits.gauges(times)
+    return [times[firsts].tolist(), np.maximum.reduceat(ages, firsts).round().tolist()]
+
+
+def beyond_the_worst(daily: Floats, days_a_week: int, pages_a_week: float) -> float:
     """The level that daily peaks like these pass that rarely, if their tail is exponential."""
     peaks = np.sort(daily)[::-1]
     if len(peaks) < 4:
@@ -131,68 +164,82 @@ def beyond_the_worst(daily: Any, days_a_week: int, pages_a_week: float) -> float
     scale = (peaks[:tail] - peaks[tail]).mean()
     rarity = days_a_week * (tail + 1) / (len(peaks) + 1) / pages_a_week
     # This form, in place of a logarithm, allows for the scale being an estimate itself.
-    return max(peaks[tail] + scale * tail * (max(rarity, 1) ** (1 / tail) - 1), LEAST_MARGIN * peaks[0])
+    level = peaks[tail] + scale * tail * (max(rarity, 1) ** (1 / tail) - 1)
+    return max(level, LEAST_MARGIN * peaks[0])
 
 
-def _levels(resource: _Resource, inside: Any, days_a_week: int, pages: float, margin: float) -> dict[str, Any]:
-    def daily(peaks: Any) -> Any:
-        own = np.where(inside & ~np.isnan(peaks), peaks, -1).max(axis=1)
-        return own[own >= 0]
+def _daily_peaks(peaks: Floats, inside: Mask) -> Floats:
+    """The greatest of each day within these quarter hours. A day with no reading in them is left out."""
+    daily = np.where(inside & ~np.isnan(peaks), peaks, -1).max(axis=1)
+    return daily[daily >= 0]
 
-    ages, stalls = daily(resource.ages), daily(resource.stalls)
-    page = max(margin * beyond_the_worst(ages, days_a_week, pages), LEAST_PAGE)
-    least = LEAST_STALL * (MARGIN_ON_LITTLE if margin > 1 or len(resource.ages) < FEW_DAYS else 1)
-    stall = max(margin * beyond_the_worst(stalls, days_a_week, pages), least)
+
+def _levels(observed: _Observed, inside: Mask, days_a_week: int, terms: _Terms) -> Levels:
+    ages = _daily_peaks(observed.ages, inside)
+    stalls = _daily_peaks(observed.stalls, inside)
+    page = max(terms.margin * beyond_the_worst(ages, days_a_week, terms.pages_for_each_rule), LEAST_PAGE)
+    least_stall = LEAST_STALL
+    if terms.basis == "forecast" or len(observed.ages) < FEW_DAYS:
+        least_stall *= MARGIN_ON_LITTLE
+    stall = max(terms.margin * beyond_the_worst(stalls, days_a_week, terms.pages_for_each_rule), least_stall)
     worst = float(ages.max(initial=0))
-    return {
-        "warn_after_s": round(max(min(margin * LEAST_MARGIN * worst, max(WARN_CEILING * page, worst)), LEAST_WARN)),
-        "page_after_s": round(page),
-        "no_progress_after_s": round(stall) if stall < page else None,
-        "normal_wait_s": round(worst, 1),
-    }
+    # A warning comes well before the page, but never for a wait that was seen to be normal.
+    latest_warn = max(WARN_CEILING * page, worst)
+    warn = max(min(terms.margin * LEAST_MARGIN * worst, latest_warn), LEAST_WARN)
+    return Levels(
+        warn_after_s=round(warn),
+        page_after_s=round(page),
+        no_progress_after_s=round(stall) if stall < page else None,
+        normal_wait_s=round(worst, 1),
+    )
 
 
-def _alert(resource: _Resource, pages: float, days: float, basis: Basis, budget: float) -> Alert:
-    segments = segment_of_slots(resource.windows, len(resource.ages), resource.first_weekday)
-    margin, waits = FORECAST_MARGIN if basis == "forecast" else 1, resource.waits
+def _alert(observed: _Observed, terms: _Terms) -> Alert:
+    segments = segment_of_slots(observed.windows, len(observed.ages), observed.first_weekday)
+    windows = []
+    for number, window in enumerate(observed.windows, 1):
+        levels = _levels(observed, segments == number, len(window.days), terms)
+        windows.append(replace(window, **vars(levels)))
+    at_other_times = _levels(observed, segments == 0, 7, terms)
+    waits = observed.waits
     alert = Alert(
         state=waits.state,
         resource=waits.resource,
-        basis=basis,
-        samples=len(waits.end),
-        few_samples=bool(len(waits.end) < FEW_SAMPLES or days < FEW_DAYS - 1),
-        timezone=resource.timezone,
-        windows=resource.windows,
+        basis=terms.basis,
+        samples=waits.count,
+        few_samples=bool(waits.count < FEW_SAMPLES or terms.days < FEW_DAYS - 1),
+        timezone=observed.timezone,
+        windows=windows,
         reason="",
-        **_levels(resource, segments == 0, 7, pages, margin),
+        **vars(at_other_times),
     )
-    for number, window in enumerate(alert.windows, 1):
-        vars(window).update(_levels(resource, segments == number, len(window.days), pages, margin))
-    alert.reason = " ".join(_reasons(alert, resource, days, budget))
+    alert.reason = _reason(alert, observed, terms)
     return alert
 
 
-def _reasons(alert: Alert, resource: _Resource, days: float, budget: float) -> list[str]:
-    source = "of history" if alert.basis == "history" else f"of a forecast, with {FORECAST_MARGIN} times the margin"
+def _reason(alert: Alert, observed: _Observed, terms: _Terms) -> str:
+    source = "a forecast" if terms.basis == "forecast" else "history"
     outside = " outside the busy windows" if alert.windows else ""
-    reasons = [
-        f"In {count(alert.samples, 'wait')} over {span(days * 86400, 1)} {source}, the longest{outside} was "
+    sentences = [
+        f"In {count(alert.samples, 'wait')} over {span(terms.days * DAY, 1)} of {source}, the longest{outside} was "
         f"{span(alert.normal_wait_s)}."
     ]
-    reasons += [f"It was {span(window.normal_wait_s)} {window} ({alert.timezone})." for window in alert.windows]
-    reasons.append(
-        f"Paging starts where the daily peaks make a false page rare enough for a budget of {budget:g} a week in all."
-    )
-    if _is_throttle(alert, resource.waits):
-        reasons.append("Long waits are usual here while work keeps moving, so rely on the no-progress rule.")
-    if resource.left_out:
-        reasons.append(f"Left out: {'; '.join(resource.left_out)}.")
-    return reasons + ["These samples are few, so expect to revise it."] * alert.few_samples
+    for window in alert.windows:
+        sentences.append(f"It was {span(window.normal_wait_s)} {window} ({alert.timezone}).")
+    sentences.append(f"The page is set high enough to keep false pages to {terms.budget:g} a week over all alerts.")
+    if terms.basis == "forecast":
+        sentences.append(f"The waits are simulated, so the thresholds are multiplied by {FORECAST_MARGIN}.")
+    if _is_throttle(alert, observed.waits):
+        sentences.append("Long waits are usual here while work keeps moving, so rely on the no-progress rule.")
+    if observed.left_out:
+        sentences.append(f"Left out: {'; '.join(observed.left_out)}.")
+    if alert.few_samples:
+        sentences.append("There are few samples, so expect these thresholds to change.")
+    return " ".join(sentences)
 
 
 def _is_throttle(alert: Alert, waits: Waits) -> bool:
-    busiest: Levels = max([alert, *alert.windows], key=lambda level: level.page_after_s)
-    return bool(
-        busiest.no_progress_after_s
-        and np.median(waits.end - waits.begin) > max(busiest.no_progress_after_s, LEAST_PAGE)
-    )
+    busiest = max(alert.all_levels, key=lambda level: level.page_after_s)
+    if not busiest.no_progress_after_s:
+        return False
+    return bool(np.median(waits.lengths) > max(busiest.no_progress_after_s, LEAST_PAGE))

@@ -1,22 +1,38 @@
 """Queue-age alerts: the thresholds for one pool or queue, and the busy windows that have their own."""
 
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, with_config
+
+from planner.serializing import Json, Number, from_json
 
 State = Literal["scheduled", "queued"]
-LEAST_WARN, LEAST_PAGE, LEAST_STALL = 120, 300, 60
-# Airflow resets a queued task's age at task_queued_timeout, so both alerts should come before that.
-WARN_CEILING, PAGE_CEILING = 0.8, 0.9
+Basis = Literal["history", "forecast", "configuration"]
+Key = tuple[str, str]  # A state, and a pool or queue.
+STATES: tuple[State, ...] = ("scheduled", "queued")
+
+# The lowest thresholds, in seconds.
+LEAST_WARN = 120
+LEAST_PAGE = 300
+LEAST_STALL = 60
+# Airflow resets a queued task's age at task_queued_timeout, so both alerts should come before that: at these shares.
+WARN_CEILING = 0.8
+PAGE_CEILING = 0.9
 DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-DAY_MINUTES, WEEK_MINUTES = 1440, 10080
+WEEKDAYS = [0, 1, 2, 3, 4]
+DAY_MINUTES = 1440
+WEEK_MINUTES = 7 * DAY_MINUTES
+EVERY_FIELD_IS_WRITTEN = ConfigDict(json_schema_serialization_defaults_required=True)
 
 
+@with_config(EVERY_FIELD_IS_WRITTEN)
 @dataclass(kw_only=True)
 class Levels:
-    warn_after_s: float
-    page_after_s: float
-    no_progress_after_s: float | None = None  # Pages if work has waited this long and nothing has started in that time.
-    normal_wait_s: float = 0
+    warn_after_s: Number
+    page_after_s: Number
+    no_progress_after_s: Number | None = None  # Pages if work has waited this long, and nothing started meanwhile.
+    normal_wait_s: Number = 0
 
 
 @dataclass(kw_only=True)
@@ -30,27 +46,35 @@ class Window(Levels):
         spans = []
         for day in self.days:
             start = day * DAY_MINUTES + self.start_minute
-            spans.append((start, min(start + self.minutes, WEEK_MINUTES)))
-            if start + self.minutes > WEEK_MINUTES:
-                spans.append((0, start + self.minutes - WEEK_MINUTES))
+            end = start + self.minutes
+            spans.append((start, min(end, WEEK_MINUTES)))
+            if end > WEEK_MINUTES:
+                spans.append((0, end - WEEK_MINUTES))
         return spans
 
     def __str__(self) -> str:
-        days = {7: "daily"}.get(len(self.days)) or (
-            "Mon to Fri" if self.days == [0, 1, 2, 3, 4] else ", ".join(DAY_NAMES[day] for day in self.days)
-        )
-        start, end = (
-            divmod(minute % DAY_MINUTES, 60) for minute in (self.start_minute, self.start_minute + self.minutes)
-        )
-        return "{} {:02}:{:02} to {:02}:{:02}".format(days, *start, *end)
+        if len(self.days) == 7:
+            days = "daily"
+        elif self.days == WEEKDAYS:
+            days = "Mon to Fri"
+        else:
+            days = ", ".join(DAY_NAMES[day] for day in self.days)
+        return f"{days} {_time_of_day(self.start_minute)} to {_time_of_day(self.start_minute + self.minutes)}"
+
+
+def _time_of_day(minutes: int) -> str:
+    hour, minute = divmod(minutes % DAY_MINUTES, 60)
+    return f"{hour:02}:{minute:02}"
 
 
 @dataclass(kw_only=True)
 class Alert(Levels):
+    """The thresholds of one pool or queue. They hold outside its busy windows, which have their own."""
+
     state: State
     resource: str
-    for_s: float = 0  # Age only rises while a task waits, so there is no flapping to smooth over.
-    basis: Literal["history", "forecast", "configuration"] = "configuration"
+    for_s: Number = 0  # Age only rises while a task waits, so there is no flapping to smooth over.
+    basis: Basis = "configuration"
     samples: int = 0
     few_samples: bool = False
     assumed_durations: bool = False
@@ -61,42 +85,55 @@ class Alert(Levels):
     reason: str
 
     @classmethod
-    def from_json(cls, stated: dict[str, Any]) -> Self:
-        return replace(cls(**stated), windows=[Window(**window) for window in stated["windows"]])
+    def from_json(cls, stored: Json) -> Self:
+        return from_json(cls, stored)
 
     @property
-    def key(self) -> tuple[str, str]:
+    def key(self) -> Key:
         return self.state, self.resource
 
     @property
+    def all_levels(self) -> list[Levels]:
+        return [self, *self.windows]
+
+    @property
     def paging_on_normal_waits(self) -> list[Levels]:
-        levels: list[Levels] = [self, *self.windows]
-        return [level for level in levels if level.page_after_s < level.normal_wait_s]
+        return [level for level in self.all_levels if level.page_after_s < level.normal_wait_s]
+
+    def copy(self) -> Self:
+        return replace(self, windows=[replace(window) for window in self.windows])
 
 
+@with_config(EVERY_FIELD_IS_WRITTEN)
 @dataclass
 class Unwatched:
+    """A pool or queue that has no threshold, and why."""
+
     state: State
     resource: str
     reason: str
-    is_deliberate: bool = False
+    is_deliberate: bool = False  # It was closed on purpose, so work that waits in it must not page.
+
+    @property
+    def key(self) -> Key:
+        return self.state, self.resource
 
 
 @dataclass
 class Suggestions:
     alerts: list[Alert] = field(default_factory=list)
     unwatched: list[Unwatched] = field(default_factory=list)
-    queued_timeout: float = 600
-
-    def as_json(self) -> dict[str, Any]:
-        return {"alerts": [asdict(alert) for alert in self.alerts], "unwatched": [asdict(u) for u in self.unwatched]}
+    queued_timeout: Annotated[float, Field(exclude=True)] = 600
 
     def for_any_other(self, state: State) -> Alert:
         """Work that waits where the plan expects none, such as on a queue with no worker, pages early."""
-        page = min(LEAST_PAGE, PAGE_CEILING * self.queued_timeout) if state == "queued" else LEAST_PAGE
+        page: float = LEAST_PAGE
+        if state == "queued":
+            page = min(page, PAGE_CEILING * self.queued_timeout)
         return Alert(state=state, resource="", warn_after_s=page, page_after_s=page, reason="No threshold of its own.")
 
     def covered(self, state: str) -> list[str]:
         """The resources that the rule for any other leaves alone."""
-        own = [alert.resource for alert in self.alerts if alert.state == state]
-        return own + [item.resource for item in self.unwatched if item.state == state and item.is_deliberate]
+        watched = [alert.resource for alert in self.alerts if alert.state == state]
+        closed = [item.resource for item in self.unwatched if item.state == state and item.is_deliberate]
+        return watched + closed

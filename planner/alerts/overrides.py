@@ -1,14 +1,13 @@
 """Thresholds that were set by hand. An override changes what it states, and keeps the rest of the suggestion."""
 
-from dataclasses import replace
-
-from planner.alerts.model import WARN_CEILING, Alert, Levels
+from planner.alerts.model import WARN_CEILING, Alert
 from planner.plan.schema import AlertOverride
 from planner.wording import exact_span
 
 
 def overridden(suggested: Alert, override: AlertOverride) -> Alert:
-    alert = replace(suggested, windows=[replace(window) for window in suggested.windows], overridden=True)
+    alert = suggested.copy()
+    alert.overridden = True
     stated = {
         "warn_after_s": override.warn_after,
         "page_after_s": override.page_after,
@@ -23,12 +22,11 @@ def overridden(suggested: Alert, override: AlertOverride) -> Alert:
                 setattr(window, name, seconds)
 
     reasons = [f"Set by hand: {override.reason.rstrip('.')}." if override.reason else "Set by hand."]
-    levels: list[Levels] = [alert, *alert.windows]
-    late_warnings = [level for level in levels if level.warn_after_s >= level.page_after_s]
+    late_warnings = [level for level in alert.all_levels if level.warn_after_s >= level.page_after_s]
     for level in late_warnings:
         level.warn_after_s = round(WARN_CEILING * level.page_after_s, 6)
     if late_warnings:
-        reasons.append(f"A warning has to come before the page, so it is held to {WARN_CEILING} of the time to page.")
+        reasons.append(f"A warning has to come before the page, so it comes at {WARN_CEILING} × the page threshold.")
     if override.page_after:
         outside = " outside the busy windows" if alert.windows else ""
         reasons.append(f"The suggestion was to page at {exact_span(suggested.page_after_s)}{outside}.")

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from planner.alerts.ages import STATES
-from planner.alerts.model import PAGE_CEILING, WARN_CEILING, WEEK_MINUTES, Alert, Levels, Suggestions
+from planner.alerts.model import PAGE_CEILING, STATES, WARN_CEILING, WEEK_MINUTES, Alert, Levels, Suggestions
 from planner.limits.versions import Behaviour
 
 QUERY = """\
@@ -53,28 +52,35 @@ def _literal(text: str) -> str:
 
 
 def query(suggestions: Suggestions, behaviour: Behaviour) -> str:
-    alerts = [*suggestions.alerts, *map(suggestions.for_any_other, STATES)]
-    rows = [row for alert in alerts for row in _rows(alert, suggestions.queued_timeout)]
-    silent = [item for item in suggestions.unwatched if item.is_deliberate]
-    rows += [f"'{u.state}', {_literal(u.resource)}, 'UTC', 0, {WEEK_MINUTES}, NULL, NULL, NULL::float" for u in silent]
+    rows: list[str] = []
+    for alert in [*suggestions.alerts, *map(suggestions.for_any_other, STATES)]:
+        rows += _rows(alert, suggestions.queued_timeout)
+    for item in suggestions.unwatched:
+        if item.is_deliberate:  # A row with no thresholds keeps the one for any other from applying.
+            rows.append(f"'{item.state}', {_literal(item.resource)}, 'UTC', 0, {WEEK_MINUTES}, NULL, NULL, NULL::float")
     return QUERY.format(
         thresholds=",\n".join(f"    ({row})" for row in rows),
-        # Airflow 2 does not record when a task was scheduled. Its last update is the nearest thing.
-        scheduled_at="scheduled_dttm" if behaviour.line >= (3, 0) else "updated_at",
-        map_index="region_index" if behaviour.line >= (3, 4) else "map_index",
-        # Airflow 3.4 keeps superseded attempts in the table, still scheduled or queued.
-        only_current=" AND ti.working_set" if behaviour.line >= (3, 4) else "",
+        # Where the time of scheduling is not recorded, the last update is the nearest thing.
+        scheduled_at="scheduled_dttm" if behaviour.records_scheduled_time else "updated_at",
+        map_index="region_index" if behaviour.has_regions else "map_index",
+        only_current=" AND ti.working_set" if behaviour.keeps_superseded_attempts else "",
     )
 
 
 def _rows(alert: Alert, timeout: float) -> Iterator[str]:
-    spans: list[tuple[Levels, int, int]] = [(window, *own) for window in alert.windows for own in window.spans()]
-    for level, start, end in [(alert, 0, WEEK_MINUTES), *spans]:
-        warn, page = level.warn_after_s, level.page_after_s
-        if alert.state == "queued":
-            warn, page = min(warn, WARN_CEILING * timeout), min(page, PAGE_CEILING * timeout)
-        resource, stall = _literal(alert.resource) if alert.resource else "NULL", level.no_progress_after_s or "NULL"
-        yield (
-            f"'{alert.state}', {resource}, {_literal(alert.timezone)}, {start}, {end - 1}, {warn}, {page}, "
-            f"{stall}::float"
-        )
+    yield _row(alert, alert, 0, WEEK_MINUTES, timeout)
+    for window in alert.windows:
+        for start, end in window.spans():
+            yield _row(alert, window, start, end, timeout)
+
+
+def _row(alert: Alert, level: Levels, start: int, end: int, timeout: float) -> str:
+    warn = level.warn_after_s
+    page = level.page_after_s
+    if alert.state == "queued":
+        warn = min(warn, WARN_CEILING * timeout)
+        page = min(page, PAGE_CEILING * timeout)
+    resource = _literal(alert.resource) if alert.resource else "NULL"
+    stall = level.no_progress_after_s or "NULL"
+    zone = _literal(alert.timezone)
+    return f"'{alert.state}', {resource}, {zone}, {start}, {end - 1}, {warn}, {page}, {stall}::float"

@@ -1,44 +1,56 @@
 """Find the few times of day at which a resource is regularly busy."""
 
-from typing import Any
-
 import numpy as np
 
+from planner.alerts.ages import Floats, Ints, Mask
 from planner.alerts.model import LEAST_PAGE, Window
 
 SLOT_MINUTES = 15
 SLOTS = 1440 // SLOT_MINUTES
 MOST_WINDOWS = 3
 # A burst can begin a little early and last rather longer than any that was seen.
-SLOTS_BEFORE, SLOTS_AFTER = 1, 2
+SLOTS_BEFORE = 1
+SLOTS_AFTER = 2
 # A window has to earn its place by lowering the average threshold this much.
 GAIN_FOR_EACH_WINDOW = 0.1
 LEAST_DAYS = 3
+# Shorter waits get the lowest thresholds anyway, so a window would gain nothing.
+QUIET = LEAST_PAGE / 1.5
 
 
-def busy_windows(peaks: Any, first_weekday: int) -> list[Window]:
-    """`peaks` has the greatest age in each quarter hour of each local day, and NaN where nothing was observed."""
-    profile, floor = np.nan_to_num(peaks).max(axis=0), LEAST_PAGE / 1.5
+def busy_windows(peaks: Floats, first_weekday: int) -> list[Window]:
+    """`peaks` has the greatest age in each quarter hour of each local day, and NaN where nothing was observed.
+
+    Several ages are tried as the line between busy and quiet, and the one that gives the lowest thresholds wins.
+    """
+    if len(peaks) < LEAST_DAYS:
+        return []
+    worst_by_slot = np.nan_to_num(peaks).max(axis=0)
+    quantiles = np.quantile(worst_by_slot, np.linspace(0.2, 0.95, 16))
     best: list[Window] = []
-    least_cost = max(profile.max(), floor)
-    for level in (
-        np.unique(np.maximum(np.quantile(profile, np.linspace(0.2, 0.95, 16)), floor))
-        if len(peaks) >= LEAST_DAYS
-        else ()
-    ):
-        found = (_regular(peaks, first_weekday, start, length, level) for start, length in _stretches(profile > level))
-        windows = [window for window in found if window]
-        segments = segment_of_slots(windows, peaks.shape[0], first_weekday)
-        tops = np.array(
-            [max(np.nan_to_num(peaks)[segments == n].max(initial=0), floor) for n in range(len(windows) + 1)]
-        )
-        cost = tops[segments].mean() * (1 + GAIN_FOR_EACH_WINDOW) ** len(windows)
+    least_cost = max(worst_by_slot.max(), QUIET)
+    for level in np.unique(np.maximum(quantiles, QUIET)):
+        windows = []
+        for start, length in _stretches(worst_by_slot > level):
+            window = _regular(peaks, first_weekday, start, length, level)
+            if window:
+                windows.append(window)
+        cost = _cost(windows, peaks, first_weekday)
         if cost < least_cost:
-            best, least_cost = windows, cost
+            best = windows
+            least_cost = cost
     return best
 
 
-def segment_of_slots(windows: list[Window], days: int, first_weekday: int) -> Any:
+def _cost(windows: list[Window], peaks: Floats, first_weekday: int) -> float:
+    """The worst wait of the window that is open, averaged over time, with a penalty for each window."""
+    segments = segment_of_slots(windows, len(peaks), first_weekday)
+    ages = np.nan_to_num(peaks)
+    worst = np.array([ages[segments == number].max(initial=QUIET) for number in range(len(windows) + 1)])
+    return worst[segments].mean() * (1 + GAIN_FOR_EACH_WINDOW) ** len(windows)
+
+
+def segment_of_slots(windows: list[Window], days: int, first_weekday: int) -> Ints:
     """For each quarter hour of each day, the number of its window, or 0."""
     week = np.zeros(7 * SLOTS, int)
     for number, window in enumerate(windows, 1):
@@ -47,28 +59,39 @@ def segment_of_slots(windows: list[Window], days: int, first_weekday: int) -> An
     return week.reshape(7, SLOTS)[(first_weekday + np.arange(days)) % 7]
 
 
-def _stretches(busy: Any) -> list[tuple[int, int]]:
+def _stretches(busy: Mask) -> list[tuple[int, int]]:
     """The first slot and the length of each busy stretch around the clock. The nearest are joined until few remain."""
-    busy = np.any([np.roll(busy, shift) for shift in range(-SLOTS_BEFORE, SLOTS_AFTER + 1)], axis=0)
-    if busy.all() or not busy.any():
+    widened = np.any([np.roll(busy, shift) for shift in range(-SLOTS_BEFORE, SLOTS_AFTER + 1)], axis=0)
+    if widened.all() or not widened.any():
         return []
-    starts, ends = np.flatnonzero(busy & ~np.roll(busy, 1)), np.flatnonzero(~busy & np.roll(busy, 1))
-    gaps = [(end, (starts - end) % SLOTS) for end in ends]
-    kept = sorted(sorted(((int(end), int(own.min())) for end, own in gaps), key=lambda gap: -gap[1])[:MOST_WINDOWS])
-    following = [end for end, _ in kept[1:] + kept[:1]]
-    return [
-        ((end + gap) % SLOTS, (until - end - gap) % SLOTS) for (end, gap), until in zip(kept, following, strict=True)
-    ]
+    was_busy = np.roll(widened, 1)
+    busy_starts = np.flatnonzero(widened & ~was_busy)
+    gap_lengths = {}  # By the gap's first slot.
+    for gap in np.flatnonzero(~widened & was_busy).tolist():
+        gap_lengths[gap] = int(((busy_starts - gap) % SLOTS).min())
+    longest_gaps = sorted(gap_lengths, key=lambda gap: -gap_lengths[gap])[:MOST_WINDOWS]
+    gaps = sorted(longest_gaps)
+    stretches = []
+    for gap, next_gap in zip(gaps, gaps[1:] + gaps[:1], strict=True):
+        start = (gap + gap_lengths[gap]) % SLOTS
+        stretches.append((start, (next_gap - start) % SLOTS))
+    return stretches
 
 
-def _regular(peaks: Any, first_weekday: int, start: int, length: int, level: float) -> Window | None:
+def _regular(peaks: Floats, first_weekday: int, start: int, length: int, level: float) -> Window | None:
     """The window, on the days of the week on which it is busy, unless it was busy only by chance."""
-    flat = np.append(peaks.ravel(), np.full(SLOTS, np.nan))
-    daily = flat[np.arange(len(peaks))[:, None] * SLOTS + start + np.arange(length)]
-    seen, busy = ~np.isnan(daily).any(axis=1), np.nan_to_num(daily).max(axis=1) > level
-    weekdays = (first_weekday + np.arange(len(peaks))) % 7
-    times_seen, times_busy = np.bincount(weekdays, seen, 7), np.bincount(weekdays, busy, 7)
+    day_numbers = np.arange(len(peaks))
+    # The last day's window may run past midnight, into a day that was not observed.
+    in_order = np.append(peaks.ravel(), np.full(SLOTS, np.nan))
+    daily = in_order[day_numbers[:, None] * SLOTS + start + np.arange(length)]
+    was_seen = ~np.isnan(daily).any(axis=1)
+    was_busy = np.nan_to_num(daily).max(axis=1) > level
+    weekdays = (first_weekday + day_numbers) % 7
+    times_seen = np.bincount(weekdays, was_seen, 7)
+    times_busy = np.bincount(weekdays, was_busy, 7)
+    # A day of the week that was hardly seen cannot be ruled out.
     days = np.flatnonzero((times_busy > 0) | (times_seen < 2))
+    # If those days are not reliably busy, it is not a weekly pattern: take all working days, or every day.
     if (times_busy[days] < 0.8 * times_seen[days]).any():
         days = np.arange(5) if days.max() < 5 else np.arange(7)
     if times_busy.sum() < max(2, 0.5 * times_seen[days].sum()):

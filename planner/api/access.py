@@ -39,10 +39,12 @@ class HashedTokenAuthentication(TokenAuthentication):
 
 class HasRole(IsAuthenticated):
     def has_permission(self, request: Request, view: Any) -> bool:
-        if is_known := super().has_permission(request, view):
-            token = request.auth if isinstance(request.auth, ApiToken) else None
-            roles.check(request.user, request.method, getattr(view, str(request.method).lower(), None), token)
-        return is_known
+        if not super().has_permission(request, view):
+            return False
+        token = request.auth if isinstance(request.auth, ApiToken) else None
+        handler = getattr(view, str(request.method).lower(), None)
+        roles.check(request.user, request.method, handler, token)
+        return True
 
 
 class SharedThrottle(BaseThrottle):

@@ -1,7 +1,6 @@
 """What the endpoints share."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -13,37 +12,37 @@ from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from planner.plan.parts import change_json
+from planner.api.outcomes import OutcomeReport, outcome_report
 from planner.plan.problems import BadInput
 from planner.sources.loose import whole
 from planner.store import models
-from planner.store.override_effects import threshold_changes
-from planner.store.plans import Edit, Outcome, freshen
+from planner.store.edits import Edit, Outcome
+from planner.store.reviews import with_current_findings
 
-MOST_CHANGES = 1000
 FLAG = TypeAdapter(bool)
 
 
 class Endpoint(GenericAPIView[Any]):
-    change_options: tuple[str, ...] = ("dry_run",)
+    change_options: tuple[str, ...] = ("dry_run",)  # The query parameters that a change may have.
 
     @cached_property
     def plan(self) -> models.Plan:
-        return freshen(get_object_or_404(models.Plan, pk=self.kwargs["plan_id"]))
+        return with_current_findings(get_object_or_404(models.Plan, pk=self.kwargs["plan_id"]))
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        # A misspelt or unsupported dry_run must not turn a preview into a real change.
         if request.method not in SAFE_METHODS:
-            for name in request.query_params.keys() - {*self.change_options, "format", *self._paging}:
-                raise BadInput.because(
-                    f"This request takes only: {', '.join(self.change_options) or 'a body'}.", (name,)
-                )
+            self._refuse_unknown_parameters()
 
-    @property
-    def _paging(self) -> tuple[str, ...]:
-        """A dry run saves no revision to page through, so its own changes can be paged."""
-        return ("changes_page",) if "dry_run" in self.change_options and self.flag("dry_run") else ()
+    def _refuse_unknown_parameters(self) -> None:
+        """A misspelt or unsupported dry_run must not turn a preview into a real change."""
+        known = {*self.change_options, "format"}
+        if "dry_run" in known and self.flag("dry_run"):
+            known.add("changes_page")  # A dry run saves no revision whose changes could be paged through.
+        for name in self.request.query_params:
+            if name not in known:
+                taken = ", ".join(self.change_options) or "a body"
+                raise BadInput.because(f"This request takes only: {taken}.", (name,))
 
     @property
     def author(self) -> str:
@@ -63,30 +62,24 @@ class Endpoint(GenericAPIView[Any]):
 
     @property
     def base(self) -> int | None:
+        """The revision that the client read, if it says."""
         tag = self.request.headers.get("If-Match", "*").removeprefix("W/").strip('"')
-        if tag != "*" and not (tag.isdecimal() and len(tag) < 10):
+        if tag == "*":
+            return None
+        if not tag.isdecimal() or len(tag) >= 10:
             raise BadInput.because("Expected a revision number, as the ETag gives it.", ("If-Match",))
-        return None if tag == "*" else int(tag)
+        return int(tag)
 
     @property
     def edit(self) -> Edit:
         return Edit(self.plan, self.author, self.base, self.flag("dry_run"))
 
-    def paged(self, rows: QuerySet[Any], as_json: Callable[[Any], Any]) -> Response:
+    def paged(self, rows: QuerySet[Any], report: Callable[[Any], Any]) -> Response:
         page = self.paginate_queryset(self.filter_queryset(rows)) or []
-        return self.get_paginated_response([as_json(row) for row in page])
+        return self.get_paginated_response([report(row) for row in page])
 
-    def outcome_json(self, outcome: Outcome) -> dict[str, Any]:
-        first = max(self.number("changes_page", 1) - 1, 0) * MOST_CHANGES
-        return {
-            "revision": outcome.plan.revision,
-            "dry_run": self.flag("dry_run"),
-            "change_count": len(outcome.changes),
-            "changes": [change_json(change) for change in outcome.changes[first : first + MOST_CHANGES]],
-            "overruled": outcome.overruled,
-            "effects": outcome.effects,
-            "thresholds": list(map(asdict, threshold_changes(outcome))) if self.flag("dry_run") else [],
-        }
+    def outcome_json(self, outcome: Outcome) -> OutcomeReport:
+        return outcome_report(outcome, self.flag("dry_run"), self.number("changes_page", 1))
 
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
         if "plan" in self.__dict__:

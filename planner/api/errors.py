@@ -1,6 +1,7 @@
 """Every refusal has one shape: a list of errors, each with a message and, if it has one, a place."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 from django.core.exceptions import ObjectDoesNotExist
 from django.http import Http404
@@ -9,18 +10,34 @@ from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from planner.plan.problems import BadInput, Problem
-from planner.store.plans import Conflict, Missing
+from planner.serializing import Json, as_json
+from planner.store.edits import Conflict
+from planner.store.plans import Missing
 
 MOST_LISTED = 1000
 NO_SUCH_ENDPOINT = "There is no such endpoint. Paths end with a slash; /api/v1/docs/ lists them."
 
 
-def refusal(problems: list[Problem]) -> dict[str, Any]:
-    errors = [
-        {"message": _printable(p.message), "path": p.path, "line": p.line, "file": _printable(p.file)}
-        for p in problems[:MOST_LISTED]
-    ]
-    return {"errors": errors, "error_count": len(problems)}
+@dataclass
+class Error:
+    message: str
+    path: str
+    line: int | None
+    file: str
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        return cls(_printable(problem.message), problem.path, problem.line, _printable(problem.file))
+
+
+@dataclass
+class Errors:
+    errors: list[Error]
+    error_count: int
+
+
+def refusal(problems: list[Problem]) -> Json:
+    return as_json(Errors([Error.of(problem) for problem in problems[:MOST_LISTED]], len(problems)))
 
 
 def _printable(message: str) -> str:
@@ -30,9 +47,13 @@ def _printable(message: str) -> str:
 def handle(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, BadInput):
         return Response(refusal(error.problems), 400)
-    if isinstance(error, Conflict | Missing):
-        return Response(refusal([Problem(str(error))]), 412 if isinstance(error, Conflict) else 404)
-    response = exception_handler(Http404() if isinstance(error, ObjectDoesNotExist) else error, context)
+    if isinstance(error, Missing):
+        return Response(refusal([Problem(str(error))]), 404)
+    if isinstance(error, Conflict):
+        return Response(refusal([Problem(str(error))]), 412)
+    if isinstance(error, ObjectDoesNotExist):
+        error = Http404()
+    response = exception_handler(error, context)
     if response is None:  # The site's own handlers answer, as they do for a failure outside a view.
         return None
     if isinstance(error, ValidationError):

@@ -1,12 +1,14 @@
 """How requests are read and answers are written."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import IO, Any
 
 from pydantic_core import to_json
 from rest_framework import negotiation, pagination, parsers, renderers
 from rest_framework.exceptions import NotAcceptable
 from rest_framework.request import Request
+from rest_framework.response import Response
 
 from planner.plan import text
 from planner.plan.problems import BadInput
@@ -56,12 +58,15 @@ def body_mapping(request: Request) -> dict[str, Any]:
 def body_of(request: Request, options: type) -> dict[str, Any]:
     """The body checked against a schema, with its defaults. An empty body takes them all."""
     stated = body_mapping(request) if body_text(request).strip() else {}
-    if problems := list(text.unusable_text(stated)):
+    problems = list(text.unusable_text(stated))
+    if problems:
         raise BadInput(problems)
     return fill_defaults(options, stated)
 
 
 class JSONRenderer(renderers.BaseRenderer):
+    """Writes a dataclass field by field. One whose fields have aliases must go through `as_json` first."""
+
     media_type = "application/json"
     format = "json"
     charset = None
@@ -80,7 +85,19 @@ class YAMLRenderer(renderers.BaseRenderer):
         return to_yaml(data)
 
 
+@dataclass
+class Page:
+    count: int
+    next: str | None
+    previous: str | None
+    results: list[Any]
+
+
 class Pages(pagination.PageNumberPagination):
     page_size = 100
     page_size_query_param = "page_size"
     max_page_size = 1000
+
+    def get_paginated_response(self, data: Any) -> Response:
+        assert self.page is not None
+        return Response(Page(self.page.paginator.count, self.get_next_link(), self.get_previous_link(), data))

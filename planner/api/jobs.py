@@ -11,7 +11,8 @@ from rest_framework.response import Response
 from planner.api.base import Endpoint
 from planner.api.formats import body_of
 from planner.api.openapi import DRY_RUN, documented, lists, ref, schema_of
-from planner.plan.parts import change_json
+from planner.api.outcomes import OutcomeReport
+from planner.plan.parts import ChangeReport, change_json
 from planner.sources.loose import whole
 from planner.store import connections, jobs, models, syncing
 from planner.store.filters import PartFilter
@@ -53,7 +54,7 @@ class Sync(Starting):
 
 
 class SyncChanges(Endpoint):
-    @lists("list_sync_changes", ref("Change"))
+    @lists("list_sync_changes", schema_of(ChangeReport))
     def get(self, request: Request, plan_id: int, job_id: int) -> Response:
         """Every change that a sync made or, if it was a dry run, would make. Removals come first."""
         return self.paged(syncing.changes_of(get_object_or_404(self.plan.jobs, pk=job_id, kind="sync")), change_json)
@@ -86,7 +87,7 @@ class OneJob(Starting):
 class Apply(Endpoint):
     change_options = ("dry_run", "suggestion")
 
-    @documented("apply_job", ref("Outcome"), parameters=[DRY_RUN, OpenApiParameter("suggestion", int)])
+    @documented("apply_job", schema_of(OutcomeReport), parameters=[DRY_RUN, OpenApiParameter("suggestion", int)])
     def post(self, request: Request, plan_id: int, job_id: int) -> Response:
         """Make a scenario's changes in the plan, or those of one suggestion of a piece of advice (counted from 0)."""
         choice = whole(request.query_params.get("suggestion", 0))

@@ -1,28 +1,64 @@
-"""The schemas of bodies that do not go through a serializer."""
+"""The OpenAPI description of each endpoint. The schemas of bodies and answers come from their dataclasses."""
 
-from typing import Any, get_args
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 
+from planner.api.errors import Errors
+from planner.api.formats import Page
 from planner.plan.parts import KINDS, OWN_SETTINGS
-from planner.plan.read import PLAN
-from planner.rules.finding import SEVERITIES, VERDICTS
-from planner.rules.headlines import Status
+from planner.plan.schema import Airflow, Plan
+from planner.serializing import adapter
 
 Schema = dict[str, Any]
+Use = tuple[type, JsonSchemaMode]
+COMPONENTS = "#/components/schemas/"
+BODY_TYPES = ("application/json", "application/yaml")
 TEXT: Schema = {"type": "string"}
 WHOLE: Schema = {"type": "integer"}
 NUMBER: Schema = {"type": "number"}
 FLAG: Schema = {"type": "boolean"}
 
+DRY_RUN = OpenApiParameter("dry_run", bool, description="Show what would change, and save nothing.")
+IF_MATCH = OpenApiParameter(
+    "If-Match",
+    str,
+    OpenApiParameter.HEADER,
+    description="The revision (ETag) that you read. The change is refused if it would overwrite a later one.",
+)
+PAGING = [OpenApiParameter("page", int), OpenApiParameter("page_size", int)]
+
+# The dataclass that each placeholder from `schema_of` stands for.
+_placeholders: dict[str, type] = {}
+
+
+def schema_of(kind: type) -> Schema:
+    """A reference to a dataclass's schema: as it is read in a request's body, and as it is written in an answer.
+
+    It is a placeholder until `add_schemas` has seen them all, since two dataclasses can have one name.
+    """
+    placeholder = f"{kind.__module__}.{kind.__qualname__}"
+    _placeholders[placeholder] = kind
+    return {"$ref": placeholder}
+
 
 def ref(name: str) -> Schema:
-    return {"$ref": f"#/components/schemas/{name}"}
+    return {"$ref": COMPONENTS + name}
 
 
-def title(kind: str) -> str:
-    return kind.title().replace("_", "")
+def part_schema(kind: str) -> Schema:
+    return ref(_component_name(kind, "Part"))
+
+
+def patch_schema(kind: str) -> Schema:
+    return ref(_component_name(kind, "Patch"))
+
+
+def _component_name(kind: str, ending: str) -> str:
+    return kind.title().replace("_", "") + ending
 
 
 def record(**properties: Schema) -> Schema:
@@ -33,112 +69,18 @@ def many(item: Schema) -> Schema:
     return {"type": "array", "items": item}
 
 
-def maybe(value: Schema) -> Schema:
-    return {"anyOf": [value, {"type": "null"}]}
-
-
-def schema_of(options: type) -> Schema:
-    """A reference to the schema of a dataclass, which is added to the shared ones."""
-    described = TypeAdapter(options).json_schema(ref_template="#/components/schemas/{model}")
-    SCHEMAS.update(described.pop("$defs", {}) | {options.__name__: described})
-    return ref(options.__name__)
-
-
-BRIEF = {"rule": TEXT, "severity": {"enum": list(SEVERITIES)}, "resource": TEXT, "message": TEXT}
-FINDING = BRIEF | {
-    "id": TEXT,
-    "consequence": TEXT,
-    "fixes": many(TEXT),
-    "caused_by": maybe(TEXT),
-    "waiver": maybe({"type": "object"}),
-    "docs": TEXT,
-    "tasks": many(TEXT),
-}
-SUMMARY = {
-    "summary": TEXT,
-    "status": {"enum": list(get_args(Status))},
-    "verdicts": record(**dict.fromkeys((*VERDICTS, "waived", "paused"), WHOLE)),
-    "notes": many(TEXT),
-}
-EFFECT = record(count=WHOLE, findings=many(record(**BRIEF, task_count=WHOLE)))
-OUTCOME = {
-    "revision": WHOLE,
-    "dry_run": FLAG,
-    "change_count": WHOLE,
-    "changes": many(ref("Change")),
-    "overruled": many(TEXT),
-    "effects": ref("Effects"),
-    "thresholds": many(record(state=TEXT, resource=TEXT, before=maybe(ref("Alert")), after=maybe(ref("Alert")))),
-}
-ALERT = {"state": {"enum": ["scheduled", "queued"]}, "resource": TEXT, "reason": TEXT}
-SCHEMAS = {
-    "Errors": record(errors=many(record(message=TEXT, path=TEXT, line=maybe(WHOLE), file=TEXT)), error_count=WHOLE),
-    "StoredPlan": record(id=WHOLE, name=TEXT, revision=WHOLE, changed_at=TEXT, **SUMMARY),
-    "Finding": record(**FINDING),
-    "StoredFinding": record(**FINDING, task_count=WHOLE),
-    "Verdict": record(task=TEXT, verdict={"enum": list(VERDICTS)}, max_concurrent=WHOLE, binding_limit=TEXT),
-    "Unwatched": record(**ALERT),
-    "Alert": record(
-        **ALERT,
-        **dict.fromkeys(("warn_after_s", "page_after_s", "for_s", "normal_wait_s"), NUMBER),
-        basis={"enum": ["history", "forecast", "configuration"]},
-        samples=WHOLE,
-        assumed_durations=FLAG,
-        capacity_problem=FLAG,
-        few_samples=FLAG,
-        overridden=FLAG,
-        no_progress_after_s=maybe(NUMBER),
-        timezone=TEXT,
-        windows=many({"type": "object"}),
-    ),
-    "Report": record(
-        **SUMMARY,
-        findings=many(ref("Finding")),
-        tasks=many(ref("Verdict")),
-        alerts=many(ref("Alert")),
-        unwatched=many(ref("Unwatched")),
-    ),
-    "Change": record(
-        kind=TEXT,
-        key=TEXT,
-        action={"enum": ["added", "changed", "removed"]},
-        before=maybe({"type": "object"}),
-        after=maybe({"type": "object"}),
-    ),
-    "Effects": record(added=EFFECT, cleared=EFFECT, changed=EFFECT),
-    "Source": record(kind=TEXT, name=TEXT, summary=TEXT, notes=many(TEXT), unknown={"type": "object"}),
-    "Job": record(
-        id=WHOLE,
-        kind=TEXT,
-        arguments={"type": "object"},
-        author=TEXT,
-        revision=WHOLE,
-        status={"enum": ["queued", "running", "done", "failed", "cancelled"]},
-        stale=FLAG,
-        progress=NUMBER,
-        message=TEXT,
-        created_at=TEXT,
-        result=maybe({"type": "object"}),
-    ),
-    "Outcome": record(**OUTCOME),
-    "Imported": record(id=maybe(WHOLE), name=TEXT, created=FLAG, **OUTCOME, **SUMMARY, findings=many(ref("Finding"))),
-    "Revision": record(
-        number=WHOLE,
-        author=TEXT,
-        created_at=TEXT,
-        summary=TEXT,
-        change_count=WHOLE,
-        effects=ref("Effects"),
-        overruled=many(TEXT),
-    ),
-}
-
-DRY_RUN = OpenApiParameter("dry_run", bool, description="Show what would change, and save nothing.")
-IF_MATCH = OpenApiParameter(
-    "If-Match",
-    str,
-    OpenApiParameter.HEADER,
-    description="The revision (ETag) that you read. The change is refused if it would overwrite a later one.",
+JOB = record(
+    id=WHOLE,
+    kind=TEXT,
+    arguments={"type": "object"},
+    author=TEXT,
+    revision=WHOLE,
+    status={"enum": ["queued", "running", "done", "failed", "cancelled"]},
+    stale=FLAG,
+    progress=NUMBER,
+    message=TEXT,
+    created_at=TEXT,
+    result={"anyOf": [{"type": "object"}, {"type": "null"}]},
 )
 
 
@@ -148,39 +90,102 @@ def documented(
     *,
     body: Schema | None = None,
     statuses: tuple[int, ...] = (200,),
+    files: Sequence[str] = (),
     **extra: Any,
 ) -> Any:
-    extra.setdefault("request", body and dict.fromkeys(("application/json", "application/yaml"), body))
-    files = {
-        (200, media): {"type": "object"} if media.endswith(("json", "yaml")) else TEXT
-        for media in extra.pop("files", ())
-    }
-    responses: dict[Any, Any] = dict.fromkeys(() if files else statuses, answer)
-    return extend_schema(
-        operation_id=name, responses=responses | files | {"4XX": ref("Errors"), "5XX": ref("Errors")}, **extra
-    )
+    """Describe an endpoint. One that answers with a file gives the media types as `files`."""
+    if "request" not in extra:
+        extra["request"] = dict.fromkeys(BODY_TYPES, body) if body else None
+    responses: dict[Any, Schema | None] = {}
+    if files:
+        for media_type in files:
+            responses[200, media_type] = {"type": "object"} if media_type in BODY_TYPES else TEXT
+    else:
+        for status in statuses:
+            responses[status] = answer
+    responses["4XX"] = schema_of(Errors)
+    responses["5XX"] = schema_of(Errors)
+    return extend_schema(operation_id=name, responses=responses, **extra)
 
 
 def lists(name: str, item: Schema, **extra: Any) -> Any:
-    page = record(count=WHOLE, next=maybe(TEXT), previous=maybe(TEXT), results=many(item))
-    return documented(name, page, parameters=[OpenApiParameter(key, int) for key in ("page", "page_size")], **extra)
+    page = adapter(Page).json_schema()
+    page["properties"]["results"]["items"] = item
+    del page["title"]  # Each list has a page of its own kind.
+    return documented(name, page, parameters=PAGING, **extra)
 
 
 def changes_plan(name: str, answer: Schema, **extra: Any) -> Any:
     return documented(name, answer, parameters=[DRY_RUN, IF_MATCH], **extra)
 
 
-def add_plan_schemas(result: Schema, **_: Any) -> Schema:
-    plan = PLAN.json_schema(ref_template="#/components/schemas/{model}")
-    found = plan.pop("$defs")
-    own = {name: dict(found[kind.schema.__name__]["properties"]) for name, kind in KINDS.items()}
-    own["settings"] = {key: plan["properties"][key] for key in OWN_SETTINGS} | found["Airflow"]["properties"]
-    own["task"]["dag_id"] = own["dag"]["dag_id"]
-    del own["dag"]["tasks"]
-    for name, properties in own.items():
-        required = [*found[KINDS[name].schema.__name__]["required"]] if name in KINDS else ["name"]
-        part = {"type": "object", "properties": properties}
-        found[f"{title(name)}Patch"] = part
-        found[f"{title(name)}Part"] = part | {"required": required + ["dag_id"] * (name == "task")}
-    result["components"].setdefault("schemas", {}).update(found | SCHEMAS | {"Plan": plan})
+class _Generator(GenerateJsonSchema):
+    def normalize_name(self, name: str) -> str:
+        """To a client, a `FindingReport` is simply a `Finding`."""
+        return super().normalize_name(name).removesuffix("Report") or name
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False  # It would only repeat the field's name.
+
+
+def add_schemas(result: Schema, **_: Any) -> Schema:
+    """The last step in making the OpenAPI document: add each dataclass's schema, and point the placeholders at it."""
+    found = list(_placeholders_in(result["paths"], "serialization"))
+    uses = [use for _, use in found]
+    for kind in (Plan, Airflow, *(part.schema for part in KINDS.values())):
+        uses.append((kind, "validation"))
+    references, described = TypeAdapter.json_schemas(
+        [(kind, mode, adapter(kind)) for kind, mode in dict.fromkeys(uses)],
+        ref_template=COMPONENTS + "{model}",
+        schema_generator=_Generator,
+    )
+    components = described["$defs"]
+    for placeholder, use in found:
+        placeholder.update(references[use])
+
+    def component_of(kind: type) -> Schema:
+        return components[references[kind, "validation"]["$ref"].removeprefix(COMPONENTS)]
+
+    parts = {name: component_of(kind.schema) for name, kind in KINDS.items()}
+    parts["settings"] = _settings_part(component_of(Plan), component_of(Airflow))
+    result["components"].setdefault("schemas", {}).update({"Job": JOB} | components | _part_components(parts))
     return result
+
+
+def _placeholders_in(node: Schema | list[Any], mode: JsonSchemaMode) -> Iterator[tuple[Schema, Use]]:
+    """Each is replaced by a copy, since endpoints share them and a document may be made many times."""
+    children: Any = node
+    for key in list(node) if isinstance(node, dict) else range(len(node)):
+        if not isinstance(children[key], dict | list):
+            continue
+        child = children[key].copy()
+        children[key] = child
+        child_mode: JsonSchemaMode = "validation" if key == "requestBody" else mode
+        if isinstance(child, dict) and child.get("$ref") in _placeholders:
+            kind = _placeholders[child["$ref"]]
+            if kind is Plan:  # It is exported as it was stated, without its defaults.
+                child_mode = "validation"
+            yield child, (kind, child_mode)
+        else:
+            yield from _placeholders_in(child, child_mode)
+
+
+def _settings_part(plan: Schema, airflow: Schema) -> Schema:
+    properties = {name: plan["properties"][name] for name in OWN_SETTINGS}
+    return {"properties": properties | airflow["properties"], "required": ["name"]}
+
+
+def _part_components(parts: dict[str, Schema]) -> dict[str, Schema]:
+    """As endpoints give them, a DAG does not hold its tasks, and a task names its DAG."""
+    components = {}
+    for kind, schema in parts.items():
+        properties = dict(schema["properties"])
+        required = list(schema["required"])
+        if kind == "dag":
+            del properties["tasks"]
+        if kind == "task":
+            properties["dag_id"] = parts["dag"]["properties"]["dag_id"]
+            required.append("dag_id")
+        components[_component_name(kind, "Patch")] = {"type": "object", "properties": properties}
+        components[_component_name(kind, "Part")] = {"type": "object", "properties": properties, "required": required}
+    return components

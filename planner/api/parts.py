@@ -1,6 +1,7 @@
 """The parts of a plan, one pair of endpoints for each kind."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from django.urls import URLPattern, path
@@ -10,35 +11,60 @@ from rest_framework.response import Response
 
 from planner.api.base import Endpoint
 from planner.api.formats import body_mapping
-from planner.api.openapi import Schema, changes_plan, documented, lists, record, ref, title
+from planner.api.openapi import Schema, changes_plan, documented, lists, part_schema, patch_schema, schema_of
+from planner.api.outcomes import OutcomeReport
 from planner.plan.parts import KINDS, Data, with_defaults
 from planner.plan.problems import BadInput
 from planner.store import models
 from planner.store.filters import DagFilter, PartFilter, TaskFilter
 from planner.store.plans import stored_part
 
+FILTERS = {"task": TaskFilter, "dag": DagFilter}
+
+
+@dataclass
+class SavedPart:
+    """What the answer to a change has beside the part's own fields."""
+
+    outcome: OutcomeReport
+
 
 class PartEndpoint(Endpoint):
     kind: str
 
     def part_json(self, key: str, data: Data) -> Data:
-        dag = {"dag_id": key.partition("/")[0]} if self.kind == "task" else {}
-        return dag | with_defaults(self.kind, data)
+        fields = with_defaults(self.kind, data)
+        if self.kind == "task":
+            return {"dag_id": _dag_of(key)} | fields
+        return fields
 
     def save(self, key: str | None, merge: Callable[[Data, Data], Data], is_patch: bool = False) -> Response:
+        """Without a key, the part is new. `merge` makes the part from what is stored and what was sent."""
         sent = body_mapping(self.request)
-        dag_id = self._take_dag(key, sent) if self.kind == "task" else ""
-        outcome = self.edit.put(self.kind, key, lambda current: merge(current, sent), dag_id, sent if is_patch else ())
+        dag_id = _take_dag_id(key, sent) if self.kind == "task" else ""
+        stating = sent if is_patch else ()
+        outcome = self.edit.put(self.kind, key, lambda current: merge(current, sent), dag_id, stating)
         assert outcome.part
-        answer = self.part_json(*outcome.part) | {"outcome": self.outcome_json(outcome)}
-        return Response(answer, 201 if key is None and outcome.revision else 200)
+        answer = self.part_json(*outcome.part) | vars(SavedPart(self.outcome_json(outcome)))
+        is_new = key is None and outcome.revision is not None
+        return Response(answer, 201 if is_new else 200)
 
-    def _take_dag(self, key: str | None, sent: Data) -> str:
-        own = key and key.partition("/")[0]
-        dag_id = sent.pop("dag_id", own)
-        if dag_id is None or (own and dag_id != own):
-            raise BadInput.because("A task cannot move to another DAG." if own else "This is required.", ("dag_id",))
+
+def _dag_of(task_key: str) -> str:
+    return task_key.partition("/")[0]
+
+
+def _take_dag_id(task_key: str | None, sent: Data) -> str:
+    """Remove `dag_id` from what was sent: it is part of a task's key, not one of its fields."""
+    if task_key is None:
+        dag_id = sent.pop("dag_id", None)
+        if dag_id is None:
+            raise BadInput.because("This is required.", ("dag_id",))
         return str(dag_id)
+    current = _dag_of(task_key)
+    if sent.pop("dag_id", current) != current:
+        raise BadInput.because("A task cannot move to another DAG.", ("dag_id",))
+    return current
 
 
 class PartList(PartEndpoint):
@@ -72,12 +98,12 @@ class Editable(PartEndpoint):
 
 class OnePart(Editable):
     def delete(self, request: Request, plan_id: int, key: str) -> Response:
-        """Delete it, with whatever cannot exist without it."""
+        """Delete it, and whatever depends on it."""
         return Response(self.outcome_json(self.edit.remove((self.kind, key))))
 
 
 def _saved(kind: str) -> Schema:
-    return {"allOf": [ref(f"{title(kind)}Part"), record(outcome=ref("Outcome"))]}
+    return {"allOf": [part_schema(kind), schema_of(SavedPart)]}
 
 
 def _view(base: type[PartEndpoint], kind: str, docs: dict[str, Any], **attributes: Any) -> Any:
@@ -86,26 +112,26 @@ def _view(base: type[PartEndpoint], kind: str, docs: dict[str, Any], **attribute
 
 
 def _editing_docs(kind: str) -> dict[str, Any]:
-    part = ref(f"{title(kind)}Part")
+    part = part_schema(kind)
     return {
         "get": documented(f"get_{kind}", part),
         "put": changes_plan(f"replace_{kind}", _saved(kind), body=part),
-        "patch": changes_plan(f"change_{kind}", _saved(kind), body=ref(f"{title(kind)}Patch")),
+        "patch": changes_plan(f"change_{kind}", _saved(kind), body=patch_schema(kind)),
     }
 
 
 def part_urls() -> list[URLPattern]:
     urls = [path("settings/", _view(Editable, "settings", _editing_docs("settings")))]
     for name, kind in KINDS.items():
-        part = ref(f"{title(name)}Part")
+        part = part_schema(name)
         list_docs = {
             "get": lists(f"list_{kind.plural}", part, filters=True),
             "post": changes_plan(f"add_{name}", _saved(name), body=part, statuses=(200, 201)),
         }
-        one_docs = _editing_docs(name) | {"delete": changes_plan(f"delete_{name}", ref("Outcome"))}
+        one_docs = _editing_docs(name) | {"delete": changes_plan(f"delete_{name}", schema_of(OutcomeReport))}
         rows = {
             "queryset": models.PART_MODELS[name].objects.all(),
-            "filterset_class": {"task": TaskFilter, "dag": DagFilter}.get(name, PartFilter),
+            "filterset_class": FILTERS.get(name, PartFilter),
         }
         urls.append(path(f"{kind.plural}/", _view(PartList, name, list_docs, **rows)))
         urls.append(path(f"{kind.plural}/<path:key>/", _view(OnePart, name, one_docs)))

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from dataclasses import dataclass
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter
@@ -10,15 +11,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from planner.api.base import Endpoint
-from planner.api.openapi import (
-    DRY_RUN,
-    IF_MATCH,
-    changes_plan,
-    documented,
-    many,
-    record,
-    ref,
-)
+from planner.api.openapi import DRY_RUN, IF_MATCH, changes_plan, documented, schema_of
+from planner.api.outcomes import ImportedReport, OutcomeReport
 from planner.api.plans import Importing
 from planner.layers.readings import REQUEST_BODY
 from planner.plan.problems import BadInput
@@ -26,7 +20,20 @@ from planner.sources.files import Upload, read_files
 from planner.sources.intake import Intake
 from planner.store import sources
 
-FILES = {"type": "object", "properties": {"files": many({"type": "string", "format": "binary"})}}
+
+@dataclass
+class SourceFiles:
+    files: list[bytes]
+
+
+@dataclass
+class SourceList:
+    results: list[sources.StoredSource]
+
+
+@dataclass
+class ImportedSources(ImportedReport):
+    sources: list[sources.SourceReport]
 
 
 class OneFile(BaseParser):
@@ -43,36 +50,37 @@ class Sources(Importing):
     parser_classes = [OneFile, MultiPartParser]
     change_options = ("dry_run", "airflow_version")
 
-    @documented("list_sources", record(results=many(ref("Source"))))
+    @documented("list_sources", schema_of(SourceList))
     def get(self, request: Request, plan_id: int) -> Response:
-        return Response({"results": sources.listed(self.plan)})
+        return Response(SourceList(sources.listed(self.plan)))
 
     @documented(
         "import_sources",
-        {"allOf": [ref("Imported"), record(sources=many(ref("Source")))]},
-        request={"multipart/form-data": FILES},
+        schema_of(ImportedSources),
+        request={"multipart/form-data": schema_of(SourceFiles)},
         parameters=[DRY_RUN, IF_MATCH, OpenApiParameter("airflow_version", str)],
     )
     def post(self, request: Request, plan_id: int) -> Response:
-        """Lay files over the plan. Send several as a form, or one as the whole body."""
-        edit, data = self.edit, dict(request.data)
-        uploads = [
-            Upload(str(file.name), file.file) for _, files in request.FILES.lists() for file in files if file.file
-        ]
-        uploads += [value for value in data.values() if isinstance(value, Upload)]
-        if not uploads:
-            raise BadInput.because("No file was sent.")
-        intake = Intake(read_files(uploads), version=request.query_params.get("airflow_version"))
+        """Import files into the plan. Send several as a form, or one as the whole body."""
+        edit = self.edit
+        intake = Intake(read_files(_uploads(request)), version=request.query_params.get("airflow_version"))
         imported = sources.import_sources(edit, intake)
-        response = self.imported(imported.outcome)
-        response.data["sources"] = imported.sources
-        return response
+        return Response(ImportedSources(**vars(self.imported(imported.outcome)), sources=imported.sources))
+
+
+def _uploads(request: Request) -> list[Upload]:
+    uploads = [value for value in dict(request.data).values() if isinstance(value, Upload)]
+    for _, files in request.FILES.lists():
+        uploads += [Upload(str(file.name), file.file) for file in files if file.file]
+    if not uploads:
+        raise BadInput.because("No file was sent.")
+    return uploads
 
 
 class OneSource(Endpoint):
-    @changes_plan("forget_source", ref("Outcome"))
+    @changes_plan("forget_source", schema_of(OutcomeReport))
     def delete(self, request: Request, plan_id: int, source_id: int) -> Response:
-        """Take away what this source says. What other sources and people say shows again."""
+        """Remove this source's values. Those from other sources, and those typed by hand, apply again."""
         return Response(self.outcome_json(sources.forget(self.edit, source_id)))
 
 

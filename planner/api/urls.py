@@ -4,7 +4,7 @@ from django.urls import include, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from planner.api import connection, history, jobs, plans, results, sources, triage
+from planner.api import alerts, connection, history, jobs, plans, results, sources, triage
 from planner.api.errors import NO_SUCH_ENDPOINT, refusal
 from planner.api.parts import part_urls
 from planner.plan.problems import Problem
@@ -21,7 +21,7 @@ within_plan = [
     path("export/", plans.Export.as_view()),
     path("findings/", results.Findings.as_view()),
     path("verdicts/", results.Verdicts.as_view()),
-    path("alerts/", results.Alerts.as_view()),
+    path("alerts/", alerts.Alerts.as_view()),
     path("revisions/", plans.Revisions.as_view()),
     path("revisions/<int:number>/", plans.Changes.as_view()),
     path("revisions/<int:number>/restore/", plans.Restore.as_view()),
@@ -40,9 +40,9 @@ within_plan = [
     path("jobs/<int:job_id>/apply/", jobs.Apply.as_view()),
     path("jobs/<int:job_id>/changes/", jobs.SyncChanges.as_view()),
     path("jobs/<int:job_id>/dags/", jobs.DagForecasts.as_view()),
-    path("alerts/<form>/", results.AlertExport.as_view()),
-    path("metrics/", results.Metrics.as_view()),
-    path("waiting/", results.WaitingNow.as_view()),
+    path("alerts/<form>/", alerts.AlertExport.as_view()),
+    path("metrics/", alerts.Metrics.as_view()),
+    path("waiting/", alerts.WaitingNow.as_view()),
     path("cases/", triage.Cases.as_view()),
     path("cases/<int:case_id>/", triage.OneCase.as_view()),
     path("cases/<int:case_id>/markdown/", triage.CaseMarkdown.as_view()),

@@ -1,12 +1,17 @@
-"""`slotwise alerts`."""
+"""`slotwise alerts`. Polars and Numba are slow to import, so they are loaded only for the options that need them."""
 
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
 from planner.cli.common import output_format, plan_from, plan_with_tasks, print_json
+from planner.serializing import as_json
 
 if TYPE_CHECKING:
+    import polars as pl
+
+    from planner.alerts.model import Alert, Suggestions
+    from planner.alerts.replay import Replay
     from planner.rules.review import Review
 
 
@@ -29,52 +34,77 @@ def alerts(
 ) -> None:
     """Suggest queue-age thresholds for each pool and queue in PLAN."""
     from planner.alerts.thresholds import suggest
-    from planner.cli.printing import print_alerts
     from planner.limits.usage import usage
     from planner.plan.parts import with_defaults
     from planner.rules.review import review
 
-    document = plan_from(plan) if history else plan_with_tasks(plan)  # History has thresholds to teach by itself.
-    training, later = None, None
+    document = plan_from(plan) if history else plan_with_tasks(plan)  # History gives thresholds even with no tasks.
     if budget is not None:
-        document.false_pages_per_week = with_defaults("settings", {"false_pages_per_week": budget})[
-            "false_pages_per_week"
-        ]
-    if history or replay:
-        from planner.alerts import replay as replaying
-        from planner.cli.importing import learnt_from, read_history
+        settings = with_defaults("settings", {"false_pages_per_week": budget})
+        document.false_pages_per_week = settings["false_pages_per_week"]
+    training = _read_history(history)
+    later = _read_history(replay)
+    if training is not None:
+        from planner.alerts.replay import before
+        from planner.cli.importing import learnt_from
 
-        training, later = (read_history(file) if file else None for file in (history, replay))
-        if training is not None:
-            training = training if later is None else replaying.before(training, later)
-            document = learnt_from(training, document)
+        if later is not None:
+            training = before(training, later)
+        document = learnt_from(training, document)
     reviewed = review(document)
-    load = reviewed.load
-    suggestions = suggest(reviewed, usage(load), _fits(reviewed, training, forecast))
-    replayed = {} if later is None else replaying.replay(suggestions, document, training, later)
-    if form == "json":
-        print_json(suggestions.as_json() | {"notes": load.deployment.notes} | replayed)
-    elif form == "text":
-        print_alerts(suggestions, load.deployment.notes, replayed)
-    else:
-        from planner.alerts.export import export
+    suggestions = suggest(reviewed, usage(reviewed.load), _fits(reviewed, training, forecast))
+    replayed = None
+    if later is not None:
+        from planner.alerts import replay as replaying
 
-        for note in load.deployment.notes:
-            click.echo(f"Note: {note}", err=True)
-        click.echo(export(suggestions, form, document.name, load.deployment.version, waiting_url).encode(), nl=False)
+        replayed = replaying.replay(suggestions, document, training, later)
+    _print(reviewed, suggestions, replayed, form, waiting_url)
 
 
-def _fits(reviewed: "Review", training: Any, forecast: bool) -> list[Any]:
-    fits, plan = [], reviewed.plan
+def _read_history(file: BinaryIO | None) -> "pl.DataFrame | None":
+    if file is None:
+        return None
+    from planner.cli.importing import read_history
+
+    return read_history(file)
+
+
+def _fits(reviewed: "Review", training: "pl.DataFrame | None", forecast: bool) -> list["Alert"]:
+    fits = []
     if forecast:
         from planner.alerts.from_forecast import fit_to_forecast
         from planner.forecast.observed import observe
         from planner.forecast.simulation import Simulator
 
-        fits += fit_to_forecast(plan, Simulator.of({"start": None, "replications": 1, "seed": 1}, observe(training)))
+        simulator = Simulator.of({"start": None, "replications": 1, "seed": 1}, observe(training))
+        fits += fit_to_forecast(reviewed.plan, simulator)
     if training is not None:
         from planner.alerts.fitting import fit
         from planner.alerts.thresholds import time_zones
 
-        fits += fit(training, plan, time_zones(reviewed.load))
-    return [own.alert for own in fits]
+        fits += fit(training, reviewed.plan, time_zones(reviewed.load))
+    return [fitted.alert for fitted in fits]
+
+
+def _print(
+    reviewed: "Review", suggestions: "Suggestions", replayed: "Replay | None", form: str, waiting_url: str
+) -> None:
+    notes = reviewed.deployment.notes
+    if form == "json":
+        answer = as_json(suggestions) | {"notes": notes}
+        if replayed:
+            answer |= as_json(replayed)
+        print_json(answer)
+    elif form == "text":
+        from planner.cli.alert_printing import print_alerts, print_replay
+
+        print_alerts(suggestions, notes)
+        if replayed:
+            print_replay(replayed)
+    else:
+        from planner.alerts.export import export
+
+        for note in notes:
+            click.echo(f"Note: {note}", err=True)
+        content = export(suggestions, form, reviewed.plan.name, reviewed.deployment.version, waiting_url)
+        click.echo(content.encode(), nl=False)

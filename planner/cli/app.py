@@ -65,7 +65,7 @@ def serve_app(host: str, port: int, demo: bool) -> None:
 
     if demo:
         _load_demo()
-    address = "127.0.0.1" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
+    address = _address_in_url(host)
     settings.ALLOWED_HOSTS.append(address)
     try:
         server = create_server(
@@ -87,6 +87,14 @@ def serve_app(host: str, port: int, demo: bool) -> None:
         click.echo(notice)
     start_processes()
     server.run()
+
+
+def _address_in_url(host: str) -> str:
+    if host in EVERY_ADDRESS:
+        return "127.0.0.1"
+    if ":" in host:  # IPv6
+        return f"[{host}]"
+    return host
 
 
 def run_worker() -> None:
@@ -114,7 +122,8 @@ def _exit_with_parent() -> None:
 
 
 def _load_demo() -> None:
-    from planner.store.plans import import_plan, named
+    from planner.store.edits import import_plan
+    from planner.store.plans import named
 
     demo = read_plan((files("planner") / "demo.yaml").read_bytes())
     if not named(demo.name).pk:  # Edits to the demo outlast a restart.

@@ -1,29 +1,24 @@
-"""`slotwise check`: several files, a baseline, and places in the files for a pull request."""
+"""`slotwise check`: group the files into plans, and review each."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import Layer
 from planner.plan import text
-from planner.plan.parts import KINDS, SETTINGS
-from planner.plan.problems import BadInput, Location, Problem
-from planner.plan.read import read_plan, validate_text
+from planner.plan.parts import SETTINGS
+from planner.plan.problems import BadInput, Problem
+from planner.plan.read import validate_text
 from planner.plan.schema import Plan
 from planner.rules.finding import SEVERITIES, Finding
 from planner.rules.headlines import Headline, of_reviews
-from planner.rules.report import finding_json
 from planner.rules.review import Review, review
 from planner.sources.plan_files import PlanFile
 
-# The field of a task that each rule is about, so that an annotation lands on that line.
-FIELDS = {"exceeds-pool": "pool_slots", "exceeds-worker": "pool_slots", "missing-pool": "pool", "no-worker": "queue"}
-FIELDS |= {"unknown-executor": "executor", "missing-requirement": "requires", "no-triggerer": "sensor"}
-FIELDS |= {"exceeds-budget": "uses", "retry-mismatch": "retry_on", "futile-retry": "failures"}
 NO_TASK = "No task was found, so nothing was checked. Add a plan with DAGs, serialized_dag rows or a table of tasks."
-TOLD_NOTHING = "It tells nothing about tasks, pools, workers or limits (read as: {}). Correct it, or leave it out."
+TOLD_NOTHING = "It says nothing about tasks, pools, workers or limits (read as: {}). Correct it, or leave it out."
 
 
 @dataclass
@@ -41,6 +36,16 @@ class Checked:
             return self.unread
         return [*self.unread, Problem(NO_TASK, file=self.fallback_file)]
 
+    def fails(self, fail_on: str) -> bool:
+        """Whether a finding that is neither known nor waived is at least this severe."""
+        if fail_on not in SEVERITIES:  # It is "never".
+            return False
+        failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+        for finding in self.review.findings:
+            if finding.severity in failing and finding not in self.known and not finding.waiver:
+                return True
+        return False
+
 
 def headline_of(checked: Sequence[Checked]) -> Headline:
     answer = of_reviews([one.review for one in checked])
@@ -57,27 +62,39 @@ def shortfalls_of(checked: Sequence[Checked]) -> list[Problem]:
 
 
 def check_files(files: Sequence[BinaryIO]) -> list[Checked]:
-    """Plan files of one name are parts of one plan. Any other source is laid over every plan."""
-    plans: dict[str, list[PlanFile]] = {}
+    """Plan files of one name are parts of one plan. Any other source is added to every plan."""
+    plan_files = []
     others: list[tuple[str, bytes]] = []
     for file in files:
         content = file.read(text.MAX_BYTES + 1)
         try:
-            source = text.decode(content)
-            document = text.load(source)
-            if len(files) == 1:
-                own = PlanFile(file.name, source, document, validate_text(document, source))
-            else:
-                own = PlanFile.of(file.name, document, source, is_alone=False)
-            plans.setdefault(own.plan.name, []).append(own)
+            plan_files.append(_plan_file(file.name, content, is_alone=len(files) == 1))
         except BadInput:
             others.append((file.name, content))  # If it is a faulty plan, reading it as a source says so.
-    if len(plans) > 1 and (shared := plans.pop(Plan().name, None)):
-        plans = {name: shared + own for name, own in plans.items()}
-    if len(files) == 1 and plans:
-        return [Checked(review(own.plan), [own], own.name)]
-    groups = list(plans.values()) or [[]]
-    return [_check_together(own, others, own[0].name if own else files[0].name) for own in groups]
+    if not plan_files:
+        return [_check_together([], others, files[0].name)]
+    if len(files) == 1:
+        return [Checked(review(plan_files[0].plan), plan_files, files[0].name)]
+    return [_check_together(group, others, group[0].name) for group in _grouped_by_plan(plan_files)]
+
+
+def _plan_file(name: str, content: bytes, is_alone: bool) -> PlanFile:
+    source = text.decode(content)
+    document = text.load(source)
+    if is_alone:
+        return PlanFile(name, source, document, validate_text(document, source))
+    return PlanFile.of(name, document, source, is_alone=False)
+
+
+def _grouped_by_plan(files: list[PlanFile]) -> list[list[PlanFile]]:
+    """A file that names no plan belongs to each plan that another file names."""
+    groups: dict[str, list[PlanFile]] = {}
+    for file in files:
+        groups.setdefault(file.plan.name, []).append(file)
+    unnamed = groups.pop(Plan().name, [])
+    if not groups:
+        return [unnamed]
+    return [unnamed + named for named in groups.values()]
 
 
 def _check_together(files: list[PlanFile], others: list[tuple[str, bytes]], fallback_file: str) -> Checked:
@@ -109,70 +126,3 @@ def _told_nothing(layer: Layer) -> bool:
     has_a_setting = any(value is not None for value in settings)
     describes_workers = layer.memo.get("workers") or layer.memo.get("worker_concurrency")
     return not (names_a_part or has_a_setting or describes_workers or layer.complete)
-
-
-def apply_baseline(checked: list[Checked], baseline: BinaryIO) -> None:
-    """A finding is known if the baseline has it as gravely, and for all of its tasks."""
-    earlier = _baseline_findings(baseline)
-    for one in checked:
-        for finding in one.review.findings:
-            plan = one.review.plan.name
-            old = earlier.get((plan, finding.identity)) or earlier.get((None, finding.identity))
-            if old and SEVERITIES.index(old["severity"]) <= SEVERITIES.index(finding.severity):
-                if set(old["tasks"]).issuperset(task.name for task in finding.tasks):
-                    one.known.add(finding)
-
-
-def _baseline_findings(file: BinaryIO) -> dict[tuple[str | None, str], dict[str, Any]]:
-    try:
-        content = file.read(text.MAX_BYTES + 1)
-        document = text.load(text.decode(content))
-        if document is None:  # The plan is new on this branch.
-            return {}
-        is_report = isinstance(document, dict) and "findings" in document
-        findings = document["findings"] if is_report else map(finding_json, review(read_plan(content)).findings)
-        return {
-            (f.get("plan"), f["id"]): {
-                "severity": SEVERITIES[SEVERITIES.index(f["severity"])],
-                "tasks": list(f["tasks"]),
-            }
-            for f in findings
-        }
-    except BadInput as error:
-        raise error.in_file(file.name) from None
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise BadInput.because("This is neither a plan nor the JSON output of `slotwise check`.").in_file(
-            file.name
-        ) from None
-
-
-def places(checked: Checked) -> dict[Finding, tuple[str, int]]:
-    """The file and line of each finding: its first task, or else the part that it is about."""
-    found = dict.fromkeys(checked.review.findings, (checked.fallback_file, 1))
-    for file in checked.files:
-        index = dict(_locations(file.plan))
-        located = {f: at for f in checked.review.findings if (at := _location(f, index, file.plan))}
-        lines = text.find_lines(file.text, list(located.values()))
-        found |= {finding: (file.name, line or 1) for finding, line in zip(located, lines, strict=True)}
-    return found
-
-
-def _locations(plan: Plan) -> Iterator[tuple[tuple[str, str], Location]]:
-    for kind in ("pool", "worker", "dependency"):
-        for position, part in enumerate(getattr(plan, KINDS[kind].plural) or ()):
-            yield (kind, part.name), (KINDS[kind].plural, position)
-    for position, dag in enumerate(plan.dags):
-        for place, task in enumerate(dag.tasks):
-            yield ("task", f"{dag.dag_id}/{task.task_id}"), ("dags", position, "tasks", place)
-
-
-def _location(finding: Finding, index: dict[tuple[str, str], Location], plan: Plan) -> Location | None:
-    about = FIELDS.get(finding.rule, "task_id")
-    places = [index["task", task.name] for task in finding.tasks if ("task", task.name) in index]
-    for place in places:
-        _, dag, _, task = place
-        if getattr(plan.dags[int(dag)].tasks[int(task)], about) is not None:
-            return (*place, about)
-    if finding.tasks:
-        return (*places[0], about) if places else None
-    return next((index[fix.kind, fix.key] for fix in finding.fixes if (fix.kind, fix.key) in index), None)

@@ -11,7 +11,10 @@ from planner.plan.problems import BadInput
 from planner.plan.read import read_plan
 from planner.plan.schema import Plan
 from planner.plan.text import MAX_BYTES
+from planner.serializing import adapter
+from planner.wording import COMPILING
 
+CLEAR_LINE = "\r\x1b[K"
 NO_TASKS = "The plan has no tasks, so there is nothing to work out. `slotwise import` adds them from other sources."
 
 
@@ -39,8 +42,14 @@ def print_json(value: Any) -> None:
     click.echo(to_json(value, indent=2, ensure_ascii=True))
 
 
+def print_result(result: object) -> None:
+    """A dataclass as JSON. Going straight to text is much faster for a large one than going through `as_json`."""
+    click.echo(adapter(type(result)).dump_json(result, indent=2, ensure_ascii=True, by_alias=True))
+
+
 def progress(share: float, message: str) -> None:
     if sys.stderr.isatty():
-        click.echo(f"\r\x1b[K{f'{share:4.0%} {message}' if message else ''}", nl=False, err=True)
-    elif message.startswith("Compiling"):
+        line = f"{share:4.0%} {message}" if message else ""
+        click.echo(CLEAR_LINE + line, nl=False, err=True)
+    elif message == COMPILING:
         click.echo(message, err=True)

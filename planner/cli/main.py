@@ -2,17 +2,22 @@
 
 import gc
 import sys
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from planner.cli import alerting, backups, forecasting, import_command, triaging
-from planner.cli.common import output_format, plan_with_tasks, print_json
+from planner.cli.common import output_format, plan_with_tasks, print_json, print_result
 from planner.plan.problems import BadInput
 from planner.plan.read import fill_defaults
 from planner.store.options import UpgradeOptions
 
-FOUND, BAD_INPUT = 1, 2
+if TYPE_CHECKING:
+    from planner.cli.checking import Checked
+
+# Exit statuses.
+FOUND = 1
+BAD_INPUT = 2
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -32,37 +37,47 @@ def slotwise() -> None:
     type=click.Choice(["error", "warning", "info", "never"]),
     default="error",
     show_default=True,
-    help="Exit with status 1 if a finding is at least this grave.",
+    help="Exit with status 1 if a finding is at least this severe.",
 )
 def check(files: tuple[BinaryIO, ...], form: str, baseline: BinaryIO | None, fail_on: str) -> None:
     """Report the tasks that can never run, and why. FILES are plans, or anything that `import` reads."""
-    from planner.cli import checking, printing, reports
-    from planner.rules.finding import SEVERITIES
+    from planner.cli import checking
 
     checked = checking.check_files(files)
     if baseline:
-        checking.apply_baseline(checked, baseline)
-    if form in ("json", "sarif"):
-        print_json((reports.as_json if form == "json" else reports.as_sarif)(checked, bool(baseline)))
+        from planner.cli.baselines import apply_baseline
+
+        apply_baseline(checked, baseline)
+    _print_check(checked, form, with_baseline=baseline is not None)
+    shortfalls = checking.shortfalls_of(checked)
+    if shortfalls:
+        raise BadInput(shortfalls)
+    if any(one.fails(fail_on) for one in checked):
+        sys.exit(FOUND)
+
+
+def _print_check(checked: list["Checked"], form: str, with_baseline: bool) -> None:
+    from planner.cli import annotations, checking, printing, reports
+
+    if form == "json":
+        print_result(reports.check_report(checked, with_baseline))
+    elif form == "sarif":
+        print_json(annotations.as_sarif(checked, with_baseline))
     elif form == "github":
-        click.echo("".join(f"{line}\n" for line in reports.github_annotations(checked)), nl=False)
+        for line in annotations.github_annotations(checked):
+            click.echo(line)
         # The runner reads commands from both streams, and scripts count the lines of standard output.
-        click.echo("".join(f"{line}\n" for line in reports.github_notices(checked)), nl=False, err=True)
+        for line in annotations.github_notices(checked):
+            click.echo(line, err=True)
     else:
         for one in checked:
             printing.print_review(one.review, one.known, checking.headline_of([one]), titled=len(checked) > 1)
-    if shortfalls := checking.shortfalls_of(checked):
-        raise BadInput(shortfalls)
-    failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1] if fail_on in SEVERITIES else ()
-    counted = (f for one in checked for f in one.review.findings if f not in one.known and not f.waiver)
-    if any(finding.severity in failing for finding in counted):
-        sys.exit(FOUND)
 
 
 @slotwise.command()
 @click.argument("plan", type=click.File("rb"))
-@click.option("--from", "from_version", help="Unstated, the plan's own version.")
-@click.option("--to", "to_version", help="Unstated, the newest.")
+@click.option("--from", "from_version", help="Default: the plan's own version.")
+@click.option("--to", "to_version", help="Default: the newest.")
 @output_format()
 def upgrade(plan: BinaryIO, form: str, **versions: str | None) -> None:
     """Show what changes for PLAN between two Airflow versions."""
@@ -71,7 +86,10 @@ def upgrade(plan: BinaryIO, form: str, **versions: str | None) -> None:
 
     chosen = fill_defaults(UpgradeOptions, versions)
     comparison = compare_versions(plan_with_tasks(plan), chosen["to_version"], chosen["from_version"])
-    (print_json if form == "json" else print_upgrade)(comparison)
+    if form == "json":
+        print_result(comparison)
+    else:
+        print_upgrade(comparison)
 
 
 @slotwise.command()

@@ -1,110 +1,64 @@
-"""The output of `slotwise check` for programs: JSON, GitHub annotations and SARIF."""
+"""The output of `slotwise check --format json`."""
 
 from collections import Counter
-from collections.abc import Iterator
-from importlib.metadata import version
-from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from dataclasses import dataclass
+from typing import Annotated
 
-from planner.cli.checking import Checked, headline_of, places, shortfalls_of
-from planner.rules.finding import Finding
-from planner.rules.report import docs_link, report_json
+from pydantic import Field
 
-GITHUB_LEVELS = {"error": "error", "warning": "warning", "info": "notice"}
-SARIF_LEVELS = {"error": "error", "warning": "warning", "info": "note"}
+from planner.cli.checking import Checked, headline_of, shortfalls_of
+from planner.rules.headlines import Status
+from planner.rules.report import FindingReport, VerdictReport
+
+LEFT_OUT_IF_NONE = Field(exclude_if=lambda value: value is None)
 
 
-def as_json(checked: list[Checked], with_baseline: bool) -> dict[str, Any]:
-    reports = [report_json(one.review) for one in checked]
-    for one, report in zip(checked, reports, strict=True):
-        for finding, entry in zip(one.review.findings, report["findings"], strict=True):
-            entry.update({"new": finding not in one.known} if with_baseline else {})
-        for entry in report["findings"] + report["tasks"] if len(checked) > 1 else ():
-            entry["plan"] = one.review.plan.name
+@dataclass
+class CheckedFinding(FindingReport):
+    new: Annotated[bool | None, LEFT_OUT_IF_NONE] = None  # Only with a baseline.
+    plan: Annotated[str | None, LEFT_OUT_IF_NONE] = None  # Only if several plans were checked.
+
+
+@dataclass(slots=True)
+class CheckedTask(VerdictReport):
+    plan: Annotated[str | None, LEFT_OUT_IF_NONE] = None
+
+
+@dataclass
+class NotChecked:
+    file: str
+    message: str
+
+
+@dataclass
+class CheckReport:
+    summary: str
+    status: Status
+    not_checked: list[NotChecked]
+    verdicts: dict[str, int]
+    notes: list[str]
+    findings: list[CheckedFinding]
+    tasks: list[CheckedTask]
+
+
+def check_report(checked: list[Checked], with_baseline: bool) -> CheckReport:
     tally: Counter[str] = Counter()
-    for report in reports:
-        tally.update(report["verdicts"])
-    joined = {key: [entry for report in reports for entry in report[key]] for key in ("notes", "findings", "tasks")}
-    answer = headline_of(checked)
-    not_checked = [{"file": problem.file, "message": problem.message} for problem in shortfalls_of(checked)]
-    return {"summary": answer.text, "status": answer.status, "not_checked": not_checked, "verdicts": tally, **joined}
-
-
-def _notes(checked: list[Checked]) -> list[str]:
-    return list(dict.fromkeys(note for one in checked for note in one.review.deployment.notes))
-
-
-def _full_text(finding: Finding) -> str:
-    return "\n".join([finding.message, finding.consequence, *(f"Fix: {fix.text}" for fix in finding.fixes)])
-
-
-def _relative(file: str) -> str:
-    path = Path(file).absolute()
-    return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
-
-
-def _escaped(text: str, also: str = "") -> str:
-    return "".join(f"%{ord(letter):02X}" if letter in f"%\r\n{also}" else letter for letter in text)
-
-
-def github_notices(checked: list[Checked]) -> Iterator[str]:
-    for note in _notes(checked):
-        yield f"::notice title=Slotwise::{_escaped(note)}"
-
-
-def github_annotations(checked: list[Checked]) -> Iterator[str]:
-    for problem in shortfalls_of(checked):
-        file = _escaped(_relative(problem.file), also=":,")
-        yield f"::error file={file},title=Not checked::{_escaped(problem.message)}"
+    notes = []
+    findings = []
+    tasks = []
     for one in checked:
-        for finding, (file, line) in places(one).items():
-            if finding not in one.known and not finding.waiver:
-                title = _escaped(f"{finding.rule}: {finding.resource}", also=":,")
-                where = f"file={_escaped(_relative(file), also=':,')},line={line},title={title}"
-                yield f"::{GITHUB_LEVELS[finding.severity]} {where}::{_escaped(_full_text(finding))}"
-
-
-def _sarif_message(text: str) -> dict[str, str]:
-    """Viewers read [a](b) in a message as a link."""
-    return {"text": text.replace("[", "\\[").replace("]", "\\]")}
-
-
-def _sarif_invocation(checked: list[Checked]) -> dict[str, Any]:
-    errors = [{"level": "error", "message": _sarif_message(str(problem))} for problem in shortfalls_of(checked)]
-    notes = [{"level": "note", "message": _sarif_message(note)} for note in _notes(checked)]
-    return {"executionSuccessful": not errors, "toolExecutionNotifications": errors + notes}
-
-
-def as_sarif(checked: list[Checked], with_baseline: bool) -> dict[str, Any]:
-    results = []
-    for one in checked:
-        for finding, (file, line) in places(one).items():
-            place = {"artifactLocation": {"uri": quote(_relative(file))}, "region": {"startLine": line}}
-            result: dict[str, Any] = {
-                "ruleId": finding.rule,
-                "level": SARIF_LEVELS[finding.severity],
-                "message": _sarif_message(_full_text(finding)),
-                "locations": [{"physicalLocation": place}],
-                "partialFingerprints": {"slotwise/v1": f"{one.review.plan.name}: {finding.identity}"},
-            }
+        plan = one.review.plan.name if len(checked) > 1 else None
+        tally.update(one.review.tally())
+        notes += one.review.deployment.notes
+        for finding in one.review.findings:
+            reported = CheckedFinding.of(finding)
+            reported.plan = plan
             if with_baseline:
-                result["baselineState"] = "unchanged" if finding in one.known else "new"
-            if finding.waiver:
-                result["suppressions"] = [{"kind": "inSource", "justification": finding.waiver.reason or ""}]
-            results.append(result)
-    rules = [
-        {"id": rule, "help": {"text": f"See {docs_link(rule)} in Slotwise."}}
-        for rule in sorted({r["ruleId"] for r in results})
-    ]
-    return {
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [
-            {
-                "tool": {"driver": {"name": "Slotwise", "version": version("slotwise"), "rules": rules}},
-                "invocations": [_sarif_invocation(checked)],
-                "results": results,
-            }
-        ],
-    }
+                reported.new = finding not in one.known
+            findings.append(reported)
+        for task in CheckedTask.of_every_task(one.review):
+            task.plan = plan
+            tasks.append(task)
+    headline = headline_of(checked)
+    not_checked = [NotChecked(problem.file, problem.message) for problem in shortfalls_of(checked)]
+    return CheckReport(headline.text, headline.status, not_checked, dict(tally), notes, findings, tasks)

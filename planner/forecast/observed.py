@@ -60,5 +60,7 @@ def observe(history: "pl.DataFrame | None") -> Observed:
         run_starts={dag_id: np.sort(times) for dag_id, times in starts.iter_rows()},
         first=attempts.earliest_time(history) or 0,
         last=attempts.latest_time(history) or 0,
-        waits=[{key: value for key, value in wait.items() if key != "series"} for wait in observed_waits(history)],
+        waits=[
+            {key: value for key, value in vars(wait).items() if key != "series"} for wait in observed_waits(history)
+        ],
     )

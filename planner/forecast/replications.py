@@ -13,9 +13,9 @@ from planner.forecast.kernel.world import Attempt, Cell, Event, Instance, OutOfR
 from planner.forecast.tables import Tables
 from planner.forecast.widths import width_draws
 from planner.plan.problems import BadInput
+from planner.wording import COMPILING
 
 Progress = Callable[[float, str], None]
-COMPILING = "Compiling the simulation, which takes up to a minute, once"
 MOST_WORK = 2_000_000_000
 MOST_ROOM = 5_000_000  # Each takes about 150 bytes, on every core.
 MOST_THREADS = 8

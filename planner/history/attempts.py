@@ -62,7 +62,8 @@ def corrected(rows: pl.DataFrame, seen_at: float | None = None) -> pl.DataFrame:
     Unfinished attempts get `seen_at`, the last time at which they are known to have been so.
     """
     rows = with_regions(rows)
-    state, instant = col("state"), col("ended_at") - col("started_at") < INSTANT
+    state = col("state")
+    instant = col("ended_at") - col("started_at") < INSTANT
     waiting = state.is_in(["scheduled", "queued"]).fill_null(False)
     # These were skipped, failed upstream or took the EmptyOperator shortcut: nothing waited or ran.
     idle = col("scheduled_at").is_null() & col("queued_at").is_null() & instant.fill_null(col("started_at").is_null())
@@ -126,7 +127,7 @@ class Overlay:
 
 
 def overlay(earlier: pl.DataFrame, later: pl.DataFrame) -> Overlay:
-    """Two sets of attempts as one, and how many rows that cost which were not mere repeats."""
+    """Two sets of attempts as one. Dropped rows are counted, unless they only repeat one that was kept."""
     if earlier.is_empty():
         return Overlay(later, 0, 0)
     both = place_in_regions(pl.concat([with_regions(earlier), with_regions(later)]))
@@ -169,4 +170,4 @@ def to_csv(attempts: pl.DataFrame) -> pl.DataFrame:
     has_regions = with_regions(attempts)["region_id"].is_not_null().any()
     columns = list(WITH_REGIONS) if has_regions else COLUMNS
     moments = [pl.from_epoch((col(name) * 1e6).round().cast(pl.Int64), "us") for name in TIMES]
-    return attempts.select(columns).with_columns(m.dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ") for m in moments)
+    return attempts.select(columns).with_columns(moment.dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ") for moment in moments)

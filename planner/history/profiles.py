@@ -1,6 +1,6 @@
 """What history says about each task and about each pool and queue."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import polars as pl
 from polars import col
@@ -11,8 +11,38 @@ HOUR = 3600
 MOST_POINTS = 750
 
 
-def task_profiles(attempts: pl.DataFrame) -> list[dict[str, Any]]:
-    """For each task: its duration spread, map width and failure rate, and where it last ran."""
+@dataclass(slots=True)
+class TaskProfile:
+    dag_id: str
+    task_id: str
+    # Where it last ran.
+    pool: str | None
+    pool_slots: int | None
+    queue: str | None
+    # Seconds, of the attempts that succeeded.
+    median: float | None
+    p95: float | None
+    width: int  # The most mapped instances in a run, or 0 if it is not mapped.
+    failure_rate: float | None
+
+
+@dataclass
+class WaitProfile:
+    """The waits in one pool or queue, in seconds."""
+
+    state: str
+    resource: str
+    samples: int
+    unserved: int  # Waits that did not end in a start.
+    mean: float
+    p50: float
+    p95: float
+    longest: float
+    step: int  # Between the points of the series.
+    series: list[list[float]]  # For a chart: each point's time, p50, p95 and longest.
+
+
+def task_profiles(attempts: pl.DataFrame) -> list[TaskProfile]:
     length = col("ended_at") - col("started_at")
     succeeded = length.filter((col("state").is_null() | (col("state") == "success")) & (length >= 0))
     latest = pl.max_horizontal("scheduled_at", "queued_at", "started_at").fill_null(0).arg_max()
@@ -23,7 +53,8 @@ def task_profiles(attempts: pl.DataFrame) -> list[dict[str, Any]]:
         width=col("map_index").max() + 1,
         failure_rate=col("state").is_in(FAILED).filter(length.is_not_null()).mean(),
     )
-    return profiles.sort(col("dag_id", "task_id").cast(pl.String)).to_dicts()
+    in_order = profiles.sort(col("dag_id", "task_id").cast(pl.String))
+    return [TaskProfile(**row) for row in in_order.iter_rows(named=True)]
 
 
 def map_widths(attempts: pl.DataFrame) -> dict[tuple[str, str], dict[int, int]]:
@@ -36,8 +67,7 @@ def map_widths(attempts: pl.DataFrame) -> dict[tuple[str, str], dict[int, int]]:
     return found
 
 
-def observed_waits(attempts: pl.DataFrame) -> list[dict[str, Any]]:
-    """For each pool and queue: a summary of its waits, and a series for its chart."""
+def observed_waits(attempts: pl.DataFrame) -> list[WaitProfile]:
     length = col("end") - col("begin")
     spread = {"p50": length.median(), "p95": length.quantile(0.95, "linear"), "longest": length.max()}
     found = []
@@ -51,10 +81,13 @@ def observed_waits(attempts: pl.DataFrame) -> list[dict[str, Any]]:
         summary = rows.group_by("resource").agg(
             **spread, mean=length.mean(), samples=pl.len(), unserved=(~col("served")).sum()
         )
-        found += summary.join(series, "resource").with_columns(state=pl.lit(state), step=step).to_dicts()
+        for row in summary.join(series, "resource").iter_rows(named=True):
+            found.append(WaitProfile(state=state, step=step, **row))
     return found
 
 
 def _step(seconds: float) -> int:
-    steps = (10, 60, 600, HOUR, 3 * HOUR, 24 * HOUR)
-    return next((step for step in steps if seconds / step <= MOST_POINTS), 168 * HOUR)
+    for step in (10, 60, 600, HOUR, 3 * HOUR, 24 * HOUR):
+        if seconds / step <= MOST_POINTS:
+            return step
+    return 7 * 24 * HOUR

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from planner.plan import schema
 from planner.plan.problems import BadInput, Problem
 from planner.plan.read import fill_defaults
 from planner.plan.write import MAYBE_PARTIAL, to_document
+from planner.serializing import as_json
 
 Data = dict[str, Any]
 Ref = tuple[str, str]
@@ -167,8 +168,22 @@ def action(before: Data | None, after: Data | None) -> str:
     return "added" if before is None else "removed" if after is None else "changed"
 
 
+@dataclass
+class ChangeReport:
+    kind: str
+    key: str
+    action: Literal["added", "changed", "removed"]
+    before: Data | None
+    after: Data | None
+
+    @classmethod
+    def of(cls, change: Any) -> Self:
+        """From a `Change`, or from the row that stores one."""
+        return cls(change.kind, change.key, change.action, change.before, change.after)
+
+
 def change_json(change: Any) -> Data:
-    return {field: getattr(change, field) for field in ("kind", "key", "action", "before", "after")}
+    return as_json(ChangeReport.of(change))
 
 
 def diff(old: Parts, new: Parts) -> list[Change]:

@@ -166,7 +166,7 @@ SPECTACULAR_SETTINGS = {
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
-    "POSTPROCESSING_HOOKS": ["planner.api.openapi.add_plan_schemas"],
+    "POSTPROCESSING_HOOKS": ["planner.api.openapi.add_schemas"],
 }
 
 LOGGING = {

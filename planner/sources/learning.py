@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from planner.history.profiles import map_widths, task_profiles
+from planner.history.profiles import TaskProfile, map_widths, task_profiles
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import Layer, Question, Stack
 from planner.layers.overlay import existing
@@ -27,12 +27,12 @@ def from_history(attempts: pl.DataFrame, stack: Stack) -> Layer:
     is_only_source = not _others_give_dags(stack, earlier)
     strangers, widths = [], map_widths(attempts)
     for profile in task_profiles(attempts):
-        ref = "task", f"{profile['dag_id']}/{profile['task_id']}"
-        learnt = _learnt(profile, widths.get((profile["dag_id"], profile["task_id"]), {}))
+        ref = "task", f"{profile.dag_id}/{profile.task_id}"
+        learnt = _learnt(profile, widths.get((profile.dag_id, profile.task_id), {}))
         layer.learnt[ref] = _updated(earlier.learnt.get(ref, {}), learnt)
         if is_only_source:
-            layer.parts["dag", profile["dag_id"]] = {"dag_id": profile["dag_id"]}
-            layer.parts[ref] = {field: profile[field] for field in ("task_id", "pool", "pool_slots", "queue")}
+            layer.parts["dag", profile.dag_id] = {"dag_id": profile.dag_id}
+            layer.parts[ref] = {field: getattr(profile, field) for field in ("task_id", "pool", "pool_slots", "queue")}
         elif ref not in listed:
             strangers.append(ref[1])
     if strangers:
@@ -50,16 +50,16 @@ def _others_give_dags(stack: Stack, history: Layer) -> bool:
     return any("dag" in layer.complete for layer in stack.sources)
 
 
-def _learnt(profile: dict[str, Any], runs_by_width: dict[int, int]) -> Data:
+def _learnt(profile: TaskProfile, runs_by_width: dict[int, int]) -> Data:
     learnt: Data = {}
-    if profile["median"] is not None:
-        learnt["duration"] = Duration(round(profile["median"], 1), round(profile["p95"], 1)).written()
-    if profile["width"] > 1:
-        learnt["map_count"] = profile["width"]
+    if profile.median is not None and profile.p95 is not None:
+        learnt["duration"] = Duration(round(profile.median, 1), round(profile.p95, 1)).written()
+    if profile.width > 1:
+        learnt["map_count"] = profile.width
     if len(runs_by_width) > 1:
         learnt["map_spread"] = _spread(runs_by_width)
-    if profile["failure_rate"]:
-        learnt["failures"] = [{"error": "*", "rate": float(f"{profile['failure_rate']:.3g}")}]
+    if profile.failure_rate:
+        learnt["failures"] = [{"error": "*", "rate": float(f"{profile.failure_rate:.3g}")}]
     return learnt
 
 

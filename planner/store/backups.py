@@ -11,6 +11,7 @@ from pathlib import Path
 from planner.plan.problems import BadInput
 from planner.store import data_lock, swap
 from planner.store.data_dir import DATABASE_FILE, KEY_FILES, configured_data_dir
+from planner.wording import count
 
 TABLES_OF_EVERY_RELEASE = {"django_migrations", "auth_user", "store_plan", "store_job", "store_connection"}
 STEPS_BETWEEN_SIGNAL_CHECKS = 10_000
@@ -28,9 +29,7 @@ class Contents:
     migrations: set[str]
 
     def __str__(self) -> str:
-        plans = "1 plan" if self.plans == 1 else f"{self.plans:,} plans"
-        people = "1 person" if self.people == 1 else f"{self.people:,} people"
-        return f"{plans} and {people}"
+        return f"{count(self.plans, 'plan')} and {count(self.people, 'person', 'people')}"
 
 
 def opened(path: Path, mode: str) -> closing[sqlite3.Connection]:
@@ -49,13 +48,13 @@ def examine(database: sqlite3.Connection) -> Contents:
     if verdict != "ok":
         raise Unusable(f"is damaged ({verdict.splitlines()[-1]})")
 
-    def count(rows: str) -> int:
+    def count_rows(rows: str) -> int:
         return database.execute(f"SELECT count(*) FROM {rows}").fetchone()[0]
 
     return Contents(
-        plans=count("store_plan"),
-        people=count("auth_user"),
-        connections_with_credentials=count("store_connection WHERE credentials != ''"),
+        plans=count_rows("store_plan"),
+        people=count_rows("auth_user"),
+        connections_with_credentials=count_rows("store_connection WHERE credentials != ''"),
         migrations={name for (name,) in database.execute("SELECT name FROM django_migrations WHERE app = 'store'")},
     )
 
@@ -126,9 +125,10 @@ def _can_be_shared(source: Path) -> bool:
 
 def _copy_database(source: Path, target: Path) -> Contents:
     target.touch(mode=0o600)
-    mode, locking = ("ro", "NORMAL") if _can_be_shared(source) else ("rw", "EXCLUSIVE")
-    with opened(source, mode) as database:
-        database.execute(f"PRAGMA locking_mode={locking}")
+    is_shared = _can_be_shared(source)
+    with opened(source, "ro" if is_shared else "rw") as database:
+        if not is_shared:
+            database.execute("PRAGMA locking_mode=EXCLUSIVE")
         database.execute("VACUUM INTO ?", [str(target.absolute())])
     with opened(target, "ro") as database:
         contents = examine(database)

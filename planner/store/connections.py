@@ -35,9 +35,10 @@ def _decrypted(connection: models.Connection) -> tuple[str, Credentials]:
 
 
 def connection_of(plan: models.Plan) -> models.Connection:
-    if found := models.Connection.objects.filter(plan=plan).first():
-        return found
-    raise Missing("This plan has no connection to Airflow.")
+    connection = models.Connection.objects.filter(plan=plan).first()
+    if connection is None:
+        raise Missing("This plan has no connection to Airflow.")
+    return connection
 
 
 def set_connection(
@@ -50,12 +51,13 @@ def set_connection(
     **options: Any,
 ) -> models.Connection:
     """Each credential that is blank keeps the stored one, unless the address has changed."""
-    url, given = check_url(url), Credentials(token.strip(), username, password)
+    url = check_url(url)
+    given = Credentials(token.strip(), username, password)
     with locked(plan):
         connection = models.Connection.objects.select_for_update().filter(plan=plan).first()
         connection = connection or models.Connection(plan=plan)
         if url != connection.url:
-            _start_afresh(connection, url)
+            _change_address(connection, url)
         if forget_credentials:
             connection.credentials = ""
         if given != Credentials():
@@ -67,21 +69,29 @@ def set_connection(
     return connection
 
 
-def _start_afresh(connection: models.Connection, url: str) -> None:
+def _change_address(connection: models.Connection, url: str) -> None:
     """Nothing that is known of one Airflow holds for another."""
-    connection.url, connection.credentials, connection.history_until, connection.error = url, "", None, ""
-    connection.polled_at, connection.poll_error = None, ""
+    connection.url = url
+    connection.credentials = ""
+    connection.history_until = None
+    connection.error = ""
+    connection.polled_at = None
+    connection.poll_error = ""
     for table in (models.Waiting, MissedWait, models.Gauge):
         table.objects.filter(plan=connection.plan).delete()
 
 
-def _completed(given: Credentials, connection: models.Connection) -> Credentials:
+def _stored_credentials(connection: models.Connection) -> Credentials:
+    """Blank if they cannot be decrypted, or were saved for another address."""
     try:
         saved_for, stored = _decrypted(connection)
     except AirflowError:
-        saved_for, stored = connection.url, Credentials()
-    if saved_for != connection.url:
-        stored = Credentials()
+        return Credentials()
+    return stored if saved_for == connection.url else Credentials()
+
+
+def _completed(given: Credentials, connection: models.Connection) -> Credentials:
+    stored = _stored_credentials(connection)
     whole = Credentials(
         given.token or stored.token, given.username or stored.username, given.password or stored.password
     )
@@ -93,7 +103,8 @@ def _completed(given: Credentials, connection: models.Connection) -> Credentials
 
 
 def public(connection: models.Connection) -> dict[str, Any]:
-    return {field: getattr(connection, field) for field in ("url", "sync_every", "poll")}
+    """The options that may be shown, as a form or a request would state them."""
+    return {"url": connection.url, "sync_every": connection.sync_every, "poll": connection.poll}
 
 
 def opened(connection: models.Connection, patience: Patience = SYNC) -> AbstractContextManager[Client]:

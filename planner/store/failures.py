@@ -4,8 +4,9 @@ import re
 
 from planner.plan.problems import BadInput
 from planner.sources.airflow.client import AirflowError
+from planner.store.edits import Conflict
 from planner.store.outages import outage_of
-from planner.store.plans import Conflict, Missing
+from planner.store.plans import Missing
 from planner.store.unstorable import refusal_for
 
 # Their messages are written for people. Any other exception may quote whatever it was working on.
@@ -18,7 +19,7 @@ def failure_message(error: BaseException) -> str:
     if isinstance(error, EXPECTED) and str(error):
         return storable(LOGIN_IN_ADDRESS.sub("", str(error)))[:LONGEST_MESSAGE]
     if outage := outage_of(error):
-        return f"{outage.cause}, or was at the time. Run it again."
+        return f"{outage.cause}, or was when this ran. Run it again."
     if refusal := refusal_for(error):
         return str(refusal)
     return "Slotwise failed. The worker's log has the cause."

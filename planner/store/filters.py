@@ -14,7 +14,8 @@ TASK_COLUMNS = {"dag": "dag_id", "owner": "owner", "pool": "pool", "queue": "que
 
 
 def one_of(values: Any, label: str, **options: Any) -> filters.ChoiceFilter:
-    return filters.ChoiceFilter(choices=[(v, v) for v in values], label=label, empty_label="Any", **options)
+    choices = [(value, value) for value in values]
+    return filters.ChoiceFilter(choices=choices, label=label, empty_label="Any", **options)
 
 
 def exactly(label: str, **options: Any) -> filters.CharFilter:
@@ -49,7 +50,7 @@ class TaskFilter(PartFilter):
     finding = exactly("Finding", field_name="links__finding__key")
 
     def by_verdict(self, tasks: QuerySet[Any], name: str, verdict: Any) -> QuerySet[Any]:
-        return tasks.filter(gravity=VERDICTS.index(verdict))
+        return tasks.filter(verdict_order=VERDICTS.index(verdict))
 
 
 class FindingFilter(filters.FilterSet):
@@ -68,13 +69,14 @@ class FindingFilter(filters.FilterSet):
         """The conditions on tasks must all hold for one and the same task."""
         chosen = self.form.cleaned_data
         found = queryset.filter(**{name: chosen[name] for name in ("severity", "rule") if chosen.get(name)})
-        if conditions := self.task_conditions():
-            links = models.FindingTask.objects.filter(task__plan__in=queryset.values("plan")[:1], **conditions)
-            matching = Q(id__in=links.values("finding"))
-            if not (chosen.get("dag") or chosen.get("owner")):  # What a pool or queue causes belongs to it too.
-                matching |= Q(caused_by__in=queryset.filter(matching).values("key"))
-            found = found.filter(matching)
-        return found
+        conditions = self.task_conditions()
+        if not conditions:
+            return found
+        links = models.FindingTask.objects.filter(task__plan__in=queryset.values("plan")[:1], **conditions)
+        matching = Q(id__in=links.values("finding"))
+        if not (chosen.get("dag") or chosen.get("owner")):  # What a pool or queue causes belongs to it too.
+            matching |= Q(caused_by__in=queryset.filter(matching).values("key"))
+        return found.filter(matching)
 
 
 class AlertFilter(filters.FilterSet):

@@ -17,7 +17,7 @@ from planner.forecast.totals import Totals
 from planner.forecast.traces import timelines
 from planner.plan import schema
 from planner.plan.problems import BadInput
-from planner.store import history, jobs, models, plans, rows
+from planner.store import demand, history, jobs, models, plans, rows
 from planner.store.alerts import fit_rows
 
 Json = dict[str, Any]
@@ -39,10 +39,10 @@ def forecast(job: models.Job, progress: Progress) -> Json:
         rows.insert(models.DagForecast, ["job_id", "key", "data"], details)
         rows.sync(models.ForecastFit, job.plan, fits)
         job.plan.forecast_fit_revision = job.revision
-        job.plan.capacity_wanted += 1
-        job.plan.save(update_fields=["forecast_fit_revision", "capacity_wanted"])
+        job.plan.demand_wanted += 1
+        job.plan.save(update_fields=["forecast_fit_revision", "demand_wanted"])
     # The new thresholds are worked out without the lock, which on SQLite every poll needs too.
-    plans.with_capacity(job.plan)
+    demand.with_current_demand(job.plan)
     cut = {key: result[key][:MOST_ROWS] for key in ("dags", "waits")}
     return result | cut | {"use_by_hour": _heat(found.totals), "runs": runs_json(found.totals)[:MOST_ROWS]}
 

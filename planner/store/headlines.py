@@ -1,18 +1,16 @@
 """A stored plan's headlines, given what could not be read of its deployment."""
 
-from pydantic import TypeAdapter
-
 from planner.rules.headlines import READ_IN_PART, Headline
 from planner.rules.page_headlines import Headlines
+from planner.serializing import from_json
 from planner.store import models, syncing
-from planner.store.plans import Outcome
+from planner.store.edits import Outcome
 
 SYNC_FAILED = "The last sync failed"
-STORED = TypeAdapter(Headlines)
 
 
 def stored(plan: models.Plan) -> Headlines:
-    return STORED.validate_python(plan.headlines)
+    return from_json(Headlines, plan.headlines)
 
 
 def gap_in(plan: models.Plan) -> str:

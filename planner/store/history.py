@@ -54,8 +54,9 @@ class Update:
     """The stored history with new attempts laid over it. Nothing is written until `save`."""
 
     def __init__(self, plan: models.Plan, new: pl.DataFrame) -> None:
-        stored = plan.history.values_list("day", "attempts") if plan.pk else ()
-        self.days = dict(stored)
+        self.days: dict[int, bytes | memoryview] = {}  # Each day's attempts, as Parquet.
+        if plan.pk:
+            self.days.update(plan.history.values_list("day", "attempts"))
         self.changed: dict[int, int] = {}  # The number of attempts in each day that changed.
         self.keep_days = plan.history_days
         self.replaced = 0  # Stored attempts of which a new row says something else.
@@ -87,14 +88,15 @@ class Update:
         # A correction can move an attempt to any other day, so every day is searched for the runs that are new.
         run_of_new = new.select(RUN).to_series()
         runs = run_of_new.unique().implode()
-        earlier, of_other_runs = [attempts.none()], {}
+        earlier = []
+        of_other_runs = {}
         for day in self.days:
             stored = self._stored(day)
             is_of_these_runs = stored.select(RUN).to_series().is_in(runs)
             if is_of_these_runs.any():
                 earlier.append(stored.filter(is_of_these_runs))
                 of_other_runs[day] = stored.filter(~is_of_these_runs)
-        merged = new if len(earlier) == 1 else self._merged(pl.concat(earlier), new, run_of_new)
+        merged = self._merged(pl.concat([attempts.none(), *earlier]), new, run_of_new) if earlier else new
         day_of = merged.select((col("ended_at") // DAY).fill_null(UNFINISHED).cast(pl.Int32)).to_series()
         for day in of_other_runs.keys() | set(day_of.unique()):
             rest = of_other_runs[day] if day in of_other_runs else self._stored(day)
@@ -103,7 +105,8 @@ class Update:
     def _merged(self, earlier: pl.DataFrame, new: pl.DataFrame, run_of_new: pl.Series) -> pl.DataFrame:
         """Some runs at a time, since comparing rows takes several times their own memory."""
         shares = len(new) // MERGED_AT_ONCE + 1
-        share_of_earlier, share_of_new = earlier.select(RUN % shares).to_series(), run_of_new % shares
+        share_of_earlier = earlier.select(RUN % shares).to_series()
+        share_of_new = run_of_new % shares
         frames = []
         for share in range(shares):
             merged = attempts.overlay(earlier.filter(share_of_earlier == share), new.filter(share_of_new == share))
@@ -119,15 +122,17 @@ class Update:
         if not frame.hash_rows().sort().equals(self._stored(day).hash_rows().sort()):
             blob = io.BytesIO()
             frame.write_parquet(blob)
-            self.days[day], self.changed[day] = blob.getvalue(), len(frame)
+            self.days[day] = blob.getvalue()
+            self.changed[day] = len(frame)
 
     def frame(self) -> pl.DataFrame:
         return _joined([self.days[day] for day in sorted(self.days)])
 
     def save(self, plan: models.Plan, whole: pl.DataFrame) -> None:
-        for day, held in self.changed.items():
+        for day, number in self.changed.items():
             plan.history.filter(day=day).delete()
-            if held:
-                plan.history.create(day=day, count=held, attempts=self.days[day])
+            if number:
+                plan.history.create(day=day, count=number, attempts=self.days[day])
         if self.changed:
-            rows.sync(models.ObservedWait, plan, {f"{w['state']}/{w['resource']}": w for w in observed_waits(whole)})
+            waits = {f"{wait.state}/{wait.resource}": vars(wait) for wait in observed_waits(whole)}
+            rows.sync(models.ObservedWait, plan, waits)

@@ -23,10 +23,11 @@ from planner.plan.problems import BadInput
 from planner.plan.read import validate
 from planner.plan.text import unusable_text
 from planner.store.database import waiting_briefly
+from planner.store.edits import Edit, Outcome
 from planner.store.failures import EXPECTED, failure_message, storable
 from planner.store.models import Job, Plan
 from planner.store.outages import FULL, UNWRITABLE, Outage, outage_of
-from planner.store.plans import Edit, Missing, Outcome, locked
+from planner.store.plans import Missing, locked
 from planner.store.rows import code_stamp, stamp
 from planner.store.staleness import history_stamp
 

@@ -1,5 +1,6 @@
 """The order of a plan's parts. A part that is removed and comes back has its old place, so an export is as it was."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -39,9 +40,14 @@ def _note_removed(plan: models.Plan, removed: set[tuple[str, str]]) -> None:
 def _put_back(plan: models.Plan, added: set[tuple[str, str]]) -> None:
     if not added:
         return
-    returned = [row for row in plan.removed_parts.values_list("kind", "key", "first_id", "pk") if row[:2] in added]
-    for kind in {row[0] for row in returned}:
+    returned = []
+    places = defaultdict(list)
+    for pk, kind, key, first_id in plan.removed_parts.values_list("pk", "kind", "key", "first_id"):
+        if (kind, key) in added:
+            returned.append(pk)
+            places[kind].append((first_id, plan.pk, key))
+    for kind, values in places.items():
         update = f"UPDATE {models.PART_MODELS[kind]._meta.db_table} SET first_id = %s WHERE plan_id = %s AND key = %s"
         with connection.cursor() as cursor:
-            cursor.executemany(update, [(place, plan.pk, key) for own, key, place, _ in returned if own == kind])
-    rows.delete(models.RemovedPart, "id", [row[3] for row in returned])
+            cursor.executemany(update, values)
+    rows.delete(models.RemovedPart, "id", returned)

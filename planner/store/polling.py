@@ -2,11 +2,13 @@
 
 import time
 from collections import Counter
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from math import inf
 
 from planner.alerts.ages import STEP
-from planner.alerts.gauges import Sighting, Wait, exposition, follow, is_same_wait, last_starts
+from planner.alerts.gauges import Reading, exposition
+from planner.alerts.model import Key
+from planner.alerts.sightings import Sighting, Wait, WaitingAttempt, follow, is_same_wait, last_starts
 from planner.sources.airflow.client import AirflowError, Patience
 from planner.sources.airflow.instances import as_row, started_instances, waiting_instances
 from planner.store import models, rows
@@ -23,7 +25,6 @@ LOOK_BACK = 600
 REMEMBERED_POLLS = 20
 # and still be counted as waiting, if the list did not add up.
 COUNTED_POLLS = 2
-SHOWN = ("dag_id", "run_id", "task_id", "map_index", "try_number", "state", "resource", "since")
 
 
 @dataclass
@@ -36,17 +37,19 @@ class Poll:
 
 def poll(connection: models.Connection) -> None:
     """A poll that fails changes nothing but the error, so it never reads as nothing waiting."""
-    now, own = time.time(), models.Connection.objects.filter(pk=connection.pk, url=connection.url)
-    if not own.filter(next_poll_at__lte=now).update(next_poll_at=now + LONGEST_POLL):
+    now = time.time()
+    unchanged = models.Connection.objects.filter(pk=connection.pk, url=connection.url)
+    is_claimed = unchanged.filter(next_poll_at__lte=now).update(next_poll_at=now + LONGEST_POLL)
+    if not is_claimed:
         return
     try:
         seen = _ask(connection, now)
     except AirflowError as error:
-        own.update(poll_error=str(error), next_poll_at=now + STEP / 2)
+        unchanged.update(poll_error=str(error), next_poll_at=now + STEP / 2)
         return
     with locked(connection.plan):
-        # If the address was changed meanwhile, this is news of another Airflow.
-        if own.update(poll_error="", polled_at=now, next_poll_at=now + STEP / 2):
+        # If the address was changed meanwhile, what we saw is from another Airflow.
+        if unchanged.update(poll_error="", polled_at=now, next_poll_at=now + STEP / 2):
             waiting = _record_waiting(connection.plan, seen, connection.polled_at or now)
             _record_gauges(connection.plan, seen, waiting)
 
@@ -60,75 +63,88 @@ def _ask(connection: models.Connection, now: float) -> Poll:
     return Poll(now, waiting, started, listed.complete)
 
 
-def _record_waiting(plan: models.Plan, seen: Poll, previous_poll: float) -> dict[str, rows.Row]:
+def stored_attempt(row: models.Waiting) -> WaitingAttempt:
+    return WaitingAttempt(
+        row.dag_id, row.run_id, row.task_id, row.map_index, row.try_number, row.state, row.resource, row.since
+    )
+
+
+def _record_waiting(plan: models.Plan, seen: Poll, previous_poll: float) -> dict[str, WaitingAttempt]:
     paused = set(models.Dag.objects.filter(plan=plan, paused=True).values_list("key", flat=True))
-    shown = {row.pop("key"): row for row in _values(models.Waiting, plan, SHOWN)}
-    waits = {key: Wait(row["state"], row["since"], previous_poll) for key, row in shown.items()}
-    for row in _values(MissedWait, plan, ("state", "since", "seen_at", "missed_polls")):
-        key = row.pop("key")
-        waits[key] = Wait(**row)
+    waiting_before = {row.key: stored_attempt(row) for row in models.Waiting.objects.filter(plan=plan)}
+    waits = {key: Wait(attempt.state, attempt.since, previous_poll) for key, attempt in waiting_before.items()}
+    for row in MissedWait.objects.filter(plan=plan):
+        waits[row.key] = Wait(row.state, row.since, row.seen_at, row.missed_polls)
 
     waiting = {}
-    for own in seen.waiting:
-        earlier = waits.pop(own.key, None)
-        if own.state == "queued" or own.dag_id not in paused:
-            waiting[own.key] = follow(own, earlier if earlier and is_same_wait(own, earlier) else None, seen.at)
+    for sighting in seen.waiting:
+        earlier = waits.pop(sighting.key, None)
+        if earlier and not is_same_wait(sighting, earlier):
+            earlier = None
+        if sighting.state == "queued" or sighting.dag_id not in paused:
+            waiting[sighting.key] = follow(sighting, earlier, seen.at)
 
     # Those that are left have either stopped waiting, or slipped between two of Airflow's pages.
-    started = {own.key for own in seen.started}
-    missed = {}
-    for key, wait in waits.items():
-        wait.missed_polls += 1
-        if key in started or wait.missed_polls > REMEMBERED_POLLS:
-            continue
-        missed[key] = asdict(wait)
-        if not seen.complete and key in shown and wait.missed_polls <= COUNTED_POLLS:
-            waiting[key] = shown[key]
-    rows.sync(models.Waiting, plan, {key: {name: row[name] for name in SHOWN} for key, row in waiting.items()})
-    rows.sync(MissedWait, plan, missed)
+    missed = _still_remembered(waits, seen)
+    if not seen.complete:
+        for key, wait in missed.items():
+            if key in waiting_before and wait.missed_polls <= COUNTED_POLLS:
+                waiting[key] = waiting_before[key]
+    rows.sync(models.Waiting, plan, {key: vars(attempt) for key, attempt in waiting.items()})
+    rows.sync(MissedWait, plan, {key: vars(wait) for key, wait in missed.items()})
     return waiting
 
 
-def _values(table: type[models.PlanRow], plan: models.Plan, names: tuple[str, ...]) -> list[rows.Row]:
-    return list(table.objects.filter(plan=plan).values("key", *names))
+def _still_remembered(unlisted: dict[str, Wait], seen: Poll) -> dict[str, Wait]:
+    started = {sighting.key for sighting in seen.started}
+    remembered = {}
+    for key, wait in unlisted.items():
+        wait.missed_polls += 1
+        if key not in started and wait.missed_polls <= REMEMBERED_POLLS:
+            remembered[key] = wait
+    return remembered
 
 
-def _record_gauges(plan: models.Plan, seen: Poll, waiting: dict[str, rows.Row]) -> None:
+def _record_gauges(plan: models.Plan, seen: Poll, waiting: dict[str, WaitingAttempt]) -> None:
+    """There is a gauge for each pool and queue of the plan, and for any other in which work is waiting."""
     now = seen.at
-    gauges = models.Gauge.objects.filter(plan=plan).values_list("state", "resource", "last_start")
-    known = dict.fromkeys(models.Alert.objects.filter(plan=plan).values_list("state", "resource"), now)
-    starts = known | {(state, resource): moment for state, resource, moment in gauges}
-    seen_starts = dict(models.Gauge.objects.filter(plan=plan).values_list("key", "seen_start"))
-    pools = {own.key: own.pool for own in seen.waiting}
-    news = last_starts([row | {"key": key} for key, row in waiting.items() if key in pools], pools, seen.started)
-    counts = Counter((row["state"], row["resource"]) for row in waiting.values())
-    oldest = {
-        (row["state"], row["resource"]): row["since"] for row in sorted(waiting.values(), key=lambda row: -row["since"])
-    }
-    wanted: dict[str, dict[str, Any]] = {}
-    for key in known | counts:
-        last = min(max(starts.get(key, now), news.get(key, 0)), now)
-        seen_start = seen_starts.get("/".join(key))
+    stored = {(gauge.state, gauge.resource): gauge for gauge in models.Gauge.objects.filter(plan=plan)}
+    new_starts = last_starts(waiting, seen.waiting, seen.started)
+    counts: Counter[Key] = Counter()
+    oldest: dict[Key, float] = {}
+    for attempt in waiting.values():
+        key = (attempt.state, attempt.resource)
+        counts[key] += 1
+        oldest[key] = min(attempt.since, oldest.get(key, inf))
+
+    in_plan = models.Alert.objects.filter(plan=plan).values_list("state", "resource")
+    gauges = {}
+    for key in dict.fromkeys([*in_plan, *counts]):
+        state, resource = key
+        last_start, seen_start = _starts(stored.get(key), new_starts.get(key), now)
+        reading = Reading(state, resource, counts[key], now - oldest.get(key, now), now - last_start)
+        gauges[f"{state}/{resource}"] = vars(reading) | {"last_start": last_start, "seen_start": seen_start}
+    rows.sync(models.Gauge, plan, gauges)
+
+
+def _starts(gauge: models.Gauge | None, new_start: float | None, now: float) -> tuple[float, float | None]:
+    """A gauge's `last_start` and `seen_start` after this poll."""
+    last_start = gauge.last_start if gauge else now
+    seen_start = gauge.seen_start if gauge else None
+    if new_start is not None:
         # A start from before the polls could look back may not be the last one.
-        if key in news and news[key] >= starts.get(key, now) - LOOK_BACK:
-            seen_start = min(max(news[key], seen_start or 0), now)
-        values = {
-            "waiting": counts[key],
-            "oldest_s": now - oldest.get(key, now),
-            "since_start_s": now - last,
-            "last_start": last,
-            "seen_start": seen_start,
-        }
-        wanted["/".join(key)] = {"state": key[0], "resource": key[1], **values}
-    rows.sync(models.Gauge, plan, wanted)
+        if new_start >= last_start - LOOK_BACK:
+            seen_start = min(max(new_start, seen_start or 0), now)
+        last_start = max(last_start, new_start)
+    return min(last_start, now), seen_start
 
 
 def metrics(plan: models.Plan) -> str:
     connection = models.Connection.objects.filter(plan=plan).first()
-    polled_at = connection and connection.polled_at
-    gauges: list[Any] = list(models.Gauge.objects.filter(plan=plan).order_by("key").values()) if polled_at else []
-    succeeded = bool(connection and polled_at and not connection.poll_error)
-    return (
-        "\n".join(exposition(plan.name, gauges, time.time() - polled_at if polled_at else float("inf"), succeeded))
-        + "\n"
-    )
+    if connection is None or not connection.polled_at:
+        return exposition(plan.name, [], poll_age=inf, poll_ok=False)
+    readings = [
+        Reading(gauge.state, gauge.resource, gauge.waiting, gauge.oldest_s, gauge.since_start_s)
+        for gauge in models.Gauge.objects.filter(plan=plan).order_by("key")
+    ]
+    return exposition(plan.name, readings, time.time() - connection.polled_at, poll_ok=not connection.poll_error)

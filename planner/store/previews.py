@@ -5,6 +5,7 @@ from typing import Any
 from planner.limits.usage import usage
 from planner.rules.review import review
 from planner.rules.upgrade import compare_versions
+from planner.serializing import as_json
 from planner.sources.airflow.deployment import Progress
 from planner.store import alerts, headlines, models, plans
 
@@ -19,12 +20,17 @@ def upgrade(job: models.Job, progress: Progress) -> dict[str, Any]:
         job.arguments["from_version"],
         headlines.gap_in(job.plan),
     )
-    for finding in comparison["findings_added"] + comparison["findings_cleared"]:
-        del finding["tasks"][MOST_ROWS:]
-    return {key: value[:MOST_ROWS] if isinstance(value, list) else value for key, value in comparison.items()}
+    for findings in (comparison.findings_added, comparison.findings_cleared):
+        del findings[MOST_ROWS:]
+        for finding in findings:
+            del finding.tasks[MOST_ROWS:]
+    for changes in (comparison.dags, comparison.pools, comparison.dependencies):
+        del changes[MOST_ROWS:]
+    del comparison.notes[MOST_ROWS:]
+    return as_json(comparison)
 
 
 def replay(job: models.Job, progress: Progress) -> dict[str, Any]:
-    progress(0.2, "Fitting on earlier history and replaying on later")
+    progress(0.2, "Setting thresholds from earlier history, and trying them on later history")
     result = review(plans.load(job.plan, job.revision))
-    return alerts.replay_stored(job.plan, result, usage(result.load), job.arguments["days"])
+    return as_json(alerts.replay_stored(job.plan, result, usage(result.load), job.arguments["days"]))

@@ -92,7 +92,8 @@ def _replace(backup: Path, data: Path, confirm: Callable[[Contents, Path], bool]
 
 def _unused_name(data: Path) -> Path:
     name = f"replaced-{datetime.now(UTC):%Y%m%d-%H%M%S}"
-    path, number = data / name, 1
+    path = data / name
+    number = 1
     while path.exists():
         number += 1
         path = data / f"{name}-{number}"

@@ -2,7 +2,8 @@
 
 from planner.history import attempts
 from planner.store import history, models
-from planner.store.plans import locked, review_again
+from planner.store.plans import locked
+from planner.store.reviews import review_again
 from planner.wording import count
 
 

@@ -20,11 +20,16 @@ class Role(IntEnum):
 
 
 def role_of(user: Any) -> Role:
-    return Role.admin if user.is_superuser else Role.editor if user.is_staff else Role.viewer
+    if user.is_superuser:
+        return Role.admin
+    if user.is_staff:
+        return Role.editor
+    return Role.viewer
 
 
 def give_role(user: User, role: Role) -> None:
-    user.is_staff, user.is_superuser = role >= Role.editor, role >= Role.admin
+    user.is_staff = role >= Role.editor
+    user.is_superuser = role >= Role.admin
 
 
 def needs(role: Role, *, to_read: Role = Role.viewer) -> Any:

@@ -27,7 +27,8 @@ def code_stamp() -> int:
 
 
 def insert(model: type[models.Model], columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    names, marks = ", ".join(map(connection.ops.quote_name, columns)), ", ".join(["%s"] * len(columns))
+    names = ", ".join(map(connection.ops.quote_name, columns))
+    marks = ", ".join(["%s"] * len(columns))
     _run(f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({marks})", _encoded(model, columns, rows))
 
 
@@ -36,20 +37,28 @@ def delete(model: type[models.Model], column: str, values: Iterable[Any]) -> Non
 
 
 def sync(model: type[PlanRow], plan: Plan, wanted: Mapping[str, Row]) -> None:
-    """Make the plan's rows in this table the wanted ones, by key, writing only those that differ."""
-    stored = {key: rest for key, *rest in model.objects.filter(plan=plan).values_list("key", "stamp", "pk")}
-    added, changed = [], []
+    """Make the plan's rows in this table the wanted ones, by key, writing only those that differ.
+
+    Every wanted row has the same columns in the same order.
+    """
+    found = model.objects.filter(plan=plan).values_list("key", "stamp", "pk")
+    left_over = {key: (old_stamp, row_id) for key, old_stamp, row_id in found}
+    added = []
+    changed = []
     for key, row in wanted.items():
         new_stamp = stamp(row)
-        old = stored.pop(key, None)
-        if old is None:
+        if key not in left_over:
             added.append([*row.values(), new_stamp, key, plan.pk])
-        elif old[0] != new_stamp:
-            changed.append([*row.values(), new_stamp, old[1]])
-    table, columns = model._meta.db_table, [*next(iter(wanted.values()), ()), "stamp"]
+            continue
+        old_stamp, row_id = left_over.pop(key)
+        if old_stamp != new_stamp:
+            changed.append([*row.values(), new_stamp, row_id])
+    delete(model, "id", [row_id for _, row_id in left_over.values()])
+    if not wanted:
+        return
+    columns = [*next(iter(wanted.values())), "stamp"]
     assignments = ", ".join(f"{connection.ops.quote_name(column)} = %s" for column in columns)
-    delete(model, "id", [row_id for _, row_id in stored.values()])
-    _run(f"UPDATE {table} SET {assignments} WHERE id = %s", _encoded(model, columns, changed))
+    _run(f"UPDATE {model._meta.db_table} SET {assignments} WHERE id = %s", _encoded(model, columns, changed))
     insert(model, [*columns, "key", "plan_id"], added)
 
 

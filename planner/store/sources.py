@@ -15,7 +15,8 @@ from planner.plan.problems import BadInput
 from planner.sources.intake import Intake, lay, refit_inspection
 from planner.sources.pools import for_airflow
 from planner.store import history, layers, models, ordering
-from planner.store.plans import Edit, Missing, Outcome, locked
+from planner.store.edits import Edit, Outcome
+from planner.store.plans import Missing, locked
 from planner.wording import listing
 
 # These have no values of their own: a plan file's count as typed, and history is kept apart.

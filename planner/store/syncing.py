@@ -1,7 +1,7 @@
 """Syncing a plan from its Airflow."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import QuerySet
@@ -9,21 +9,38 @@ from django.db.models import QuerySet
 from planner.layers.drafts import Draft
 from planner.layers.kinds import SourceKind
 from planner.layers.losses import MassRemoval, mass_removal
-from planner.plan.parts import Parts, change_json
+from planner.plan.parts import ChangeReport, Parts
 from planner.plan.problems import BadInput
 from planner.rules.headlines import READ_IN_PART, of_reviews
+from planner.serializing import as_json
 from planner.sources.airflow.client import AirflowError
 from planner.sources.airflow.deployment import Progress, read_deployment
 from planner.sources.intake import Intake
 from planner.store import layers, models, rows
 from planner.store.connections import connection_of, opened
-from planner.store.plans import Edit, Missing
-from planner.store.sources import import_sources
+from planner.store.edits import Edit
+from planner.store.effects import Effects
+from planner.store.plans import Missing
+from planner.store.sources import SourceReport, import_sources
 
 FIRST_SYNC_DAYS = 30
 # Each sync rereads this much history, in case the two clocks differ.
 OVERLAP = 600
 MOST_CHANGES = 100
+
+
+@dataclass
+class SyncResult:
+    summary: str
+    revision: int | None  # None after a preview, or if nothing changed.
+    change_count: int
+    changes: list[ChangeReport]  # The first few.
+    effects: Effects
+    overruled: list[str]
+    sources: list[SourceReport]
+    left_unread: list[str]
+    mass_removal: str | None  # A warning, if it removes most of the plan.
+    allow_removals: int  # The number that lets such a sync through.
 
 
 @dataclass
@@ -56,12 +73,12 @@ def sync(job: models.Job, progress: Progress) -> dict[str, Any]:
     except (AirflowError, BadInput) as error:
         unchanged.update(error=str(error)[:5000])
         raise
-    if not (job.arguments["dry_run"] and result["allow_removals"]):
+    if not (job.arguments["dry_run"] and result.allow_removals):
         unchanged.update(error="")
-    return result
+    return as_json(result)
 
 
-def _sync(job: models.Job, connection: models.Connection, progress: Progress) -> dict[str, Any]:
+def _sync(job: models.Job, connection: models.Connection, progress: Progress) -> SyncResult:
     """Nothing is saved until Airflow has been read."""
     plan, is_preview, started = job.plan, job.arguments["dry_run"], time.time()
     since = max(connection.history_until or started - FIRST_SYNC_DAYS * 86400, started - plan.history_days * 86400)
@@ -84,18 +101,18 @@ def _sync(job: models.Job, connection: models.Connection, progress: Progress) ->
         )
     elif reading.has_all_history:
         unchanged.update(history_until=started)
-    return {
-        "summary": of_reviews([outcome.review]).given(READ_IN_PART if outcome.is_read_in_part else "").text,
-        "revision": outcome.revision and outcome.revision.number,
-        "change_count": len(outcome.changes),
-        "changes": [change_json(change) for change in outcome.changes[:MOST_CHANGES]],
-        "effects": outcome.effects,
-        "overruled": outcome.overruled,
-        "sources": [asdict(source) for source in imported.sources],
-        "left_unread": reading.left_unread[:MOST_CHANGES],
-        "mass_removal": guard.found and str(guard.found),
-        "allow_removals": guard.found.size if guard.found else 0,
-    }
+    return SyncResult(
+        summary=of_reviews([outcome.review]).given(READ_IN_PART if outcome.is_read_in_part else "").text,
+        revision=outcome.revision.number if outcome.revision else None,
+        change_count=len(outcome.changes),
+        changes=[ChangeReport.of(change) for change in outcome.changes[:MOST_CHANGES]],
+        effects=outcome.effects,
+        overruled=outcome.overruled,
+        sources=imported.sources,
+        left_unread=reading.left_unread[:MOST_CHANGES],
+        mass_removal=str(guard.found) if guard.found else None,
+        allow_removals=guard.found.size if guard.found else 0,
+    )
 
 
 def changes_of(job: models.Job) -> QuerySet[Any]:

@@ -17,8 +17,8 @@ AT_ONCE = 0  # As a connection's `next_poll_at`.
 
 
 def poll(connection_id: int) -> None:
-    own = models.Connection.objects.filter(pk=connection_id, poll=True)
-    connection = own.first()
+    polled = models.Connection.objects.filter(pk=connection_id, poll=True)
+    connection = polled.first()
     if connection is None:
         return
     try:
@@ -26,7 +26,7 @@ def poll(connection_id: int) -> None:
     except Exception as error:
         log.exception("The poll for plan %s failed", connection.plan_id)
         # Left claimed, the connection would not be polled for minutes, and its last poll would still look good.
-        own.filter(url=connection.url).update(poll_error=failure_message(error), next_poll_at=time.time())
+        polled.filter(url=connection.url).update(poll_error=failure_message(error), next_poll_at=time.time())
 
 
 def poll_now(connection: models.Connection) -> None:
@@ -47,7 +47,8 @@ def every_minute() -> None:
 
 
 def _sync_if_due(connection: models.Connection) -> None:
-    now, last = timezone.now(), connection.sync_started_at
+    now = timezone.now()
+    last = connection.sync_started_at
     if last is not None and now - last < timedelta(minutes=connection.sync_every, seconds=-30):
         return
     # One transaction, so that a turn is never used up without a job to show for it.

@@ -30,7 +30,9 @@ class Diagram:
 
 def draw(plan: models.Plan) -> Diagram:
     """Queues with no worker come first, and groups follow the order of their queues to spare crossings."""
-    found = list(models.QueueUse.objects.filter(plan=plan).order_by("gravity", "-task_count", "key")[: MOST_BOXES + 1])
+    found = list(
+        models.QueueUse.objects.filter(plan=plan).order_by("status_order", "-task_count", "key")[: MOST_BOXES + 1]
+    )
     queues = found[:MOST_BOXES]
     reading = list(dict.fromkeys(name for queue in queues for name in queue.groups))[: MOST_BOXES + 1]
     every = models.WorkerGroup.objects.filter(plan=plan)

@@ -50,7 +50,7 @@ class PlanTable(Table):
 
 class Tasks(PlanTable):
     key = Column("Task")
-    verdict = Column(order_by=("gravity", "key"))
+    verdict = Column(order_by=("verdict_order", "key"))
     owner = Column()
     pool = Column()
     pool_slots = numeric("Slots")
@@ -178,7 +178,7 @@ class Pools(PlanTable):
 
 class Queues(PlanTable):
     queue = Column(attrs={"td": {"class": "name"}})
-    status = Column(order_by=("gravity", "queue"))
+    status = Column(order_by=("status_order", "queue"))
     executor = Column()
     task_count = numeric("Tasks")
     demand = computed("Peak demand", order_by="demand")

@@ -32,7 +32,7 @@ def warehouse(training, **fields):
 def pages(kind, later):
     plan, training = validate(plan_document()), history(kind, 1, 21)
     result = replay.replay(suggestions_for(training, plan), plan, training, later)
-    return [firing for firing in result["firings"] if firing["severity"] == "page"], result
+    return [firing for firing in result.firings if firing.severity == "page"], result
 
 
 @pytest.mark.parametrize(
@@ -54,15 +54,15 @@ def test_a_window_follows_the_local_clock_across_its_change():
 def test_a_quiet_week_stays_quiet_while_flat_rules_page_every_night():
     found, result = pages("nightly", history("nightly", 2, 7, LATER))
     assert len(found) <= 1
-    assert [row["pages"] >= 7 for row in result["comparison"][1:3]] == [True, True]
-    assert result["comparison"][0]["outage_s"] < result["comparison"][1]["outage_s"]
+    assert [row.pages >= 7 for row in result.comparison[1:3]] == [True, True]
+    assert result.comparison[0].outage_s < result.comparison[1].outage_s
 
 
 def test_no_progress_catches_an_outage_in_the_middle_of_a_burst():
     outage = LATER + 4 * 3600 + 300
     first = pages("nightly", history("nightly", 2, 1, LATER, (("pool", "warehouse", outage),)))[0][0]
-    assert first["rule"] == "no-progress"
-    assert 0 < datetime.fromisoformat(first["start"]).timestamp() - outage < 480
+    assert first.rule == "no-progress"
+    assert 0 < datetime.fromisoformat(first.start).timestamp() - outage < 480
 
 
 def test_incidents_do_not_teach_the_thresholds():

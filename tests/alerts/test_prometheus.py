@@ -11,7 +11,7 @@ import yaml
 
 from planner.alerts import prometheus, replay
 from planner.alerts.ages import STEP, waits_by_resource
-from planner.alerts.gauges import AGE, POLL_AGE, SINCE_START, exposition
+from planner.alerts.gauges import AGE, POLL_AGE, SINCE_START, Reading, exposition
 from planner.plan.read import validate
 from tests.alerts.test_history import suggestions_for
 from tests.alerts.test_polling import ago, one_waiting
@@ -38,8 +38,8 @@ def series_of(every, times):
     """As Slotwise serves them, so that its own escaping of names is what Prometheus reads."""
     for waits in every:
         readings = dict(zip((AGE, SINCE_START), waits.gauges(times), strict=True))
-        gauge = {"state": waits.state, "resource": waits.resource, "oldest_s": 0, "waiting": 0, "since_start_s": 0}
-        for line in exposition(ODD, [gauge], 0, True):
+        gauge = Reading(waits.state, waits.resource, 0, 0, 0)
+        for line in exposition(ODD, [gauge], 0, True).splitlines():
             name = line.partition("{")[0]
             if name in readings or (name == POLL_AGE and waits is every[0]):
                 values = " ".join(map(str, readings.get(name, np.zeros(len(times))).tolist()))
@@ -58,12 +58,12 @@ def test_promtool_agrees_with_the_replay(tmp_path):
     faults = ("workers", "etl", 3600), ("pool", "warehouse", 7.7 * 3600), ("slow", "api", 15 * 3600)
     every = list(waits_by_resource(oddly_named(history("nightly", 2, 1, 0, faults, zone))))
     fired = replay.firings(replay.rule_sets(suggestions, None)[replay.OURS], every, times)
-    assert {(f["resource"], f["rule"]) for f in fired} >= {(ODD, "no-progress"), ("warehouse", "no-progress")}
-    spans = [(f, *(datetime.fromisoformat(f[edge]).timestamp() for edge in ("start", "end"))) for f in fired]
+    assert {(f.resource, f.rule) for f in fired} >= {(ODD, "no-progress"), ("warehouse", "no-progress")}
+    spans = [(f, f.start.timestamp(), f.end.timestamp()) for f in fired]
     edges = {int(edge + shift) for _, *own in spans for edge in own for shift in (-STEP, 0)}
 
     def expected(moment):
-        firing = {(f["state"], f["resource"], f["severity"]) for f, start, end in spans if start <= moment < end}
+        firing = {(f.state, f.resource, f.severity) for f, start, end in spans if start <= moment < end}
         paging = {own[:2] for own in firing if own[2] == "page"}
         return [
             {"labels": f'{{state="{state}",resource={prometheus.quoted(name)},severity="{severity}"}}', "value": 1}

@@ -114,3 +114,21 @@ def test_only_what_causes_the_wait_is_a_capacity_problem(deadline, blamed, start
     found = suggestions(tight, pools={"p": 2}, workers=workers).alerts
     assert {own.resource for own in found if own.capacity_problem} == blamed
     assert all(own.page_after_s >= 300 for own in found if own.state == "queued")
+
+
+@pytest.mark.parametrize(
+    ("width", "backfills", "fix"),
+    [
+        (1, [{"dag_id": "d", "max_active_runs": 10**9}], "lower the backfill's"),
+        (50_000, [], "less work"),
+    ],
+)
+def test_an_endless_backlog_is_a_capacity_problem_and_pages_within_a_week(width, backfills, fix):
+    work = dag("d", task("t", pool="p", duration="10m", map_count=width), schedule="@daily")
+    found = suggestions(work, pools={"p": 3}, backfills=backfills, version="3.1")
+    (alert,) = [alert for alert in found.alerts if alert.resource == "p"]
+    week = 7 * 86400
+    assert (alert.warn_after_s, alert.page_after_s, alert.normal_wait_s) == (0.8 * week, week, week)
+    assert (alert.no_progress_after_s, alert.capacity_problem) == (1200, True)
+    assert "more than 7d" in alert.reason
+    assert fix in alert.reason

@@ -4,7 +4,7 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 
-from planner.store import capacity, models, plans
+from planner.store import demand, models, plans
 from tests.helpers import FIVE_SLOTS, dag, document, task
 
 IMPORT = "/api/v1/plans/import/"
@@ -47,7 +47,7 @@ def test_errors_come_together_with_path_and_line(api):
 
 def test_an_import_that_fails_part_way_leaves_the_plan_whole(api, plan, monkeypatch):
     before = plans.load(plan)
-    monkeypatch.setattr("planner.store.capacity.usage", lambda load: 1 / 0)
+    monkeypatch.setattr("planner.store.demand.usage", lambda load: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         api.post(IMPORT, FIXED)
     assert plans.load(models.Plan.objects.get()) == before
@@ -155,11 +155,11 @@ def test_a_large_plans_thresholds_come_after_its_save_and_are_never_read_stale(a
         api.patch(f"{url}/pools/warehouse/", {"slots": slots})
         plan.refresh_from_db()
         if by_the_worker:
-            plans._catch_up.call_local(plan.pk, plan.capacity_wanted)
+            demand.store_demand_later.call_local(plan.pk, plan.demand_wanted)
             plan.refresh_from_db()
-        return plan.has_capacity, api.get(f"{url}/alerts/").json()
+        return plan.has_current_demand, api.get(f"{url}/alerts/").json()
 
     at_once = [alerts_after(slots)[1] for slots in (0, 9)]
-    monkeypatch.setattr(capacity, "LARGEST_AT_ONCE", 0)
+    monkeypatch.setattr(demand, "MOST_TASKS_AT_ONCE", 0)
     assert at_once[0] != at_once[1]
     assert [alerts_after(slots) for slots in (0, 9)] == [(by_the_worker, own) for own in at_once]

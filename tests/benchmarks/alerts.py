@@ -3,7 +3,6 @@
 import statistics
 from collections import defaultdict
 from dataclasses import replace
-from datetime import datetime
 
 import numpy as np
 
@@ -20,11 +19,7 @@ SEEDS = range(400, 430)  # None of these was used to choose the constants of the
 
 def page_times(rules, history):
     every, times = list(waits_by_resource(history)), polls(START + 3 * WEEK, START + 4 * WEEK)
-    return [
-        datetime.fromisoformat(f["start"]).timestamp()
-        for f in replay.firings(rules, every, times)
-        if f["severity"] == "page"
-    ]
+    return [f.start.timestamp() for f in replay.firings(rules, every, times) if f.severity == "page"]
 
 
 def with_worst_stall(rules, training):

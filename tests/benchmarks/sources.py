@@ -23,9 +23,9 @@ from planner.cli.app import start_django
 start_django()
 from planner.sources.files import Upload, read_files
 from planner.sources.intake import Intake
-from planner.store import plans, sources
+from planner.store import edits, plans, sources
 intake = Intake(read_files([Upload("history.csv", open(sys.argv[1], "rb"))]))
-sources.import_sources(plans.Edit(plans.named("benchmark"), "benchmark"), intake)
+sources.import_sources(edits.Edit(plans.named("benchmark"), "benchmark"), intake)
 """
 
 

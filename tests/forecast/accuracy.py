@@ -39,11 +39,7 @@ def errors(seed, replications=20):
         for forecast_end, (triggered, end) in zip(ours[dag_id], sorted(runs), strict=True):
             lengths.append(abs(forecast_end - end) / (end - triggered))
     with (FOLDER / "attempts.csv").open("rb") as file:
-        observed = {
-            (w["state"], w["resource"]): w["mean"]
-            for w in observed_waits(history_in_file(file).attempts)
-            if w["mean"] > 1
-        }
+        observed = {(w.state, w.resource): w.mean for w in observed_waits(history_in_file(file).attempts) if w.mean > 1}
     means = {(wait["state"], wait["resource"]): wait["mean_s"] for wait in forecast.result["waits"]}
     waits = sum(abs(means[key] - mean) for key, mean in observed.items()) / sum(observed.values())
     return Errors(statistics.median(lengths), max(lengths), waits)

@@ -192,7 +192,7 @@ def test_every_failed_sync_shows_on_the_overview(site, airflow, web, monkeypatch
         site.sync()
     elif cause == "crash":
         with monkeypatch.context() as patch:
-            patch.setattr("planner.store.plans.review", lambda plan: 1 / 0)
+            patch.setattr("planner.store.edits.review", lambda plan: 1 / 0)
             site.sync()
     else:
         site.api.post(f"{site.url}/sync/")

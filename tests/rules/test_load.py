@@ -114,11 +114,7 @@ def test_the_upgrade_to_3_shows_what_the_new_ceiling_hits():
     roomy = {"parallelism": 999, "workers": [{"name": "w", "concurrency": 999}], "pools": {"p": 100}}
     plan = validate(document(wide, version="2.11", dependencies=[{"name": "db", "max_concurrency": 20}], **roomy))
     comparison = compare_versions(plan, "3.1")
-    rows = [
-        (row["before"], row["after"], row["over"])
-        for key in ("dags", "pools", "dependencies")
-        for row in comparison[key]
-    ]
+    rows = [(row.before, row.after, row.over) for row in comparison.dags + comparison.pools + comparison.dependencies]
     assert rows == [(16, 256, False), (16, 256, True), (16, 100, True)]
 
 

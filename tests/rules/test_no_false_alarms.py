@@ -59,4 +59,4 @@ def test_a_warning_that_holds_for_any_duration_still_marks_tasks():
 
 def test_an_upgrade_that_changes_nothing_says_what_stays_blocked():
     plan = validate(document(dag("d", task("t", pool="gone")), version="3.1"))
-    assert compare_versions(plan, "3.4")["summary"].endswith("adds 0 findings. On 3.4: 1 task can never run")
+    assert compare_versions(plan, "3.4").summary.endswith("adds 0 findings. On 3.4: 1 task can never run")

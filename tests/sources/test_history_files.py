@@ -26,7 +26,7 @@ def at(*minutes):
 
 
 def widths(history):
-    return {f"{own['dag_id']}/{own['task_id']}": own["width"] for own in task_profiles(history.attempts)}
+    return {f"{own.dag_id}/{own.task_id}": own.width for own in task_profiles(history.attempts)}
 
 
 def test_an_export_of_airflow_3_4_keeps_mapped_attempts_and_iterations():

@@ -129,9 +129,9 @@ def test_airflows_own_column_names_and_notes_across_chunks(monkeypatch):
 
 
 def test_an_attempt_that_never_started_is_still_waiting():
-    (queue,) = [wait for wait in observed_waits(history(HISTORY)) if wait["state"] == "queued"]
-    assert (queue["samples"], queue["unserved"]) == (2, 1)
-    assert queue["longest"] > 10 * 86400
+    (queue,) = [wait for wait in observed_waits(history(HISTORY)) if wait.state == "queued"]
+    assert (queue.samples, queue.unserved) == (2, 1)
+    assert queue.longest > 10 * 86400
 
 
 def test_overwritten_timestamps_are_not_taken_for_waits_or_runs():

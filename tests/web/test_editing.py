@@ -5,7 +5,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 import planner
 from planner.plan.read import read_plan, validate
-from planner.store import models, plans
+from planner.store import edits, models, plans
 from planner.web import links
 from tests.helpers import FIVE_SLOTS, dag, document, task
 from tests.web.forms import opened, submit
@@ -45,7 +45,7 @@ def test_saving_any_form_untouched_changes_nothing(web):
         partial=["pools"],
     )
     for proposal in (demo, validate(odd)):
-        plan = plans.import_plan(proposal, "colleague").plan
+        plan = edits.import_plan(proposal, "colleague").plan
         for kind, key in list(plans.stored_parts(plan))[:24]:
             assert "Nothing changed" in submit(web, edit_url(plan, kind, key)).text, key
 
@@ -59,7 +59,7 @@ def test_spaces_in_queue_names_survive_and_are_shown(web, plan):
 def test_a_stale_form_is_refused_and_shows_what_changed(web, plan):
     url = edit_url(plan, "pool", "warehouse")
     stale = opened(web, url)
-    plans.Edit(plan, "colleague").put("pool", "warehouse", lambda pool: pool | {"slots": 9})
+    edits.Edit(plan, "colleague").put("pool", "warehouse", lambda pool: pool | {"slots": 9})
     response = web.post(url, stale | {"include_deferred": "on"})
     assert response.status_code == 409
     assert "colleague changed the pool warehouse in revision 2" in response.text

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from planner.plan.read import validate
 from planner.rules.review import review
-from planner.store import models, plans
+from planner.store import edits, models
 from planner.web import links
 from tests.cli.in_process import slotwise
 from tests.helpers import dag, document, task
@@ -22,7 +22,7 @@ SOUND = {"version": "3.1", "pools": {"oven": 4}, "dependencies": [{"name": "db",
 
 
 def stored(made):
-    return plans.import_plan(validate(made), "colleague").plan
+    return edits.import_plan(validate(made), "colleague").plan
 
 
 def heading(response):

@@ -3,7 +3,7 @@ import html
 import re
 
 from planner.plan.read import validate
-from planner.store import plans
+from planner.store import edits
 from planner.web import links
 from tests.helpers import dag, document, task
 
@@ -33,7 +33,7 @@ def test_every_link_works_and_names_stay_text(web):
         backfills=[{"dag_id": NASTY}],
         name=NASTY,
     )
-    plans.import_plan(validate(nasty), NASTY)
+    edits.import_plan(validate(nasty), NASTY)
     pages = crawl(web, "/")
     assert len(pages) > 50
     assert not [url for url, page in pages.items() if "<b onmouseover" in page]
@@ -65,7 +65,7 @@ def test_the_task_page_shows_the_whole_chain(web, plan):
 
 def test_the_csv_follows_the_filters_and_holds_no_formula(web):
     dags = dag("=a", task("t", pool="@nope"), owner="+x"), dag("b", task("t", pool="@nope"))
-    plan = plans.import_plan(validate(document(*dags)), "colleague").plan
+    plan = edits.import_plan(validate(document(*dags)), "colleague").plan
     (row,) = csv.DictReader(web.get(links.page("findings-csv", plan, dag="=a")).text.lstrip("\ufeff").splitlines())
     assert (row["rule"], row["resource"], row["task"], row["owner"]) == ("missing-pool", "'@nope", "'=a/t", "'+x")
     assert row["message"].startswith("'=a/t")

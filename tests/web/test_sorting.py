@@ -6,7 +6,7 @@ import pytest
 from django_tables2 import Table
 
 from planner.plan.read import validate
-from planner.store import models, plans
+from planner.store import edits, models
 from planner.web import links
 from tests.helpers import dag, document, task
 
@@ -41,7 +41,7 @@ def varied(db):
         backfills=[{"dag_id": "sell"}, {"dag_id": "bake"}],
         executors=["CeleryExecutor", "LocalExecutor", "EdgeExecutor"],
     )
-    plan = plans.import_plan(validate(made), "colleague").plan
+    plan = edits.import_plan(validate(made), "colleague").plan
     for state, name, size in (("queued", "slow", 9), ("scheduled", "wide", 100), ("queued", "default", 20)):
         sizes = dict.fromkeys(("samples", "unserved", "mean", "p50", "p95", "longest"), size)
         row = {"key": f"{state}/{name}", "state": state, "resource": name, "stamp": 0, "step": 60, "series": []}

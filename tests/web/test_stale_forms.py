@@ -3,7 +3,7 @@
 import pytest
 from django.contrib.auth.models import User
 
-from planner.store import accounts, cases, connections, models, plans
+from planner.store import accounts, cases, connections, edits, models, plans
 from planner.store.roles import Role
 from planner.web import links
 from tests.web.forms import last_form, opened, submit
@@ -13,7 +13,7 @@ MORE_SLOTS = [{"kind": "pool", "name": "warehouse", "field": "slots", "value": 8
 
 
 def change(plan, kind, key, **values):
-    plans.Edit(plan, "colleague").put(kind, key, lambda part: part | values, "finance" if kind == "task" else "")
+    edits.Edit(plan, "colleague").put(kind, key, lambda part: part | values, "finance" if kind == "task" else "")
 
 
 @pytest.fixture

@@ -21,8 +21,8 @@ class Plan(models.Model):
     headlines = models.JSONField(default=dict)
     notes = models.JSONField(default=list)
     history_days = models.PositiveIntegerField(default=90)
-    capacity_wanted = models.PositiveIntegerField(default=0)  # Counts what has outdated demand and thresholds.
-    capacity_stored = models.PositiveIntegerField(default=0)
+    demand_wanted = models.PositiveIntegerField(default=0)  # Goes up whenever demand or thresholds are outdated.
+    demand_stored = models.PositiveIntegerField(default=0)  # What `demand_wanted` was when they were worked out.
     forecast_fit_revision = models.PositiveIntegerField(default=0)
     reviewed_with = models.CharField(max_length=100, default="")
 
@@ -33,8 +33,8 @@ class Plan(models.Model):
         return self.name
 
     @property
-    def has_capacity(self) -> bool:
-        return self.capacity_stored == self.capacity_wanted
+    def has_current_demand(self) -> bool:
+        return self.demand_stored == self.demand_wanted
 
 
 class PlanRow(models.Model):
@@ -104,13 +104,18 @@ class Task(PartRow):
     queue = models.TextField()
     verdict = models.CharField(max_length=10)
     counted_as = models.CharField(max_length=10)  # The verdict, or paused or waived.
-    gravity = models.SmallIntegerField()  # Sorts verdicts, the gravest first.
+    verdict_order = models.SmallIntegerField()  # Sorts verdicts, the worst first.
     max_concurrent = models.BigIntegerField()
     binding_limit = models.TextField()
 
     class Meta(PartRow.Meta):
         # On PostgreSQL the last three leave out the key, to make room for long names: see the migration for those.
-        indexes = [models.Index(fields=["plan", column, "key"]) for column in ("gravity", "dag_id", "pool", "queue")]
+        indexes = [
+            models.Index(fields=["plan", "verdict_order", "key"], name="tasks_by_verdict"),
+            models.Index(fields=["plan", "dag_id", "key"]),
+            models.Index(fields=["plan", "pool", "key"]),
+            models.Index(fields=["plan", "queue", "key"]),
+        ]
 
 
 class Backfill(PartRow):
@@ -189,7 +194,10 @@ class PartChange(models.Model):
 
     @staticmethod
     def rows(owner_id: int, changes: Iterable[parts.Change]) -> list[tuple[Any, ...]]:
-        return [(owner_id, c.kind, c.key, c.before, c.after, c.restated or None, c.is_quiet) for c in changes]
+        return [
+            (owner_id, change.kind, change.key, change.before, change.after, change.restated or None, change.is_quiet)
+            for change in changes
+        ]
 
 
 class Change(PartChange):

@@ -28,7 +28,7 @@ class Finding(PlanRow):
 
 class FindingTask(models.Model):
     finding = models.ForeignKey(Finding, models.CASCADE, related_name="links")
-    # A task only goes together with its findings' links, and this spares Django loading each one.
+    # A task only goes together with its findings' links, and this saves Django from loading each one.
     task = models.ForeignKey(Task, models.DO_NOTHING, related_name="links")
 
     def __str__(self) -> str:
@@ -50,7 +50,7 @@ class QueueUse(PlanRow):
     queue = models.TextField()
     executor = models.TextField()
     status = models.CharField(max_length=10)
-    gravity = models.SmallIntegerField()
+    status_order = models.SmallIntegerField()  # Sorts statuses, the worst first.
     groups = models.JSONField()
     slots = models.FloatField()
     share = models.FloatField(null=True)

@@ -14,7 +14,10 @@ from django_tables2 import RequestConfig, Table
 
 from planner.rules.headlines import Headline
 from planner.store import headlines, models
-from planner.store.plans import Missing, Outcome, freshen, with_capacity
+from planner.store.demand import with_current_demand
+from planner.store.edits import Outcome
+from planner.store.plans import Missing
+from planner.store.reviews import with_current_findings
 
 PER_PAGE = 50
 View = Callable[..., HttpResponse]
@@ -25,7 +28,7 @@ def plan_view(view: Callable[..., Any]) -> View:
 
     @wraps(view)
     def with_plan(request: HttpRequest, plan_id: int, **kwargs: Any) -> HttpResponse:
-        plan = freshen(get_object_or_404(models.Plan, pk=plan_id))
+        plan = with_current_findings(get_object_or_404(models.Plan, pk=plan_id))
         try:
             return view(request, plan, **kwargs)
         except Missing as missing:
@@ -37,7 +40,7 @@ def plan_view(view: Callable[..., Any]) -> View:
 
 
 def capacity_view(view: Callable[..., Any]) -> View:
-    return plan_view(wraps(view)(lambda request, plan, **kwargs: view(request, with_capacity(plan), **kwargs)))
+    return plan_view(wraps(view)(lambda request, plan, **kwargs: view(request, with_current_demand(plan), **kwargs)))
 
 
 def show(request: HttpRequest, plan: models.Plan, tab: str, template: str = "", **context: Any) -> HttpResponse:

@@ -11,9 +11,11 @@ from pydantic_core import from_json
 
 from planner.plan.parts import KINDS, Data, change_json, describe
 from planner.plan.problems import BadInput
+from planner.serializing import as_json
 from planner.store import models
+from planner.store.edits import Conflict, Edit, Outcome
 from planner.store.override_effects import threshold_changes
-from planner.store.plans import Conflict, Edit, Missing, Outcome, stored_part
+from planner.store.plans import Missing, stored_part
 from planner.web import links, seen
 from planner.web.forms.parts import PartForm, RevisionForm
 from planner.web.once import once
@@ -163,7 +165,7 @@ def _preview_facts(outcome: Outcome) -> list[seen.Fact]:
     changes = sorted(map(change_json, outcome.changes), key=itemgetter("kind", "key"))
     facts = [seen.Fact("Changes to the plan", f"{len(changes):,}", changes)]
     for name, verb in (("added", "appear"), ("cleared", "clear"), ("changed", "change")):
-        effect = outcome.effects[name]
+        effect = as_json(outcome.effects)[name]
         findings = sorted(effect["findings"], key=itemgetter("rule", "resource", "message"))
         facts.append(seen.Fact(f"Findings that would {verb}", f"{effect['count']:,}", findings))
     return facts

@@ -31,7 +31,8 @@ def overview(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         page=page_of(request, found.qs, FINDINGS_PER_PAGE),
         filtered=any(request.GET.get(name) for name in found.filters),
         has_tasks=any(plan.verdicts.values()),
-        capacity_problems=plan.has_capacity and models.Alert.objects.filter(plan=plan, capacity_problem=True).count(),
+        capacity_problems=plan.has_current_demand
+        and models.Alert.objects.filter(plan=plan, capacity_problem=True).count(),
     )
 
 

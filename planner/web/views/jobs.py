@@ -8,8 +8,9 @@ from django_htmx.http import HttpResponseClientRefresh
 from planner.plan.problems import BadInput
 from planner.sources.loose import whole
 from planner.store import jobs, models
+from planner.store.edits import Conflict, Edit
 from planner.store.options import OPTIONS
-from planner.store.plans import Conflict, Edit, Missing, locked
+from planner.store.plans import Missing, locked
 from planner.web import links, seen
 from planner.web.forms.options import OptionsForm
 from planner.web.once import once

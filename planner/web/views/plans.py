@@ -12,7 +12,7 @@ from pydantic_core import to_json
 from planner.plan.problems import BadInput
 from planner.plan.read import validate
 from planner.plan.write import to_document, to_yaml
-from planner.store import headlines, models, plans
+from planner.store import edits, headlines, models, plans, reviews
 from planner.store.roles import admin_only
 from planner.web import links, seen
 from planner.web.forms.plans import NewPlanForm
@@ -22,7 +22,7 @@ from planner.web.views.base import page_of, plan_view, show
 
 def plan_list(request: HttpRequest) -> HttpResponse:
     page = page_of(request, models.Plan.objects.all())
-    listed = [(plan, headlines.of_plan(plans.freshen(plan))) for plan in page]
+    listed = [(plan, headlines.of_plan(reviews.with_current_findings(plan))) for plan in page]
     return render(request, "plans/list.html", {"page": page, "plans": listed})
 
 
@@ -33,7 +33,7 @@ def new_plan(request: HttpRequest) -> HttpResponse:
         airflow = {field: form.cleaned_data[field] or None for field in ("version", "executors")}
         document = {"name": form.cleaned_data["name"], "airflow": airflow, "pools": [], "workers": []}
         try:
-            outcome = plans.create_plan(validate(document), request.user.get_username())
+            outcome = edits.create_plan(validate(document), request.user.get_username())
             return redirect(links.page("connection" if "connect" in request.POST else "overview", outcome.plan))
         except BadInput as error:
             for problem in error.problems:

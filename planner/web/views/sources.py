@@ -17,7 +17,7 @@ from planner.rules.headlines import of_reviews
 from planner.sources.files import Files, Upload, read_files
 from planner.sources.intake import Intake
 from planner.sources.loose import whole
-from planner.store import connections, headlines, jobs, models, plans, sources, syncing
+from planner.store import connections, edits, headlines, jobs, models, plans, sources, syncing
 from planner.web import links
 from planner.web.diffs import CHANGES_PER_PAGE
 from planner.web.forms.plans import ImportForm
@@ -40,7 +40,7 @@ def import_files(request: HttpRequest) -> HttpResponse:
                 return do_once(request, lambda: _imported(request, _import(request, form, files, dry_run=False)))
         except BadInput as error:
             context["problems"] = error.problems
-        except plans.Conflict as conflict:
+        except edits.Conflict as conflict:
             context["problems"] = [Problem(f"{conflict} Preview it again.")]
     return render(
         request, "plans/import_result.html" if "HX-Request" in request.headers else "plans/import.html", context
@@ -62,7 +62,7 @@ def _import(request: HttpRequest, form: ImportForm, files: Files, dry_run: bool)
     if not name:
         raise BadInput.because("Say which plan this is for. A new name makes a new plan.")
     plan = plans.named(with_defaults("settings", {"name": name})["name"])
-    edit = plans.Edit(plan, request.user.get_username(), stated["base"], dry_run)
+    edit = edits.Edit(plan, request.user.get_username(), stated["base"], dry_run)
     return sources.import_sources(edit, Intake(files, version=stated["airflow_version"] or None))
 
 
