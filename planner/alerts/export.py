@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from planner.alerts import prometheus, sql
 from planner.alerts.model import Alert, Levels, Suggestions
-from planner.limits.versions import behaviour_of
+from planner.limits.database import task_instance_table
 from planner.serializing import as_json
 from planner.wording import spreadsheet_text
 
@@ -32,8 +32,7 @@ def export(suggestions: Suggestions, form: str, plan: str, version: str | None, 
     if form == "prometheus":
         return prometheus.rules_file(suggestions, plan, waiting_url)
     if form == "sql":
-        behaviour, _ = behaviour_of(version)
-        return sql.query(suggestions, behaviour)
+        return sql.query(suggestions, task_instance_table(version))
     if form == "json":
         return to_json(as_json(suggestions), indent=2).decode()
     return _csv(suggestions)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from planner.alerts.model import PAGE_CEILING, STATES, WARN_CEILING, WEEK_MINUTES, Alert, Levels, Suggestions
-from planner.limits.versions import Behaviour
+from planner.limits.database import TaskInstanceTable
 
 QUERY = """\
 -- One row for each pool or queue that has attempts waiting. Alert on `severity`.
@@ -51,7 +51,7 @@ def _literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-def query(suggestions: Suggestions, behaviour: Behaviour) -> str:
+def query(suggestions: Suggestions, table: TaskInstanceTable) -> str:
     rows: list[str] = []
     for alert in [*suggestions.alerts, *map(suggestions.for_any_other, STATES)]:
         rows += _rows(alert, suggestions.queued_timeout)
@@ -60,10 +60,9 @@ def query(suggestions: Suggestions, behaviour: Behaviour) -> str:
             rows.append(f"'{item.state}', {_literal(item.resource)}, 'UTC', 0, {WEEK_MINUTES}, NULL, NULL, NULL::float")
     return QUERY.format(
         thresholds=",\n".join(f"    ({row})" for row in rows),
-        # Where the time of scheduling is not recorded, the last update is the nearest thing.
-        scheduled_at="scheduled_dttm" if behaviour.records_scheduled_time else "updated_at",
-        map_index="region_index" if behaviour.has_regions else "map_index",
-        only_current=" AND ti.working_set" if behaviour.keeps_superseded_attempts else "",
+        scheduled_at=table.scheduled_at,
+        map_index=table.map_index,
+        only_current=f" AND ti.{table.is_current}" if table.is_current else "",
     )
 
 

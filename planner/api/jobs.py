@@ -11,12 +11,14 @@ from pydantic import Field, WithJsonSchema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from planner.alerts.replay import Replay
 from planner.api.base import Endpoint
 from planner.api.formats import body_of
 from planner.api.openapi import DRY_RUN, Schema, documented, lists, schema_of
 from planner.api.outcomes import OutcomeReport
 from planner.forecast.results.forecast import DagWithTimeline
 from planner.plan.parts import ChangeReport, change_json
+from planner.rules.upgrade import UpgradeComparison
 from planner.serializing import Json, as_json, from_json
 from planner.sources.loose import whole
 from planner.store import connections, jobs, models, syncing
@@ -25,6 +27,7 @@ from planner.store.options import OPTIONS, RESULTS
 from planner.store.plans import Missing
 from planner.store.staleness import why_stale
 
+RESULT_TYPES = RESULTS | {"upgrade": UpgradeComparison, "replay": Replay}
 ALLOW_REMOVALS = OpenApiParameter(
     "allow_removals",
     int,
@@ -55,8 +58,8 @@ class Job:
 def _schema_of_kind(kind: str) -> Schema:
     """A job of this kind, with the type of its result."""
     properties: dict[str, Schema] = {"kind": {"const": kind}}
-    if kind in RESULTS:
-        properties["result"] = {"anyOf": [schema_of(RESULTS[kind]), {"type": "null"}]}
+    if kind in RESULT_TYPES:
+        properties["result"] = {"anyOf": [schema_of(RESULT_TYPES[kind]), {"type": "null"}]}
     title = kind.title().replace("-", "") + "Job"
     return {"title": title, "allOf": [JOB, {"type": "object", "properties": properties}]}
 

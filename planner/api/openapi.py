@@ -18,9 +18,6 @@ Use = tuple[type, JsonSchemaMode]
 COMPONENTS = "#/components/schemas/"
 BODY_TYPES = ("application/json", "application/yaml")
 TEXT: Schema = {"type": "string"}
-WHOLE: Schema = {"type": "integer"}
-NUMBER: Schema = {"type": "number"}
-FLAG: Schema = {"type": "boolean"}
 
 DRY_RUN = OpenApiParameter("dry_run", bool, description="Show what would change, and save nothing.")
 IF_MATCH = OpenApiParameter(
@@ -59,29 +56,6 @@ def patch_schema(kind: str) -> Schema:
 
 def _component_name(kind: str, ending: str) -> str:
     return kind.title().replace("_", "") + ending
-
-
-def record(**properties: Schema) -> Schema:
-    return {"type": "object", "properties": properties, "required": list(properties)}
-
-
-def many(item: Schema) -> Schema:
-    return {"type": "array", "items": item}
-
-
-JOB = record(
-    id=WHOLE,
-    kind=TEXT,
-    arguments={"type": "object"},
-    author=TEXT,
-    revision=WHOLE,
-    status={"enum": ["queued", "running", "done", "failed", "cancelled"]},
-    stale=FLAG,
-    progress=NUMBER,
-    message=TEXT,
-    created_at=TEXT,
-    result={"anyOf": [{"type": "object"}, {"type": "null"}]},
-)
 
 
 def documented(
@@ -148,7 +122,7 @@ def add_schemas(result: Schema, **_: Any) -> Schema:
 
     parts = {name: component_of(kind.schema) for name, kind in KINDS.items()}
     parts["settings"] = _settings_part(component_of(Plan), component_of(Airflow))
-    result["components"].setdefault("schemas", {}).update({"Job": JOB} | components | _part_components(parts))
+    result["components"].setdefault("schemas", {}).update(components | _part_components(parts))
     return result
 
 

@@ -10,10 +10,9 @@ from planner.forecast.results.forecast import DagResult, ForecastResult, WaitRes
 from planner.forecast.results.scenario import DagComparison, ScenarioResult, WaitComparison
 from planner.forecast.simulation import Simulator, part_of
 from planner.plan import schema
-from planner.plan.parts import change_json, diff, split
-from planner.rules.report import finding_json
+from planner.plan.parts import ChangeReport, diff, split
+from planner.rules.report import FindingReport
 from planner.rules.review import Review
-from planner.serializing import Json
 from planner.wording import count, resource_name, shown, span
 
 MOST_ROWS = 200
@@ -42,7 +41,7 @@ def compare(plan: schema.Plan, changes: list[PlanChange], simulator: Simulator, 
         plan=before.result.summary,
         scenario=after.result.summary,
         change_count=len(differences),
-        changes=[change_json(change) for change in differences[:MOST_ROWS]],
+        changes=[ChangeReport.of(change) for change in differences[:MOST_ROWS]],
         waits=waits[:MOST_ROWS],
         dags=dags[:MOST_ROWS],
         findings_added=_findings_only_in(after.review, before.review),
@@ -50,12 +49,12 @@ def compare(plan: schema.Plan, changes: list[PlanChange], simulator: Simulator, 
     )
 
 
-def _findings_only_in(review: Review, other: Review) -> list[Json]:
+def _findings_only_in(review: Review, other: Review) -> list[FindingReport]:
     in_other = {finding.identity for finding in other.findings}
     findings = [finding for finding in review.findings if finding.identity not in in_other]
-    listed = [finding_json(finding) for finding in findings[:MOST_ROWS]]
+    listed = [FindingReport.of(finding) for finding in findings[:MOST_ROWS]]
     for entry in listed:
-        del entry["tasks"][MOST_ROWS:]
+        del entry.tasks[MOST_ROWS:]
     return listed
 
 

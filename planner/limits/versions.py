@@ -68,20 +68,6 @@ class Behaviour:
         return (3, 0) <= self.line < (3, 4)
 
     @property
-    def records_scheduled_time(self) -> bool:
-        return self.line >= (3, 0)
-
-    @property
-    def has_regions(self) -> bool:
-        """Its table of task instances has a region's index in place of a map index."""
-        return self.line >= (3, 4)
-
-    @property
-    def keeps_superseded_attempts(self) -> bool:
-        """They stay in the table of task instances, still scheduled or queued."""
-        return self.line >= (3, 4)
-
-    @property
     def has_legacy_executors(self) -> bool:
         """Sequential and the two Kubernetes hybrids."""
         return self.line < (3, 0)

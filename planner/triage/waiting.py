@@ -125,7 +125,9 @@ def _waits_for(situation: Situation, limit: Limit, because: list[str], holders: 
         stuck = _first_fault(situation.faults_of(holder.task), ROUTING_FAULTS)
         if stuck and holder.state is State.QUEUED:
             diagnosis.because.append(stuck.message.replace(holder.task.name, holder.seen.task))
-            diagnosis.next_step = f"Fix the task that holds it, and leave the limit alone. {stuck.fixes[0].text}"
+            diagnosis.next_step = (
+                f"Leave the limit alone: the fault is in the task that holds it. {stuck.fixes[0].text}"
+            )
             return diagnosis
     sharing = {situation.task, *(holder.planned for holder in holders)}
     for usage in situation.review.dependencies:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from planner.forecast.results.forecast import DagResult, DeadlineWithoutRun, Deadlock, IsoTime, WaitResult
-from planner.serializing import Json
+from planner.plan.parts import ChangeReport
+from planner.rules.report import FindingReport
 
 
 @dataclass(kw_only=True)
@@ -43,8 +44,8 @@ class ScenarioResult:
     plan: str
     scenario: str
     change_count: int
-    changes: list[Json]
+    changes: list[ChangeReport]
     waits: list[WaitComparison]
     dags: list[DagComparison]
-    findings_added: list[Json]
-    findings_cleared: list[Json]
+    findings_added: list[FindingReport]
+    findings_cleared: list[FindingReport]
