@@ -140,7 +140,7 @@ def _explain_threshold(seconds: float, factor: float, least: float, most: float)
     if seconds <= least:
         return f"the minimum, {span(least)}"
     if seconds >= most:
-        return f"the maximum, {span(most)}"
+        return f"the maximum, {exact_span(most)}"
     return f"{factor} × that"
 
 

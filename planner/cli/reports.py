@@ -20,8 +20,8 @@ class CheckedFinding(FindingReport):
 
 
 @dataclass(slots=True)
-class CheckedTask(VerdictReport):
-    plan: Annotated[str | None, LEFT_OUT_IF_NONE] = None
+class TaskOfPlan(VerdictReport):
+    plan: str = ""
 
 
 @dataclass
@@ -31,21 +31,41 @@ class NotChecked:
 
 
 @dataclass
-class CheckReport:
+class _Summary:
     summary: str
     status: Status
     not_checked: list[NotChecked]
     verdicts: dict[str, int]
     notes: list[str]
     findings: list[CheckedFinding]
-    tasks: list[CheckedTask]
 
 
-def check_report(checked: list[Checked], with_baseline: bool) -> CheckReport:
+@dataclass
+class ReportOnOnePlan(_Summary):
+    tasks: list[VerdictReport]
+
+
+@dataclass
+class ReportOnPlans(_Summary):
+    tasks: list[TaskOfPlan]
+
+
+def check_report(checked: list[Checked], with_baseline: bool) -> ReportOnOnePlan | ReportOnPlans:
+    summary = _summary(checked, with_baseline)
+    if len(checked) == 1:
+        return ReportOnOnePlan(**vars(summary), tasks=VerdictReport.of_every_task(checked[0].review))
+    tasks = []
+    for one in checked:
+        for task in TaskOfPlan.of_every_task(one.review):
+            task.plan = one.review.plan.name
+            tasks.append(task)
+    return ReportOnPlans(**vars(summary), tasks=tasks)
+
+
+def _summary(checked: list[Checked], with_baseline: bool) -> _Summary:
     tally: Counter[str] = Counter()
     notes = []
     findings = []
-    tasks = []
     for one in checked:
         plan = one.review.plan.name if len(checked) > 1 else None
         tally.update(one.review.tally())
@@ -56,9 +76,6 @@ def check_report(checked: list[Checked], with_baseline: bool) -> CheckReport:
             if with_baseline:
                 reported.new = finding not in one.known
             findings.append(reported)
-        for task in CheckedTask.of_every_task(one.review):
-            task.plan = plan
-            tasks.append(task)
     headline = headline_of(checked)
     not_checked = [NotChecked(problem.file, problem.message) for problem in shortfalls_of(checked)]
-    return CheckReport(headline.text, headline.status, not_checked, dict(tally), notes, findings, tasks)
+    return _Summary(headline.text, headline.status, not_checked, dict(tally), notes, findings)

@@ -62,7 +62,7 @@ def test_no_progress_catches_an_outage_in_the_middle_of_a_burst():
     outage = LATER + 4 * 3600 + 300
     first = pages("nightly", history("nightly", 2, 1, LATER, (("pool", "warehouse", outage),)))[0][0]
     assert first.rule == "no-progress"
-    assert 0 < datetime.fromisoformat(first.start).timestamp() - outage < 480
+    assert 0 < first.start.timestamp() - outage < 480
 
 
 def test_incidents_do_not_teach_the_thresholds():
