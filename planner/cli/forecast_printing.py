@@ -71,9 +71,9 @@ def print_scenario(result: ScenarioResult) -> None:
     table("p95 wait for|Plan|Scenario", map(_compared_wait_row, result.waits))
     table("Run length of|Plan|Scenario|Missed in plan|Missed in scenario", map(_compared_dag_row, result.dags))
     for finding in result.findings_added:
-        paragraph(f"{finding['rule']}: {finding['message']}", 0, "Appears: ")
+        paragraph(f"{finding.rule}: {finding.message}", 0, "Appears: ")
     for finding in result.findings_cleared:
-        paragraph(f"{finding['rule']}: {finding['message']}", 0, "Clears: ")
+        paragraph(f"{finding.rule}: {finding.message}", 0, "Clears: ")
     _print_assumptions(result.assumptions)
 
 
