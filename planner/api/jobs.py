@@ -11,11 +11,14 @@ from pydantic import Field, WithJsonSchema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from planner.alerts.replay import Replay
 from planner.api.base import Endpoint
 from planner.api.formats import body_of
-from planner.api.openapi import DRY_RUN, Schema, documented, lists, ref, schema_of
+from planner.api.openapi import DRY_RUN, Schema, documented, lists, schema_of
+from planner.api.outcomes import OutcomeReport
 from planner.forecast.results.forecast import DagWithTimeline
-from planner.plan.parts import change_json
+from planner.plan.parts import ChangeReport, change_json
+from planner.rules.upgrade import UpgradeComparison
 from planner.serializing import Json, as_json, from_json
 from planner.sources.loose import whole
 from planner.store import connections, jobs, models, syncing
@@ -24,6 +27,7 @@ from planner.store.options import OPTIONS, RESULTS
 from planner.store.plans import Missing
 from planner.store.staleness import why_stale
 
+RESULT_TYPES = RESULTS | {"upgrade": UpgradeComparison, "replay": Replay}
 ALLOW_REMOVALS = OpenApiParameter(
     "allow_removals",
     int,
@@ -54,8 +58,8 @@ class Job:
 def _schema_of_kind(kind: str) -> Schema:
     """A job of this kind, with the type of its result."""
     properties: dict[str, Schema] = {"kind": {"const": kind}}
-    if kind in RESULTS:
-        properties["result"] = {"anyOf": [schema_of(RESULTS[kind]), {"type": "null"}]}
+    if kind in RESULT_TYPES:
+        properties["result"] = {"anyOf": [schema_of(RESULT_TYPES[kind]), {"type": "null"}]}
     title = kind.title().replace("-", "") + "Job"
     return {"title": title, "allOf": [JOB, {"type": "object", "properties": properties}]}
 
@@ -109,7 +113,7 @@ class Sync(Starting):
 
 
 class SyncChanges(Endpoint):
-    @lists("list_sync_changes", ref("Change"))
+    @lists("list_sync_changes", schema_of(ChangeReport))
     def get(self, request: Request, plan_id: int, job_id: int) -> Response:
         """Every change that a sync made or, if it was a dry run, would make. Removals come first."""
         job = get_object_or_404(self.plan.jobs, pk=job_id, kind="sync")
@@ -144,7 +148,7 @@ class OneJob(Starting):
 class Apply(Endpoint):
     change_options = ("dry_run", "suggestion")
 
-    @documented("apply_job", ref("Outcome"), parameters=[DRY_RUN, OpenApiParameter("suggestion", int)])
+    @documented("apply_job", schema_of(OutcomeReport), parameters=[DRY_RUN, OpenApiParameter("suggestion", int)])
     def post(self, request: Request, plan_id: int, job_id: int) -> Response:
         """Make a scenario's changes in the plan, or those of one suggestion of a piece of advice (counted from 0)."""
         choice = whole(request.query_params.get("suggestion", 0))

@@ -93,6 +93,6 @@ def _waits(history: "pl.DataFrame") -> dict[str, WaitInHistory]:
 
     waits = {}
     for wait in observed_waits(history):
-        key = wait_key(wait["state"], wait["resource"])
-        waits[key] = WaitInHistory(mean_s=wait["mean"], p95_s=wait["p95"], attempts=wait["samples"])
+        key = wait_key(wait.state, wait.resource)
+        waits[key] = WaitInHistory(mean_s=wait.mean, p95_s=wait.p95, attempts=wait.samples)
     return waits
