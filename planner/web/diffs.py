@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from planner.plan.parts import Change, describe
+from planner.plan.parts import Change, ChangeReport, describe
 from planner.plan.showing import ABSENT, written
 from planner.store import models
 
 CHANGES_PER_PAGE = 2000
 # The heading of a change already gives these.
 NAMING_FIELDS = ("name", "dag_id", "task_id")
-# From a preview, from a revision, or from the JSON of a job's result.
-AnyChange = Change | models.PartChange | dict[str, Any]
+# From a preview, from a revision, or from a job's result.
+AnyChange = Change | models.PartChange | ChangeReport | dict[str, Any]
 
 
 class ChangedField(NamedTuple):
@@ -30,6 +30,8 @@ class ReadableChange:
 def readable(change: AnyChange) -> ReadableChange:
     if isinstance(change, dict):
         change = Change(change["kind"], change["key"], change["before"], change["after"])
+    if isinstance(change, ChangeReport):
+        change = Change(change.kind, change.key, change.before, change.after)
     before = change.before or {}
     after = change.after or {}
     left_out = set(change.restated or ())
