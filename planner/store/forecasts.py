@@ -18,7 +18,7 @@ from planner.forecast.trials import Trial, TrialResult, run_trial
 from planner.plan import schema
 from planner.plan.problems import BadInput
 from planner.serializing import Json, as_json, from_json
-from planner.store import history, jobs, models, plans, rows
+from planner.store import demand, history, jobs, models, plans, rows
 from planner.store.alerts import fit_rows
 
 MOST_ROWS = 200
@@ -45,10 +45,10 @@ def forecast(job: models.Job, progress: Progress) -> Json:
         rows.insert(models.DagForecast, ["job_id", "key", "data"], dag_rows)
         rows.sync(models.ForecastFit, job.plan, fits)
         job.plan.forecast_fit_revision = job.revision
-        job.plan.capacity_wanted += 1
-        job.plan.save(update_fields=["forecast_fit_revision", "capacity_wanted"])
+        job.plan.demand_wanted += 1
+        job.plan.save(update_fields=["forecast_fit_revision", "demand_wanted"])
     # The new thresholds are worked out without the lock, which on SQLite every poll needs too.
-    plans.with_capacity(job.plan)
+    demand.with_current_demand(job.plan)
 
     shortened = replace(found.result, waits=found.result.waits[:MOST_ROWS], dags=found.result.dags[:MOST_ROWS])
     runs = first_runs(found.totals, MOST_ROWS)

@@ -14,7 +14,10 @@ from django_tables2 import RequestConfig, Table
 
 from planner.rules.headlines import Headline
 from planner.store import headlines, models
-from planner.store.plans import Missing, Outcome, freshen, with_capacity
+from planner.store.demand import with_current_demand
+from planner.store.edits import Outcome
+from planner.store.plans import Missing
+from planner.store.reviews import with_current_findings
 
 PER_PAGE = 50
 View = Callable[..., HttpResponse]
@@ -26,7 +29,7 @@ def plan_view(view: View) -> View:
 
     @wraps(view)
     def with_plan(request: HttpRequest, plan_id: int, **kwargs: object) -> HttpResponse:
-        plan = freshen(get_object_or_404(models.Plan, pk=plan_id))
+        plan = with_current_findings(get_object_or_404(models.Plan, pk=plan_id))
         try:
             return view(request, plan, **kwargs)
         except Missing as missing:
@@ -42,7 +45,7 @@ def plan_view_with_demand(view: View) -> View:
 
     @wraps(view)
     def with_demand(request: HttpRequest, plan: models.Plan, **kwargs: object) -> HttpResponse:
-        return view(request, with_capacity(plan), **kwargs)
+        return view(request, with_current_demand(plan), **kwargs)
 
     return plan_view(with_demand)
 
