@@ -16,7 +16,8 @@ from planner.layers.layer import Layer, Stack, dag_of
 from planner.layers.losses import mass_removal
 from planner.layers.overlay import levels_of, resolve
 from planner.layers.questions import open_questions
-from planner.layers.settle import Settled, settle
+from planner.layers.relearning import settle_change
+from planner.layers.settle import Settled
 from planner.plan.parts import KINDS, OWN_SETTINGS, SETTINGS, Data, describe, split, with_defaults
 from planner.plan.problems import BadInput
 from planner.plan.schema import Plan
@@ -59,9 +60,10 @@ def upload_of(file: BinaryIO) -> Upload:
 def combine(intake: Intake) -> Combined:
     stack, history = blank_stack(Plan().name), intake.take_attempts()
     read = lay(stack, intake, history)
-    settled = settle(stack)
-    order = combined(intake.files.plans) if intake.files.plans else ()
-    return Combined(settled.plan(order), settled, stack, read, history)
+    in_files = combined(intake.files.plans) if intake.files.plans else {}
+    # What the sources say otherwise than the plan files has changed since those were written.
+    settled = settle_change(stack, Settled(in_files, {}))
+    return Combined(settled.plan(in_files), settled, stack, read, history)
 
 
 def read_all(files: Sequence[BinaryIO], url: str | None, version: str | None, history_days: int) -> Intake:
@@ -100,7 +102,7 @@ def read_history(file: BinaryIO) -> pl.DataFrame:
 
 
 def learnt_from(history: pl.DataFrame, plan: Plan) -> Plan:
-    """The plan with its blank durations, widths and failure rates filled in."""
+    """The plan with what history teaches filled in."""
     if not plan.dags:
         return plan
     stack = Stack()
@@ -110,7 +112,7 @@ def learnt_from(history: pl.DataFrame, plan: Plan) -> Plan:
     learnt.notes.clear()  # The others are about importing it.
     note_contradictions(stack, [learnt], parts)
     print_notes(learnt.title, learnt.notes)
-    return settle(stack).plan()
+    return settle_change(stack, Settled({}, {})).plan()
 
 
 def print_remarks(result: Combined) -> None:

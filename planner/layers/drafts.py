@@ -1,12 +1,15 @@
 """What a plan would become after a change to its layers."""
 
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 from planner.layers import typed
+from planner.layers.change_times import Comparison, note_changes
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import ALL_OF, Place, Stack, dag_of
+from planner.layers.relearning import settle_change
 from planner.layers.settle import Settled, settle
 from planner.plan import schema
 from planner.plan.comparing import mark_restated_defaults, removals_first
@@ -58,20 +61,27 @@ def of_edit(old: Parts, proposal: schema.Plan, stated: Parts, load: Callable[[Sc
     parts = split(proposal)
     edits = diff(old, parts)
     scope = {"", *(dag_of(change.ref) for change in edits), *map(dag_of, stated)}
+    with_observations = _dags_with_observations(parts)  # An edit anywhere may outdate what their attempts showed.
+    scope |= with_observations
     stack = load(scope)
     before = settle(stack)
     typed.record_edits(stack, edits, author)
     for ref, values in stated.items():
         typed.state(stack, ref, values, author)
     typed.keep_only(stack, parts)
-    after = settle(stack)
-    if stack.has_sources:  # A field that was cleared is filled by history, and a worker follows the default queue.
+    after = settle_change(stack, before, is_edit=True)
+    # A field that was cleared is filled by history, and a worker follows the default queue.
+    if stack.has_sources or with_observations:
         filled = {ref: data for ref, data in split(after.plan()).items() if parts.get(ref) != data}
         if filled:
             parts |= filled
             proposal = validate(join(parts))
     changes = diff(recorded(_within(old, scope), before), recorded(_within(parts, scope), after))
     return Draft(proposal, parts, changes, stack, scope)
+
+
+def _dags_with_observations(parts: Parts) -> set[str]:
+    return {dag_of(ref) for ref, data in parts.items() if not data.keys().isdisjoint(schema.OBSERVED_FIELDS)}
 
 
 def _within(parts: Parts, scope: Collection[str]) -> Parts:
@@ -82,7 +92,7 @@ def of_layers(old: Parts, stack: Stack, change: Callable[[], object]) -> Draft:
     """Any change to the whole stack."""
     before, by_hand = settle(stack), _typed_by_hand(stack)
     change()
-    after = settle(stack)
+    after = settle_change(stack, before)
     plan = after.plan(order=old)
     return _compared(old, before, plan, split(plan), after, stack, by_hand)
 
@@ -104,10 +114,11 @@ def _compared(
 
 def of_plan_file(old: Parts, stack: Stack, plan: schema.Plan, parts: Parts, record: Callable[[], object]) -> Draft:
     """`parts` is `plan` taken apart. With no other layer to fill it in, there is nothing to work out again."""
-    if not stack.is_one_layer:
+    if not stack.is_one_layer or _dags_with_observations(parts):
         return of_layers(old, stack, record)
     before, by_hand = Settled(stack.held.parts, {}), _typed_by_hand(stack)
     record()
+    note_changes(stack, Comparison(old, parts, set()), time.time())
     return _compared(old, before, plan, parts, Settled(stack.held.parts, {}), stack, by_hand)
 
 

@@ -17,6 +17,18 @@ def remember_learnt(earlier: Layer, now: Layer) -> None:
                 _remember(now, ref, name, value)
 
 
+def set_learnt(history: Layer, ref: Ref, name: str, value: object) -> None:
+    """Change one learnt value between two readings of history. None takes it away."""
+    learnt = history.learnt.get(ref, {})
+    if learnt.get(name) == value:
+        return
+    if name in learnt:
+        _remember(history, ref, name, learnt[name])
+    history.learnt[ref] = {other: kept for other, kept in learnt.items() if other != name}
+    if value is not None:
+        history.learnt[ref][name] = value
+
+
 def _remember(history: Layer, ref: Ref, name: str, value: object) -> None:
     before = history.learnt_before.get(ref, {})
     others = [other for other in before.get(name, ()) if other != value]

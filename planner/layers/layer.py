@@ -69,6 +69,8 @@ class Layer(Statements):
     learnt: Parts = field(default_factory=dict)  # Beneath everything else, and part of no revision.
     learnt_before: Parts = field(default_factory=dict)  # For each field, a list of the values that it has replaced.
     measured: Parts = field(default_factory=dict)  # What history has enough attempts to be sure of.
+    evidence: Parts = field(default_factory=dict)  # Of history: a DAG's `Paths`, and a task's `Latest` attempts.
+    blockages: Parts = field(default_factory=dict)  # Of history: a `Blockage` for each blocked task that has run.
     echoed: Parts = field(default_factory=dict)  # Its values, now or earlier, that a plan file only repeated.
     complete: set[str] = field(default_factory=set)  # Kinds of part of which it lists every one.
     complete_dags: set[str] = field(default_factory=set)  # DAGs of which it lists every task.
@@ -109,6 +111,7 @@ class Stack:
     sources: list[Layer] = field(default_factory=list)  # In the order in which they were read.
     held: Typed = field(default_factory=Typed)  # Above every source.
     overruled: Typed = field(default_factory=Typed)  # A source has spoken since, so these lie beneath every source.
+    change_times: Typed = field(default_factory=Typed)  # Its parts hold times, not values. See change_times.py.
 
     @property
     def has_sources(self) -> bool:

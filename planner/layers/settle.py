@@ -1,11 +1,12 @@
 """From a stack of layers to a plan. Defaults come last, and values from different layers are made to agree."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from planner.layers.change_times import ANYTHING, last_change
 from planner.layers.kinds import SourceKind
-from planner.layers.layer import ALL_OF, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Layer, Stack, Statements, dag_of
+from planner.layers.layer import ALL_OF, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Layer, Place, Stack, Statements, dag_of
 from planner.layers.overlay import Basis, Level, Resolved, existing, levels_of, resolve
 from planner.limits.routing import class_name, uses_celery
 from planner.plan import schema
@@ -17,9 +18,16 @@ DEFAULTS = schema.Airflow()
 
 
 @dataclass
+class Stated:
+    parts: Parts
+    only_in_history: set[Ref]  # The DAGs and tasks that no other layer lists.
+
+
+@dataclass
 class Settled:
     stated: Parts  # With the values that equal their default, if somebody stated them.
     learnt: Parts  # What history adds to those.
+    only_in_history: set[Ref] = field(default_factory=set)
 
     def parts(self) -> Parts:
         return self.stated | {ref: self.stated[ref] | values for ref, values in self.learnt.items()}
@@ -35,9 +43,32 @@ class Settled:
 
 
 def settle(stack: Stack) -> Settled:
-    parts = _resolved_parts(stack, existing(stack))
+    return with_learnt(stack, stated_parts(stack))
+
+
+def stated_parts(stack: Stack) -> Stated:
+    listed, history = existing(stack), stack.latest(SourceKind.HISTORY)
+    parts = _resolved_parts(stack, listed)
     _drop_lost_upstream(parts)
-    return Settled(parts, _learnt(stack, parts))
+    return Stated(parts, {ref for ref, lister in listed.items() if lister is history})
+
+
+def with_learnt(stack: Stack, stated: Stated) -> Settled:
+    parts = dict(stated.parts)
+    for ref, data in stated.parts.items():
+        if not data.keys().isdisjoint(schema.OBSERVED_FIELDS):
+            outdated = _outdated_observations(stack, ref)
+            parts[ref] = {name: value for name, value in data.items() if name not in outdated}
+    return Settled(parts, _learnt(stack, parts), stated.only_in_history)
+
+
+def _outdated_observations(stack: Stack, ref: Ref) -> Iterable[str]:
+    """What a plan file says was observed holds only until there is history, or until what it was about changes."""
+    history = stack.latest(SourceKind.HISTORY)
+    if history and ref in history.evidence:
+        return schema.OBSERVED_FIELDS
+    about = {"ran_in_pool": Place(*ref, "pool"), "ran_on_queue": Place(*ref, "queue"), "seen_running": ANYTHING}
+    return [name for name, place in about.items() if last_change(stack, [place])]
 
 
 def settle_deployment(stack: Stack) -> Parts:
@@ -98,7 +129,7 @@ def unlisted_executors(stack: Stack, settings: Resolved) -> list[str]:
 
 
 def _worker(name: str, resolved: Resolved, levels: list[Level], settings: Data, stack: Stack) -> Data:
-    worker = {field: value for field, value in resolved.values.items() if value is not None} | {"name": name}
+    worker = {key: value for key, value in resolved.values.items() if value is not None} | {"name": name}
     if worker.get("queues") == UNKNOWN_QUEUES:
         worker["queues"] = None
     elif worker.get("queues") == THE_DEFAULT_QUEUE:
@@ -137,6 +168,8 @@ def _learnt(stack: Stack, parts: Parts) -> Parts:
                 in_use[ref].pop("map_spread", None)
             if "map_spread" in parts[ref]:  # It has a widest of its own.
                 in_use[ref].pop("map_count", None)
+            if values.get("iterations") == 1 and "max_iterations" not in parts[ref]:  # It may be in no loop.
+                in_use[ref].pop("iterations", None)
     return in_use
 
 

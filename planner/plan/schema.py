@@ -51,6 +51,8 @@ DEFAULT_POOL_SLOTS = 128
 UNLIMITED = -1
 NO_TEAM = "(none)"
 MOST_RETRIES = 10_000
+# These fields of a task say what attempts showed. History replaces them, and forms do not offer them.
+OBSERVED_FIELDS = ("ran_in_pool", "ran_on_queue", "seen_running", "changed_at")
 
 Positive = Annotated[Seconds, Field(gt=0)]
 Reason = Annotated[str, Field(max_length=1000, pattern=NAME_PATTERN)]
@@ -312,6 +314,7 @@ class Task(Part):
     ran_in_pool: Name | None = about("Where its latest attempt was, if not in its pool. It is judged by this.")
     ran_on_queue: Name | None = about("The same, for its queue.")
     seen_running: bool = about("It has run, although the plan says that it cannot.", False)
+    changed_at: Moment | None = about("Attempts from before this time do not show where or whether it runs now.")
     requires: Names | None = about("What it needs on the worker, such as packages. See a worker group's provides.")
     uses: Annotated[list[Use], BeforeValidator(_named_uses, list[Use | Name])] | None = about(
         "The shared databases and APIs that it uses."

@@ -124,9 +124,7 @@ def relearn(stack: Stack, history: Layer, listed: Container[Ref]) -> None:
 
 
 def _relearnt_fields(stated: Data, learnt: Data, measured: Data) -> set[str]:
-    fields = set()
-    if "duration" in learnt:
-        fields.add("duration")
+    fields = learnt.keys() & {"duration", "branch_rate", "iterations"}
     if "map_count" in learnt or "widest" in measured:
         fields.update(("map_count", "map_spread"))
     # History cannot tell one error from another, so failures that name theirs were written by a person.

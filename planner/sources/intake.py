@@ -8,11 +8,13 @@ import polars as pl
 
 from planner.history import attempts
 from planner.layers import typed
+from planner.layers.branch_rates import learn_branch_rates
 from planner.layers.kinds import HELM, SourceKind
 from planner.layers.layer import ALL_OF, GAVE_ALL, Layer, Stack, dag_of
 from planner.layers.overlay import existing, levels_of, resolve
 from planner.layers.readings import accept
 from planner.layers.remarks import remark_on_clashes
+from planner.layers.settle import stated_parts
 from planner.plan.parts import SETTINGS, Parts, Ref, checked, describe
 from planner.plan.problems import BadInput, Problem
 from planner.plan.read import validate_text
@@ -21,6 +23,7 @@ from planner.sources.airflow.carrying_over import carry_over
 from planner.sources.airflow.deployment import LiveReading
 from planner.sources.config import Config, config_reading, guess_version, major_by_options
 from planner.sources.contradictions import measure, note_contradictions, relearn
+from planner.sources.evidence import add_evidence
 from planner.sources.files import Files, reading_file
 from planner.sources.plan_files import combined
 from planner.sources.reading import Reading
@@ -92,6 +95,7 @@ def lay(stack: Stack, intake: Intake, history: pl.DataFrame | None, author: str 
     now = existing(stack)
     _check_references(files, readings, now, stack)
     if learnt and intake.relearn:
+        learn_branch_rates(learnt, stated_parts(stack).parts)
         relearn(stack, learnt, now)
     read = [layer for layer in read if layer in stack.sources]
     remark_on_clashes(stack, read, before, now)
@@ -113,6 +117,7 @@ def _accept_plan_file(stack: Stack, parts: Parts) -> Layer:
 
 def lay_history(stack: Stack, history: pl.DataFrame) -> Layer:
     layer = learning.from_history(history, stack)
+    add_evidence(layer, history, stack.latest(SourceKind.HISTORY))
     layer.measured = measure(history, layer.learnt)
     return accept(stack, layer)
 

@@ -17,9 +17,10 @@ from planner.store import models, rows
 from planner.wording import count
 
 HELD, OVERRULED = "held", "overruled"
+CHANGE_TIMES = "changed"
 # A piece holds lists of [kind, key, values] under the first names, and of [kind, key] under the second.
 VALUES = {
-    Layer: ("parts", "guesses", "observed", "learnt", "learnt_before", "measured", "echoed"),
+    Layer: ("parts", "guesses", "observed", "learnt", "learnt_before", "measured", "echoed", "evidence", "blockages"),
     Typed: ("parts", "authors"),
 }
 MARKS = {Layer: ("unlisted",), Typed: ("unlisted", "removed")}
@@ -48,7 +49,14 @@ def _stored(plan: models.Plan, scope: Scope) -> QuerySet[models.LayerPiece]:
 
 
 def _by_name(stack: Stack) -> dict[str, Layer | Typed]:
-    return {HELD: stack.held, OVERRULED: stack.overruled} | {str(layer.stored_as): layer for layer in stack.sources}
+    return _changed_by_edits(stack) | {str(layer.stored_as): layer for layer in stack.sources}
+
+
+def _changed_by_edits(stack: Stack) -> dict[str, Layer | Typed]:
+    layers: dict[str, Layer | Typed] = {HELD: stack.held, OVERRULED: stack.overruled, CHANGE_TIMES: stack.change_times}
+    if history := stack.latest(SourceKind.HISTORY):
+        layers[str(history.stored_as)] = history
+    return layers
 
 
 def _layer_of(source: models.Source) -> Layer:
@@ -99,10 +107,10 @@ def _pieces(layer: Layer | Typed) -> dict[str, Piece]:
 
 
 def save(plan: models.Plan, stack: Stack, scope: Scope) -> None:
-    """With a scope, only what people typed can have changed."""
+    """With a scope, only what people typed, and what history means for that, can have changed."""
     if scope is None:
         _save_sources(plan, stack)
-    layers = _by_name(stack) if scope is None else {HELD: stack.held, OVERRULED: stack.overruled}
+    layers = _by_name(stack) if scope is None else _changed_by_edits(stack)
     stored = {}
     for pk, name, dag_id, stamp in _stored(plan, scope).values_list("pk", "layer", "dag_id", "stamp"):
         if scope is None or (name in layers and dag_id in scope):

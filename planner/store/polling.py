@@ -11,7 +11,7 @@ from planner.alerts.model import Key
 from planner.alerts.sightings import Sighting, Wait, WaitingAttempt, follow, is_same_wait, last_starts
 from planner.sources.airflow.client import AirflowError, Patience
 from planner.sources.airflow.instances import as_row, started_instances, waiting_instances
-from planner.store import models, rows
+from planner.store import models, polled_drift, rows
 from planner.store.connections import opened
 from planner.store.models.connections import MissedWait
 from planner.store.plans import locked
@@ -49,9 +49,12 @@ def poll(connection: models.Connection) -> None:
         return
     with locked(connection.plan):
         # If the address was changed meanwhile, what we saw is from another Airflow.
-        if unchanged.update(poll_error="", polled_at=now, next_poll_at=now + STEP / 2):
-            waiting = _record_waiting(connection.plan, seen, connection.polled_at or now)
-            _record_gauges(connection.plan, seen, waiting)
+        if not unchanged.update(poll_error="", polled_at=now, next_poll_at=now + STEP / 2):
+            return
+        waiting = _record_waiting(connection.plan, seen, connection.polled_at or now)
+        _record_gauges(connection.plan, seen, waiting)
+    # This may take a review, and the gauges must not wait for that.
+    polled_drift.record(connection.plan, [*seen.waiting, *seen.started], now)
 
 
 def _ask(connection: models.Connection, now: float) -> Poll:

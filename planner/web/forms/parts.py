@@ -52,7 +52,8 @@ def _specs(kind: str, adding: bool) -> dict[str, FieldSpec]:
         specs = {name: spec for name, spec in field_specs(schema.Plan).items() if name in OWN_SETTINGS}
         specs["name"] = FieldSpec(required=True)
         return specs | field_specs(schema.Airflow)
-    specs = {name: spec for name, spec in field_specs(KINDS[kind].schema).items() if name != "tasks"}
+    not_offered = ("tasks", *schema.OBSERVED_FIELDS)
+    specs = {name: spec for name, spec in field_specs(KINDS[kind].schema).items() if name not in not_offered}
     if kind == "task" and adding:
         return {"dag_id": FieldSpec(required=True)} | specs
     return specs
@@ -101,6 +102,12 @@ class PartForm(RevisionForm, SchemaForm):
         for name in self.suggestions:
             controls[name].attrs["list"] = f"known-{name}"
         self.add_controls(controls, current)
+
+    def typed(self, keep_untouched: bool = False) -> Data:
+        data = super().typed(keep_untouched)
+        if keep_untouched:
+            data |= {name: self.current[name] for name in schema.OBSERVED_FIELDS if name in self.current}
+        return data
 
     def common(self) -> list[BoundControl]:
         return self.laid_out([name for name in COMMON[self.kind] if name in self.controls])
