@@ -134,7 +134,7 @@ class Adviser:
                 )
         elif not forecast.result["attempts"] and not forecast.result["blocked_tasks"]:
             raise BadInput.because("No run is due in this time, so there is nothing to judge. Give the DAGs schedules.")
-        return [row for row in unjudged if not row["paused"]]
+        return [row for row in unjudged if not (row["paused"] or row["ended"])]
 
     def _in_turn(self, untried: list[Json]) -> list[Json]:
         outcomes = []

@@ -139,9 +139,7 @@ class Search:
         self.review = review(self.plan)
         self.dag = next(dag for dag in self.review.deployment.dags if dag.dag_id == dag_id)
         self.has_own_cap = self.review.deployment.backfills_have_own_cap
-        self.dates = dates_to_run(
-            next(dag for dag in plan.dags if dag.dag_id == dag_id), options, start, self.has_own_cap
-        )
+        self.dates = dates_to_run(self.dag, options, start)
         self.backfill = schema.Backfill(dag_id=dag_id, runs=self.dates.runs, start=start)
         self.simulator = simulator
         self.progress = progress

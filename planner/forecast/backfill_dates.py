@@ -3,15 +3,15 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from planner.forecast.run_table import MOST_RUNS
-from planner.limits.ticks import ticks_between
-from planner.plan import schema
+from planner.limits.arrivals import Arrivals
+from planner.limits.model import DagNode
+from planner.limits.timetable import backfill_ticks
 from planner.plan.problems import BadInput
-from planner.plan.schedule import DAY, cadence
+from planner.plan.zones import zone_named
 
 # What Airflow 2 has in place of --reprocess-behavior.
 AIRFLOW_2_REPROCESSING = {"completed": ["--reset-dagruns", "--yes"], "failed": ["--rerun-failed-tasks"], "none": []}
@@ -27,42 +27,52 @@ class Dates:
     not_due: int  # Dates that were asked for, and lie after `last` because they are not due yet.
 
 
-def dates_to_run(dag: schema.Dag, options: Mapping[str, Any], start: datetime, has_own_cap: bool) -> Dates:
-    ticks_apart = cadence(dag.schedule)
-    if not dag.schedule or not ticks_apart or dag.paused or not dag.tasks:
+def dates_to_run(dag: DagNode, options: Mapping[str, Any], start: datetime) -> Dates:
+    arrivals = dag.arrivals
+    ticks_apart = arrivals.cadence
+    if not ticks_apart or dag.paused or not dag.tasks:
         raise BadInput.because(
             "Only a DAG that has a schedule and tasks, and is not paused, can be backfilled.", ("dag_id",)
         )
-    zone = ZoneInfo(dag.timezone)
+    zone = zone_named(arrivals.timezone)
     first, last = _first_moment(options["from_date"], zone), _last_moment(options["to_date"], zone)
     if last < first:
         raise BadInput.because("This is before the first date.", ("to_date",))
     if (last.timestamp() - first.timestamp()) / ticks_apart.mean_gap > MOST_RUNS:
         raise BadInput.because(f"That is more than the limit of {MOST_RUNS:,} runs.", ("to_date",))
-    asked = ticks_between(dag.schedule, dag.timezone, first.timestamp(), last.timestamp() + 1)
+    asked, due_times = backfill_ticks(arrivals, first.timestamp(), last.timestamp())
     if not len(asked):
-        raise BadInput.because("The schedule has no tick from the first date to the last.", ("to_date",))
+        raise BadInput.because(_why_no_ticks(arrivals, first, last), ("to_date",))
+    # Airflow counts an interval from the first date that it is given, and does not keep to the DAG's dates.
+    if not arrivals.crons or (arrivals.start_date and first < arrivals.start_date):
+        first = datetime.fromtimestamp(asked[0], zone)
 
-    due = asked[asked < start.timestamp()]
-    if len(due) and not has_own_cap and not _has_later_tick(dag, due[-1], start.timestamp()):
-        # In Airflow 2 a run is due when its data interval ends. Run sooner, it would get only part of its data.
-        due = due[:-1]
+    # A run with a data interval is due when that ends. Run sooner, it would get only part of its data.
+    due = asked[due_times < start.timestamp()]
     if not len(due):
         raise BadInput.because(
             f"No run of these dates is due yet when the backfill starts, at {start:%Y-%m-%d %H:%M} UTC.", ("from_date",)
         )
-    if len(due) < len(asked):
+    if len(due) < len(asked) or (arrivals.end_date and last > arrivals.end_date):
         last = datetime.fromtimestamp(due[-1], zone)
     return Dates(first, last, len(due), len(asked) - len(due))
 
 
-def _first_moment(stated: str, zone: ZoneInfo) -> datetime:
+def _why_no_ticks(arrivals: Arrivals, first: datetime, last: datetime) -> str:
+    if arrivals.start_date and last < arrivals.start_date:
+        return f"These dates are before the DAG's start date, {arrivals.start_date:%Y-%m-%d %H:%M} UTC."
+    if arrivals.end_date and first > arrivals.end_date:
+        return f"These dates are after the DAG's end date, {arrivals.end_date:%Y-%m-%d %H:%M} UTC."
+    return "The schedule has no tick from the first date to the last."
+
+
+def _first_moment(stated: str, zone: tzinfo) -> datetime:
     if _is_day(stated):
         return _midnight(date.fromisoformat(stated), zone).astimezone(zone)
     return datetime.fromisoformat(stated)
 
 
-def _last_moment(stated: str, zone: ZoneInfo) -> datetime:
+def _last_moment(stated: str, zone: tzinfo) -> datetime:
     if _is_day(stated):
         next_midnight = _midnight(date.fromisoformat(stated) + timedelta(days=1), zone)
         return (next_midnight - timedelta(seconds=1)).astimezone(zone)
@@ -73,21 +83,9 @@ def _is_day(stated: str) -> bool:
     return "T" not in stated
 
 
-def _midnight(day: date, zone: ZoneInfo) -> datetime:
+def _midnight(day: date, zone: tzinfo) -> datetime:
     """In UTC, where arithmetic is not upset by a change of the clocks."""
     return datetime.combine(day, time(), zone).astimezone(UTC)
-
-
-def _has_later_tick(dag: schema.Dag, tick: float, before: float) -> bool:
-    assert dag.schedule
-    reach = DAY
-    while True:  # Widening the search spares a frequent schedule from listing years of ticks.
-        end = min(tick + reach, before)
-        if len(ticks_between(dag.schedule, dag.timezone, tick, end)) > 1:
-            return True
-        if end == before:
-            return False
-        reach *= 32
 
 
 def command(dag_id: str, dates: Dates, cap: int, reprocess: str, has_own_cap: bool) -> str:

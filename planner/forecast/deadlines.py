@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
-
-from croniter import croniter
 
 from planner.forecast.totals import Totals
 from planner.forecast.window import Window
+from planner.limits.arrivals import Origin
 from planner.limits.model import DagNode
+from planner.limits.timetable import next_run
 
 
 @dataclass(frozen=True)
@@ -17,6 +16,7 @@ class DeadlineWithoutRun:
     reason: str
     next_run: str | None = None  # A forecast that covers this moment can judge the deadline.
     paused: bool = False
+    ended: bool = False
 
 
 def deadlines_without_runs(totals: Totals) -> list[DeadlineWithoutRun]:
@@ -33,16 +33,11 @@ def _explained(dag: DagNode, window: Window) -> DeadlineWithoutRun:
         return DeadlineWithoutRun(dag_id, "It is paused.", paused=True)
     if not dag.tasks:
         return DeadlineWithoutRun(dag_id, "It has no tasks.")
-    if due := _next_run(dag, window.start + window.seconds):
+    if timestamp := next_run(dag.arrivals, window.end):
+        due = datetime.fromtimestamp(timestamp, UTC)
         reason = f"Its next run is due on {due:%Y-%m-%d at %H:%M} UTC. Start the forecast on that day."
         return DeadlineWithoutRun(dag_id, reason, due.isoformat())
+    if dag.arrivals.origin in (Origin.TIMETABLE, Origin.ONCE) or dag.arrivals.has_ended:
+        return DeadlineWithoutRun(dag_id, "It has no runs left.", ended=True)
     remedy = "Give it a schedule or triggered_at, or import its history."
     return DeadlineWithoutRun(dag_id, f"Its runs come from {dag.arrivals.origin.value}. {remedy}")
-
-
-def _next_run(dag: DagNode, after: float) -> datetime | None:
-    coming = [moment for moment in dag.arrivals.extra_runs if moment.timestamp() >= after]
-    if cron := dag.arrivals.cron:
-        local = datetime.fromtimestamp(after - 1, ZoneInfo(dag.arrivals.timezone))
-        coming.append(croniter(cron, local).get_next(datetime).astimezone(UTC))
-    return min(coming, default=None)

@@ -83,6 +83,8 @@ def _without_what_others_know_better(stated: Data, beneath: Resolved) -> Data:
     origin = beneath.origins.get("schedule")
     if origin and origin.is_running_system:
         ignored.discard("schedule")  # It is an earlier reading of Airflow itself, and no stand-in.
+        if stated.get("schedule") == UNKNOWN and beneath.values.get("triggered_at"):
+            ignored.add("schedule")  # Rows list the events of a timetable, and the API only counts them.
     return {name: value for name, value in stated.items() if name not in ignored}
 
 

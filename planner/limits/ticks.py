@@ -1,48 +1,83 @@
-"""When a schedule fires, across time zones and clock changes."""
+"""When a schedule fires, across time zones and clock changes. Times are seconds since the epoch."""
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
-from zoneinfo import ZoneInfo
+from math import ceil
 
 import numpy as np
 from croniter import croniter
 from numpy.typing import NDArray
 
-from planner.plan.schedule import DAY, cadence, cron_of, interval_of
+from planner.plan.intervals import Interval, interval_of
+from planner.plan.schedule import DAY, crons_of, day_fields, times_of_day
+from planner.plan.zones import zone_named
 
 Times = NDArray[np.float64]
 
 
 @lru_cache(maxsize=8192)
-def ticks_between(schedule: str, timezone: str, start: float, end: float) -> Times:
-    """The ticks at or after `start` and before `end`, in seconds since the epoch. An interval begins at `start`."""
-    cron, times_of_day = cron_of(schedule), cadence(schedule)
-    if cron is None or times_of_day is None:
-        return np.arange(start, end, interval_of(schedule))
-    offsets, zone = np.array(times_of_day.times, dtype=float), ZoneInfo(timezone)
-    every_hour = len({offset // 3600 for offset in times_of_day.times}) == 24
-    days = _days(" ".join(cron.split()[2:5]), int(start // DAY) - 1, int(end // DAY) + 2)
-    found = np.unique(np.concatenate([[], *(_on_day(day, offsets, zone, every_hour) for day in days)]))
+def ticks_between(schedule: str, timezone: str, start: float, end: float, phase: float | None = None) -> Times:
+    """The ticks at or after `start` and before `end`. An interval has a tick at `phase`, or else at `start`."""
+    crons = crons_of(schedule)
+    if crons:
+        zone = zone_named(timezone)
+        found = np.unique(np.concatenate([_cron_ticks(cron, zone, start, end) for cron in crons]))
+    else:
+        found = _interval_ticks(interval_of(schedule), start, end, start if phase is None else phase)
     return found[(found >= start) & (found < end)]
 
 
+def _interval_ticks(interval: Interval, start: float, end: float, phase: float) -> Times:
+    if not interval.months:
+        first = (start - phase) // interval.seconds
+        last = ceil((end - phase) / interval.seconds)
+        return phase + np.arange(first, last + 1) * interval.seconds
+    # Each step starts from the last, so a run on the 31st moves to the 28th in February and stays there.
+    earlier = [datetime.fromtimestamp(phase, UTC)]
+    while earlier[-1].timestamp() > start:
+        earlier.append(interval.before(earlier[-1]))
+    moments = earlier[::-1]
+    while moments[-1].timestamp() < end:
+        moments.append(interval.after(moments[-1]))
+    return np.array([moment.timestamp() for moment in moments])
+
+
+def _cron_ticks(cron: str, zone: tzinfo, start: float, end: float) -> Times:
+    times = times_of_day(cron)
+    offsets = np.array(times, dtype=float)
+    found = [np.empty(0)]
+    for day in _days(day_fields(cron), int(start // DAY) - 1, int(end // DAY) + 2):
+        midnight = datetime.combine(day, time(), zone)
+        if (midnight - timedelta(hours=3)).utcoffset() == (midnight + timedelta(hours=27)).utcoffset():
+            found.append(midnight.timestamp() + offsets)
+        else:
+            found.append(np.array(_as_the_clocks_change(midnight, times)))
+    return np.concatenate(found)
+
+
 @lru_cache(maxsize=1024)
-def _days(day_fields: str, first: int, last: int) -> list[date]:
-    ticks, days = croniter(f"0 0 {day_fields}", datetime.fromtimestamp(first * DAY - 1, UTC)), []
+def _days(fields: str, first: int, last: int) -> list[date]:
+    ticks = croniter(f"0 0 {fields}", datetime.fromtimestamp(first * DAY - 1, UTC))
+    days = []
     while (midnight := ticks.get_next(float)) <= last * DAY:
         days.append(datetime.fromtimestamp(midnight, UTC).date())
     return days
 
 
-def _on_day(day: date, offsets: Times, zone: ZoneInfo, every_hour: bool) -> Times:
-    midnight = datetime.combine(day, time(), zone)
-    if (midnight - timedelta(hours=3)).utcoffset() == (midnight + timedelta(hours=27)).utcoffset():
-        return midnight.timestamp() + offsets
-    found = []
-    for offset in offsets:
-        local = midnight + timedelta(seconds=offset)
-        first, second = local.timestamp(), local.replace(fold=1).timestamp()
-        # Airflow moves a time that is skipped forward, and takes the second of one that repeats.
-        # A schedule for every hour just keeps its pace.
-        found += [first, second] if every_hour and second > first else [max(first, second)]
-    return np.array(found)
+def _as_the_clocks_change(midnight: datetime, times: tuple[float, ...]) -> list[float]:
+    is_every_hour = len({seconds // 3600 for seconds in times}) == 24
+    found: list[float] = []
+    latest = midnight - timedelta(days=1)
+    for seconds in times:
+        local = midnight + timedelta(seconds=seconds)
+        first = local.timestamp()
+        second = local.replace(fold=1).timestamp()
+        if is_every_hour:
+            if first <= second:  # It keeps its pace: a time that repeats fires twice, and a skipped one never.
+                found += [first, second]
+        elif local > latest:  # Within one zone, this compares what the clock shows.
+            # Airflow moves a skipped time forward, and takes the second of one that repeats.
+            # It looks for the next tick from there, so it passes over any in between.
+            found.append(max(first, second))
+            latest = datetime.fromtimestamp(found[-1], midnight.tzinfo)
+    return found

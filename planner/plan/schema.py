@@ -27,8 +27,10 @@ from planner.plan.values import (
     NAME_PATTERN,
     TEXT_PATTERN,
     Count,
+    DayOrMoment,
     Delays,
     Id,
+    IntervalText,
     Moment,
     Name,
     Names,
@@ -348,22 +350,24 @@ class Dag(Part):
     dag_id: Id
     owner: Name | None = about("Findings can be filtered by owner.")
     schedule: Schedule | None = about(
-        "Cron, a preset such as @daily, an interval such as 30m, Asset or unknown. Blank is manual."
+        "Cron (several with ; between), @daily, an interval such as 30m or 1mo, Asset or unknown. Blank is manual."
     )
     max_active_runs: Count | None = about("Runs at once.")
     max_active_tasks: Count | None = about("Tasks at once: per DAG in Airflow 2, per run in Airflow 3.")
     paused: bool = about("A paused DAG adds no load, and its findings are only information.", False)
     dagrun_timeout: Positive | None = about("A run that lasts longer is failed.")
-    timezone: Timezone = about("The zone that the cron expression is read in.", "UTC")
+    timezone: Timezone = about("The zone that cron and bare dates are read in: a name, or an offset.", "UTC")
     catchup: bool | None = about("Whether missed ticks are all run.")
     deadline: Positive | None = about("A run should end this long after it is due.")
     triggered_at: Annotated[list[Moment], BeforeValidator(split_and_trim)] | None = about("Extra runs, at given times.")
-    start_date: Moment | None = about("No run has an earlier logical date.")
-    end_date: Moment | None = about("No run has a later one.")
+    start_date: DayOrMoment | None = about("No run has an earlier logical date.")
+    end_date: DayOrMoment | None = about("No run has a later one. A bare date includes its whole day.")
     phase: Moment | None = about("For an interval: any one time at which a run is due.")
     data_intervals: bool | None = about(
         "A run is due one tick after its logical date. Unstated, that is so in Airflow 2 and not in 3."
     )
+    logical_date_lag: IntervalText | None = about("A run's logical date is this long before it is due, not a tick.")
+    has_run: bool = about("For @once: Airflow has already made its run.", False)
     assets: AssetCondition | None = about("The assets that start it, such as orders & (fx | rates).")
     waits_for_assets: bool = about("Its scheduled runs wait for those assets, which start no run themselves.", False)
     batch_asset_events: bool | None = about("Events that pile up make one run. Unstated, that is so before 3.4.")

@@ -2,11 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from math import exp, log
 from typing import Annotated, Any
-from zoneinfo import available_timezones
 
 import pytimeparse2
 from pydantic import (
@@ -21,8 +20,9 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from planner.plan.intervals import Interval, split_months
 from planner.plan.schedule import check_schedule
-from planner.wording import near_match
+from planner.plan.zones import check_timezone
 
 Z_95, WIDEST_SIGMA = 1.6449, 2
 LARGEST_COUNT = 2**31 - 1
@@ -31,6 +31,7 @@ NAME_PATTERN = r"^[^\x00-\x1f\x7f-\x9f]*$"
 TEXT_PATTERN = r"^[^\x00]*$"
 ID_PATTERN = r"^[^\x00-\x1f\x7f-\x9f/]*$"
 ISO_DURATION = TypeAdapter(timedelta)
+DATE_AND_TIME = TypeAdapter(datetime)
 SECONDS_SCHEMA = {"type": ["number", "string"], "format": "seconds", "examples": ["5m"]}
 SPREAD_SCHEMA = {
     "type": "object",
@@ -111,23 +112,27 @@ def _task_duration(value: Any) -> Duration:
     return duration
 
 
+@lru_cache(maxsize=65536)
+def _read_interval(text: str) -> Interval | None:
+    if text.startswith("@") or ";" in text:
+        return None
+    months, rest = split_months(text)
+    seconds = _read_duration(rest) if rest else 0
+    return None if seconds is None else Interval(months, seconds)
+
+
 def _schedule(value: str) -> str | None:
     value = " ".join(value.split())
     if value.lower() in ("", "none"):
         return None
-    return check_schedule(value, seconds=None if value.startswith("@") else _read_duration(value))
+    return check_schedule(value, _read_interval(value))
 
 
-@lru_cache(maxsize=1)
-def _zones() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones()}
-
-
-def _timezone(name: str) -> str:
-    if zone := _zones().get(name.strip().lower()):
-        return zone
-    near = near_match(name, _zones().values()) or "Europe/Berlin"
-    raise ValueError(f"{name!r:.60} is not a time zone. Use a name such as {near}.")
+def _interval(value: str) -> str:
+    interval = _read_interval(value.strip())
+    if interval is None:
+        raise ValueError(f"{value!r:.60} is not an interval. Write one such as 90m, 1d or 1mo.")
+    return check_schedule(value, interval)
 
 
 def _version(text: str) -> str:
@@ -178,6 +183,20 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def _day_or_moment(value: Any) -> date:
+    """A bare date stays one, because the DAG's time zone says when it begins and ends."""
+    is_day = type(value) is date or (isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value.strip()))
+    try:
+        moment = _in_utc(DATE_AND_TIME.validate_python(value.strip() if isinstance(value, str) else value))
+    except ValidationError:
+        raise ValueError(f"{value!r:.60} is not a date. Write 2027-03-01, or 2027-03-01T06:00Z.") from None
+    return moment.date() if is_day else moment
+
+
+def _written_date(value: date) -> str:
+    return value.isoformat().replace("+00:00", "Z")
+
+
 def _status(text: str) -> str:
     text = text.strip().lower()
     if not re.fullmatch(r"[1-5](\d\d|xx)", text, re.ASCII):
@@ -214,6 +233,13 @@ Delays = Annotated[
     WithJsonSchema({"anyOf": [{"type": "array", "items": SECONDS_SCHEMA}, SECONDS_SCHEMA]}),
 ]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
-Schedule = Annotated[str, StringConstraints(max_length=500), AfterValidator(_schedule)]
-Timezone = Annotated[str, AfterValidator(_timezone)]
+DayOrMoment = Annotated[
+    date,
+    PlainValidator(_day_or_moment),
+    PlainSerializer(_written_date),
+    WithJsonSchema({"type": "string", "examples": ["2027-03-01"]}),
+]
+IntervalText = Annotated[str, StringConstraints(max_length=500), AfterValidator(_interval)]
+Schedule = Annotated[str, StringConstraints(max_length=2000), AfterValidator(_schedule)]
+Timezone = Annotated[str, AfterValidator(check_timezone)]
 Version = Annotated[str, AfterValidator(_version)]

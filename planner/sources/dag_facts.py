@@ -1,17 +1,15 @@
 """DAG and task fields as the REST API and serialized DAGs both give them."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, get_args
 
-from planner.layers.layer import Layer, Place, Question
+from planner.layers.layer import Layer
 from planner.plan import schema
 from planner.plan.parts import Data, Parts, Ref, checked, describe
 from planner.plan.problems import BadInput
-from planner.plan.schedule import ASSETS, UNKNOWN
-from planner.sources.loose import mapping, sequence
+from planner.sources.loose import sequence
 
 RENAMED_RULES = {"dummy": "always", "none_failed_or_skipped": "none_failed_min_one_success"}
 WEIGHT_RULES = ("downstream", "upstream", "absolute")
@@ -20,13 +18,6 @@ DEFAULT_RETRY_DELAY = 300
 UNITS = (("days", 86400), ("seconds", 1), ("microseconds", 1e-6))
 # Airflow loads any number here, and starts nothing while a cap is below one.
 CAPS = ("max_active_runs", "max_active_tasks", "max_active_tis_per_dag", "max_active_tis_per_dagrun")
-# The summaries of Airflow's own timetables that are not schedules as people write them.
-OTHER_SUMMARIES = {
-    "Partitioned Asset": ASSETS,
-    "DatasetAlias": ASSETS,
-    "Unresolved DatasetAlias": ASSETS,
-    "PartitionedAtRuntime": None,
-}
 
 
 @dataclass
@@ -124,48 +115,3 @@ def _what_fits(ref: Ref, fields: Data, notes: list[str]) -> Data:
             del fitting[field]
             notes.append(f"The {field} of the {describe(ref)} was left out. {message}")
     return checked(ref[0], fitting)
-
-
-def schedule_of(stated: Any) -> str | None:
-    """The schedule for a timetable's summary, or for Airflow 2's schedule_interval. None is a manual DAG."""
-    encoding = str(mapping(stated).get("__type")).lower()
-    if encoding == "relativedelta":
-        return UNKNOWN
-    if encoding == "cronexpression":
-        stated = stated.get("value")
-    stated = seconds(stated)
-    if not stated:
-        return None
-    summary = re.sub(r"^(Asset|Dataset) or ", "", str(stated))
-    if summary in OTHER_SUMMARIES:
-        return OTHER_SUMMARIES[summary]
-    try:
-        return checked("dag", {"schedule": summary})["schedule"]
-    except BadInput:
-        return UNKNOWN
-
-
-def ask_about_unknown_schedules(layer: Layer) -> None:
-    places = []
-    for ref, data in layer.parts.items():
-        if data.get("schedule") == UNKNOWN:
-            places.append(Place(*ref, "schedule"))
-    if places:
-        how = "A plan cannot express its timetable. The forecast learns it from history, or type in a schedule."
-        layer.questions.append(Question("When {} runs", how, places, names_its_parts=True))
-
-
-def zone_of(stated: Any) -> str | None:
-    """Airflow gives a name, a name inside `Timezone('...')`, or a fixed offset in seconds."""
-    if type(stated) is int:
-        hours, rest = divmod(stated, 3600)
-        if rest:
-            return None
-        name = f"Etc/GMT{-hours:+}" if hours else "UTC"  # These names have the opposite sign.
-    else:
-        quoted = re.search(r"'([^']*)'", str(stated))
-        name = quoted[1] if quoted else str(stated)
-    try:
-        return checked("dag", {"timezone": name})["timezone"]
-    except BadInput:
-        return None

@@ -10,9 +10,9 @@ from planner.layers.overlay import levels_of, resolve
 from planner.plan import text
 from planner.plan.parts import SETTINGS, Data
 from planner.plan.problems import BadInput
-from planner.plan.schedule import ASSETS, CONTINUOUS, ONCE, UNKNOWN
-from planner.sources import dag_facts
+from planner.sources import dag_facts, timetables
 from planner.sources.config import guess_version
+from planner.sources.deadline_alerts import add_deadline
 from planner.sources.loose import mapping, mappings
 from planner.sources.reading import Reading
 
@@ -20,16 +20,6 @@ from planner.sources.reading import Reading
 CANCELS_SHORTCUT = ("on_execute_callback", "on_success_callback", "has_on_execute_callback", "has_on_success_callback")
 CANCELS_SHORTCUT_IN_FORMAT = {1: ("outlets",), 2: ("outlets", "inlets")}
 LIMITS = ("max_active_runs", "max_active_tasks")
-# The timetables whose class alone gives the schedule.
-TIMETABLES = {
-    "NullTimetable": None,
-    "PartitionedAtRuntime": None,
-    "OnceTimetable": ONCE,
-    "ContinuousTimetable": CONTINUOUS,
-    "AssetTriggeredTimetable": ASSETS,
-    "DatasetTriggeredTimetable": ASSETS,
-    "PartitionedAssetTimetable": ASSETS,
-}
 
 
 def recognises(document: Any) -> bool:
@@ -63,7 +53,7 @@ def read_serialized(name: str, document: Any) -> Reading:
     formats = [data.get("__version") for data in newest.values()]
     guess_version(_version_that_writes(formats), "the format of the rows", reading)
     reading.executors_in_use = sorted({part["executor"] for part in reading.parts.values() if part.get("executor")})
-    dag_facts.ask_about_unknown_schedules(reading)
+    timetables.ask_about_schedules(reading)
     reading.ask("Which tasks defer", "Most operators do not serialize it. Set sensor: deferred on them.")
     return reading
 
@@ -107,10 +97,9 @@ def _unpacked(row: dict[str, Any], room: int) -> tuple[Any, int]:
 
 def _describe_dag(dag_id: str, data: dict[str, Any], reading: Reading) -> None:
     dag = data["dag"]
-    timetable = _timetable(dag)
     fields = {
         "dag_id": dag_id,
-        "schedule": _schedule(dag, timetable),
+        **timetables.fields_of_row(data),
         "dagrun_timeout": dag_facts.seconds(dag.get("dagrun_timeout")),
         "catchup": dag.get("catchup"),
     }
@@ -118,8 +107,6 @@ def _describe_dag(dag_id: str, data: dict[str, Any], reading: Reading) -> None:
     left_out = None if data.get("__version") in (1, 2) else 16
     for field in LIMITS:
         fields[field] = dag.get(field, dag.get(f"_{field}", left_out))
-    if zone := dag_facts.zone_of(mapping(timetable, "__var").get("timezone") or dag.get("timezone")):
-        fields["timezone"] = zone
     defaults = mapping(data, "client_defaults", "tasks")
     cancelling = CANCELS_SHORTCUT + CANCELS_SHORTCUT_IN_FORMAT[1 if data.get("__version") == 1 else 2]
     tasks = []
@@ -128,31 +115,7 @@ def _describe_dag(dag_id: str, data: dict[str, Any], reading: Reading) -> None:
         task = defaults | stated | mapping(stated, "partial_kwargs")
         tasks.append(dag_facts.TaskFacts(_task_fields(task, cancelling), task.get("downstream_task_ids")))
     dag_facts.add_dag(fields, tasks, reading)
-
-
-def _timetable(dag: Data) -> Data:
-    """A DAG that runs on assets or by the clock is planned by the clock."""
-    timetable = mapping(dag, "timetable")
-    if _class_name(timetable) in ("AssetOrTimeSchedule", "DatasetOrTimeSchedule"):
-        return mapping(timetable, "__var", "timetable")
-    return timetable
-
-
-def _class_name(timetable: Data) -> str:
-    return str(timetable.get("__type")).rpartition(".")[2]
-
-
-def _schedule(dag: Data, timetable: Data) -> str | None:
-    """Airflow 2 writes either a schedule_interval or a timetable, and Airflow 3 always a timetable."""
-    if dag.get("schedule_interval") or not timetable:
-        return dag_facts.schedule_of(dag.get("schedule_interval"))
-    if _class_name(timetable) in TIMETABLES:
-        return TIMETABLES[_class_name(timetable)]
-    arguments = mapping(timetable, "__var")
-    stated = arguments.get("expression") or arguments.get("delta")
-    if not stated or isinstance(stated, dict):  # A delta that is not a number of seconds is a relativedelta.
-        return UNKNOWN
-    return dag_facts.schedule_of(stated)
+    add_deadline(dag_id, dag.get("deadline"), reading)
 
 
 def _task_fields(task: dict[str, Any], cancelling: tuple[str, ...]) -> Data:
@@ -161,6 +124,7 @@ def _task_fields(task: dict[str, Any], cancelling: tuple[str, ...]) -> Data:
         "max_active_tis_per_dag": task.get("max_active_tis_per_dag"),
         "max_active_tis_per_dagrun": task.get("max_active_tis_per_dagrun"),
         "max_retry_delay": dag_facts.seconds(task.get("max_retry_delay")),
+        "sla": dag_facts.seconds(task.get("sla")) or None,
         "empty": bool(task.get("_is_empty")) and not any(task.get(key) for key in cancelling),
     }
     if task.get("start_from_trigger") or task.get("deferrable"):

@@ -15,13 +15,14 @@ from planner.layers.layer import ALL_OF, Place, Question
 from planner.plan import schema
 from planner.plan.parts import SETTINGS, Data, Ref
 from planner.plan.problems import BadInput
-from planner.sources import dag_facts
-from planner.sources.airflow import zones
+from planner.sources import dag_facts, timetables
+from planner.sources.airflow import next_runs
 from planner.sources.airflow.address import segment
 from planner.sources.airflow.client import WRONG_SHAPE, AirflowError, Client, UnlimitedPool
 from planner.sources.airflow.instances import EMPTY_OPERATORS, read_attempts
 from planner.sources.config import SETTINGS as OPTIONS
 from planner.sources.config import Config, describe_settings, release_line
+from planner.sources.deadline_alerts import add_deadline
 from planner.sources.loose import mapping, mappings
 from planner.sources.pools import add_pools
 from planner.sources.reading import Reading
@@ -38,8 +39,7 @@ class LiveReading(Reading):
     unread_dags: set[str] = field(default_factory=set)
     unread_parts: set[Ref] = field(default_factory=set)  # Of DAGs that were read only in part.
     pools_asked_for: list[str] | None = None  # Set if the pools had to be asked for one by one.
-    unknown_zones: list[Place] = field(default_factory=list)
-    only_offsets: list[Place] = field(default_factory=list)
+    zone_doubts: next_runs.ZoneDoubts = field(default_factory=next_runs.ZoneDoubts)
     has_config: bool = False
     has_components: bool = False
     has_triggerer: bool = False
@@ -51,6 +51,7 @@ class DagReplies:
     details: Data = field(default_factory=dict)
     tasks: list[Data] | None = None
     backfills: list[Data] | None = None  # None if they could not be read.
+    deadline_alerts: list[Data] = field(default_factory=list)
     error: str = ""
 
 
@@ -102,13 +103,7 @@ def _ask_what_it_hides(reading: LiveReading) -> None:
     if untried:
         what = "Whether {} has a callback, which would make it need a slot"
         reading.questions.append(Question(what, IMPORT_ROWS, untried, names_its_parts=True))
-    if reading.unknown_zones:
-        how = f"Airflow gives no next run time to work it out from, so the server's zone is used. {IMPORT_ROWS}"
-        reading.questions.append(Question("The time zone of {}", how, reading.unknown_zones, names_its_parts=True))
-    if reading.only_offsets:
-        how = f"The next run time gives only today's offset from UTC. {IMPORT_ROWS}"
-        what = "When daylight saving moves {}"
-        reading.questions.append(Question(what, how, reading.only_offsets, names_its_parts=True))
+    reading.zone_doubts.ask(reading)
     reading.questions.append(Question("Per-task caps, executors and sensor modes", IMPORT_ROWS, answered_by=rows))
     how = "Import the output of `celery inspect active_queues --json` and `stats --json`."
     reading.ask("Workers", how, Place(*SETTINGS, ALL_OF["worker"]))
@@ -167,8 +162,7 @@ def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> None
         progress(0.05 + 0.65 * done / len(current), f"Read {done + 1:,} of {count(len(current), 'DAG')}")
         details = dag | replies.details
         try:
-            schedule = dag_facts.schedule_of(details.get("schedule_interval") or details.get("timetable_summary"))
-            _describe_dag(details, schedule, replies, reading)
+            _describe_dag(details, replies, reading)
         except (BadInput, *WRONG_SHAPE) as error:
             reading.unread_dags.add(dag["dag_id"])
             cause = error if isinstance(error, BadInput) else ODD_SHAPE
@@ -178,7 +172,7 @@ def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> None
     if current and not reading.complete_dags:
         raise AirflowError(f"No DAG could be read. {reading.left_unread[0]}")
     reading.lists_every("dag")
-    dag_facts.ask_about_unknown_schedules(reading)
+    timetables.ask_about_schedules(reading)
 
 
 def _fetch_dag(client: Client, dag: Data) -> DagReplies:
@@ -196,6 +190,10 @@ def _fetch_dag(client: Client, dag: Data) -> DagReplies:
         return replies
     replies.tasks = mappings(tasks["tasks"]) if isinstance(tasks.get("tasks"), list) else None
     replies.details = ask(f"{path}/details") or {}
+    try:
+        replies.deadline_alerts = next_runs.fetch_deadline_alerts(client, dag["dag_id"])
+    except AirflowError as error:
+        replies.error = replies.error or str(error)
     if client.is_v2 and dag.get("is_backfillable", True):
         try:
             found = client.optional("/backfills", dag_id=dag["dag_id"], order_by="-id")
@@ -207,12 +205,13 @@ def _fetch_dag(client: Client, dag: Data) -> DagReplies:
     return replies
 
 
-def _describe_dag(dag: Data, schedule: str | None, replies: DagReplies, reading: LiveReading) -> None:
+def _describe_dag(dag: Data, replies: DagReplies, reading: LiveReading) -> None:
     dag_id = dag["dag_id"]
     if replies.tasks is None:
         raise BadInput.because(replies.error or "Airflow's answer lists no tasks.")
-    fields = {"dag_id": dag_id, "paused": bool(dag.get("is_paused")), "schedule": schedule}
-    fields |= {name: dag[name] for name in ("max_active_runs", "max_active_tasks", "catchup") if name in dag}
+    fields = {"dag_id": dag_id, "paused": bool(dag.get("is_paused"))}
+    fields |= next_runs.stated_fields(dag, replies.tasks, has_details=bool(replies.details))
+    fields |= {name: dag[name] for name in ("max_active_runs", "max_active_tasks") if name in dag}
     if replies.details:
         fields["dagrun_timeout"] = dag_facts.seconds(dag.get("dag_run_timeout")) or None
     owners = set(dag.get("owners") or ()) - {"airflow", ""}
@@ -220,7 +219,8 @@ def _describe_dag(dag: Data, schedule: str | None, replies: DagReplies, reading:
         fields["owner"] = ", ".join(sorted(owners))[:256]
     tasks = [dag_facts.TaskFacts(_task_fields(task), task.get("downstream_task_ids")) for task in replies.tasks]
     dag_facts.add_dag(fields, tasks, reading)
-    _describe_zone(dag, schedule, reading)
+    next_runs.add_guesses(dag, reading, reading.zone_doubts)
+    add_deadline(dag_id, replies.deadline_alerts, reading)
     for task in replies.tasks:
         if mapping(task, "class_ref").get("class_name") in EMPTY_OPERATORS:
             reading.guess(("task", f"{dag_id}/{task['task_id']}"), empty=True)
@@ -232,19 +232,6 @@ def _describe_dag(dag: Data, schedule: str | None, replies: DagReplies, reading:
         if replies.backfills is None:
             reading.unread_parts.add(("backfill", dag_id))
         reading.left_unread.append(f"Part of the DAG {dag_id} could not be read. {replies.error}")
-
-
-def _describe_zone(dag: Data, schedule: str | None, reading: LiveReading) -> None:
-    ref, server_zone = ("dag", dag["dag_id"]), dag_facts.zone_of(dag.get("timezone")) or "UTC"
-    zone: str | None = server_zone
-    if schedule and zones.depends_on_zone(schedule):
-        next_run = dag.get("next_dagrun_run_after") or dag.get("next_dagrun_create_after")
-        zone = zones.zone_by_next_run(schedule, str(next_run), server_zone) if next_run else None
-    reading.guess(ref, timezone=zone or server_zone)
-    if zone is None:
-        reading.unknown_zones.append(Place(*ref, "timezone"))
-    elif zone != server_zone:
-        reading.only_offsets.append(Place(*ref, "timezone"))
 
 
 def _task_fields(task: Data) -> Data:
