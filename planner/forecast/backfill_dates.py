@@ -1,11 +1,10 @@
 """Which logical dates a backfill runs, and the command that makes Airflow run just those."""
 
 import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from typing import Any
 
+from planner.forecast.options import BackfillOptions, Reprocess
 from planner.forecast.run_table import MOST_RUNS
 from planner.limits.arrivals import Arrivals
 from planner.limits.model import DagNode
@@ -27,7 +26,7 @@ class Dates:
     not_due: int  # Dates that were asked for, and lie after `last` because they are not due yet.
 
 
-def dates_to_run(dag: DagNode, options: Mapping[str, Any], start: datetime) -> Dates:
+def dates_to_run(dag: DagNode, options: BackfillOptions, start: datetime) -> Dates:
     arrivals = dag.arrivals
     ticks_apart = arrivals.cadence
     if not ticks_apart or dag.paused or not dag.tasks:
@@ -35,14 +34,15 @@ def dates_to_run(dag: DagNode, options: Mapping[str, Any], start: datetime) -> D
             "Only a DAG that has a schedule and tasks, and is not paused, can be backfilled.", ("dag_id",)
         )
     zone = zone_named(arrivals.timezone)
-    first, last = _first_moment(options["from_date"], zone), _last_moment(options["to_date"], zone)
+    first = _first_moment(options.from_date, zone)
+    last = _last_moment(options.to_date, zone)
     if last < first:
         raise BadInput.because("This is before the first date.", ("to_date",))
     if (last.timestamp() - first.timestamp()) / ticks_apart.mean_gap > MOST_RUNS:
         raise BadInput.because(f"That is more than the limit of {MOST_RUNS:,} runs.", ("to_date",))
     asked, due_times = backfill_ticks(arrivals, first.timestamp(), last.timestamp())
     if not len(asked):
-        raise BadInput.because(_why_no_ticks(arrivals, first, last), ("to_date",))
+        raise BadInput.because(_why_no_runs(arrivals, first, last), ("to_date",))
     # Airflow counts an interval from the first date that it is given, and does not keep to the DAG's dates.
     if not arrivals.crons or (arrivals.start_date and first < arrivals.start_date):
         first = datetime.fromtimestamp(asked[0], zone)
@@ -58,29 +58,25 @@ def dates_to_run(dag: DagNode, options: Mapping[str, Any], start: datetime) -> D
     return Dates(first, last, len(due), len(asked) - len(due))
 
 
-def _why_no_ticks(arrivals: Arrivals, first: datetime, last: datetime) -> str:
+def _why_no_runs(arrivals: Arrivals, first: datetime, last: datetime) -> str:
     if arrivals.start_date and last < arrivals.start_date:
         return f"These dates are before the DAG's start date, {arrivals.start_date:%Y-%m-%d %H:%M} UTC."
     if arrivals.end_date and first > arrivals.end_date:
         return f"These dates are after the DAG's end date, {arrivals.end_date:%Y-%m-%d %H:%M} UTC."
-    return "The schedule has no tick from the first date to the last."
+    return "The DAG's schedule has no run between these dates."
 
 
-def _first_moment(stated: str, zone: tzinfo) -> datetime:
-    if _is_day(stated):
-        return _midnight(date.fromisoformat(stated), zone).astimezone(zone)
-    return datetime.fromisoformat(stated)
+def _first_moment(stated: date | datetime, zone: tzinfo) -> datetime:
+    if isinstance(stated, datetime):
+        return stated
+    return _midnight(stated, zone).astimezone(zone)
 
 
-def _last_moment(stated: str, zone: tzinfo) -> datetime:
-    if _is_day(stated):
-        next_midnight = _midnight(date.fromisoformat(stated) + timedelta(days=1), zone)
-        return (next_midnight - timedelta(seconds=1)).astimezone(zone)
-    return datetime.fromisoformat(stated)
-
-
-def _is_day(stated: str) -> bool:
-    return "T" not in stated
+def _last_moment(stated: date | datetime, zone: tzinfo) -> datetime:
+    if isinstance(stated, datetime):
+        return stated
+    next_midnight = _midnight(stated + timedelta(days=1), zone)
+    return (next_midnight - timedelta(seconds=1)).astimezone(zone)
 
 
 def _midnight(day: date, zone: tzinfo) -> datetime:
@@ -88,8 +84,9 @@ def _midnight(day: date, zone: tzinfo) -> datetime:
     return datetime.combine(day, time(), zone).astimezone(UTC)
 
 
-def command(dag_id: str, dates: Dates, cap: int, reprocess: str, has_own_cap: bool) -> str:
-    first, last = dates.first.isoformat(), dates.last.isoformat()
+def command(dag_id: str, dates: Dates, cap: int, reprocess: Reprocess, has_own_cap: bool) -> str:
+    first = dates.first.isoformat()
+    last = dates.last.isoformat()
     if has_own_cap:
         words = ["airflow", "backfill", "create", f"--dag-id={dag_id}", "--from-date", first, "--to-date", last]
         words += ["--reprocess-behavior", reprocess, "--max-active-runs", str(cap)]

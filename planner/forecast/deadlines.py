@@ -1,8 +1,8 @@
 """The deadlines that a forecast cannot judge, because it holds no run of their DAG."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from planner.forecast.results.forecast import DeadlineWithoutRun
 from planner.forecast.totals import Totals
 from planner.forecast.window import Window
 from planner.limits.arrivals import Origin
@@ -10,19 +10,12 @@ from planner.limits.model import DagNode
 from planner.limits.timetable import next_run
 
 
-@dataclass(frozen=True)
-class DeadlineWithoutRun:
-    dag_id: str
-    reason: str
-    next_run: str | None = None  # A forecast that covers this moment can judge the deadline.
-    paused: bool = False
-    ended: bool = False
-
-
 def deadlines_without_runs(totals: Totals) -> list[DeadlineWithoutRun]:
-    tables, found = totals.tables, []
-    for dag, judged in zip(tables.deployment.dags, totals.by_dag("judged").tolist(), strict=True):
-        if dag.deadline and not judged:
+    tables = totals.tables
+    runs_by_dag = totals.by_dag(totals.runs.with_deadline)
+    found = []
+    for dag, runs in zip(tables.deployment.dags, runs_by_dag, strict=True):
+        if dag.deadline and not runs:
             found.append(_explained(dag, tables.window))
     return found
 
@@ -33,7 +26,8 @@ def _explained(dag: DagNode, window: Window) -> DeadlineWithoutRun:
         return DeadlineWithoutRun(dag_id, "It is paused.", paused=True)
     if not dag.tasks:
         return DeadlineWithoutRun(dag_id, "It has no tasks.")
-    if timestamp := next_run(dag.arrivals, window.end):
+    timestamp = next_run(dag.arrivals, window.end)
+    if timestamp is not None:
         due = datetime.fromtimestamp(timestamp, UTC)
         reason = f"Its next run is due on {due:%Y-%m-%d at %H:%M} UTC. Start the forecast on that day."
         return DeadlineWithoutRun(dag_id, reason, due.isoformat())

@@ -46,6 +46,7 @@ def _cron_ticks(cron: str, zone: tzinfo, start: float, end: float) -> Times:
     times = times_of_day(cron)
     offsets = np.array(times, dtype=float)
     found = [np.empty(0)]
+    # The margins allow for the time zone.
     for day in _days(day_fields(cron), int(start // DAY) - 1, int(end // DAY) + 2):
         midnight = datetime.combine(day, time(), zone)
         if (midnight - timedelta(hours=3)).utcoffset() == (midnight + timedelta(hours=27)).utcoffset():
@@ -57,11 +58,14 @@ def _cron_ticks(cron: str, zone: tzinfo, start: float, end: float) -> Times:
 
 @lru_cache(maxsize=1024)
 def _days(fields: str, first: int, last: int) -> list[date]:
-    ticks = croniter(f"0 0 {fields}", datetime.fromtimestamp(first * DAY - 1, UTC))
-    days = []
-    while (midnight := ticks.get_next(float)) <= last * DAY:
+    """`first` and `last` count days since the epoch."""
+    midnights = croniter(f"0 0 {fields}", datetime.fromtimestamp(first * DAY - 1, UTC))
+    days: list[date] = []
+    while True:
+        midnight = midnights.get_next(float)
+        if midnight > last * DAY:
+            return days
         days.append(datetime.fromtimestamp(midnight, UTC).date())
-    return days
 
 
 def _as_the_clocks_change(midnight: datetime, times: tuple[float, ...]) -> list[float]:
