@@ -15,6 +15,7 @@ from planner.limits.load import Load, lane_of
 from planner.limits.model import DagNode, TaskNode
 from planner.limits.order import awaited_parents
 from planner.limits.usage import Usage
+from planner.plan.zones import is_offset
 from planner.rules.review import Review
 from planner.wording import exact_span, shown, span
 
@@ -73,7 +74,8 @@ def time_zones(load: Load) -> dict[Key, str]:
         return {}
     work: dict[Key, Counter[str]] = defaultdict(Counter)
     for task in load.tasks:
-        if task.dag.arrivals.is_by_the_clock:
+        # Exported rules need a named zone, and UTC fits a fixed offset as well as any.
+        if task.dag.arrivals.is_by_the_clock and not is_offset(task.dag.arrivals.timezone):
             for key in _keys(task):
                 work[key][task.dag.arrivals.timezone] += task.width
     return {key: zones.most_common(1)[0][0] for key, zones in work.items()}

@@ -72,10 +72,10 @@ def plan_backfill(plan: schema.Plan, options: BackfillOptions, observed: Observe
     return result
 
 
-def _find_dag(plan: schema.Plan, dag_id: str) -> schema.Dag:
-    dags = {dag.dag_id: dag for dag in plan.dags}
+def _check_dag_exists(plan: schema.Plan, dag_id: str) -> None:
+    dags = {dag.dag_id for dag in plan.dags}
     if dag_id in dags:
-        return dags[dag_id]
+        return
     message = "The plan has no such DAG."
     near = near_match(dag_id, dags)
     if near:
@@ -107,7 +107,7 @@ class Search:
     def __init__(
         self, plan: schema.Plan, options: BackfillOptions, start: datetime, observed: Observed, progress: Progress
     ) -> None:
-        _find_dag(plan, options.dag_id)
+        _check_dag_exists(plan, options.dag_id)
         self.plan = replace(plan, backfills=[other for other in plan.backfills if other.dag_id != options.dag_id])
         self.review = review(self.plan)
         self.dag = next(dag for dag in self.review.deployment.dags if dag.dag_id == options.dag_id)

@@ -47,6 +47,10 @@ class Behaviour:
         return self.line < (3, 0)
 
     @property
+    def has_sub_dags(self) -> bool:
+        return self.line < (3, 0)
+
+    @property
     def start_delay(self) -> float:
         """What idle clusters took to start a task and to wind it up."""
         return 0.5 if self.line < (3, 0) else 0.1
@@ -104,6 +108,16 @@ DIFFERENCES = {
         "catchup is on unless a DAG says otherwise.",
         "catchup is off unless a DAG says otherwise.",
     ),
+    "has_data_intervals_by_default": (
+        "With a plain cron or timedelta schedule, a run's logical date is one interval before it is due.",
+        "With a plain cron or timedelta schedule, a run's logical date is when it is due, not one interval before.",
+    ),
+    "has_slas": ("A task's sla is checked.", "A task's sla is ignored. From 3.1, a DeadlineAlert can replace it."),
+    "has_sub_dags": ("SubDagOperator exists.", "SubDagOperator is gone, so a file that uses it fails to import."),
+    "batches_asset_events_by_default": (
+        "Asset events that pile up make one run.",
+        "Each asset event makes a run of its own, unless batch_asset_events is set.",
+    ),
     "task_caps_count_deferred": ("Per-task caps count deferred instances.", "Per-task caps ignore deferred instances."),
     "backoff_takes_a_factor": ("Retry backoff takes any factor.", "Retry backoff always doubles."),
     "token_has_own_lifetime": (
@@ -113,13 +127,13 @@ DIFFERENCES = {
 }
 
 
-def differences(old_version: str, new_version: str) -> list[str]:
-    """What holds in the new version and did not in the old."""
+def differences(old_version: str, new_version: str) -> dict[str, str]:
+    """What holds in the new version and did not in the old, by the name of the behaviour."""
     old, new = behaviour_of(old_version)[0], behaviour_of(new_version)[0]
-    found = []
+    found = {}
     for name, (if_true, if_false) in DIFFERENCES.items():
         if getattr(old, name) != getattr(new, name):
-            found.append(if_true if getattr(new, name) else if_false)
+            found[name] = if_true if getattr(new, name) else if_false
     return found
 
 

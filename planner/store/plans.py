@@ -129,7 +129,7 @@ def locked(plan: models.Plan, unless: bool = False) -> Iterator[None]:
 
 
 def _reviewer(plan: models.Plan) -> str:
-    """Findings hold until the code changes or a waiver ends."""
+    """Findings hold until the code changes, or a waiver or a DAG ends."""
     today = timezone.now().date().isoformat()
     ends = models.Waiver.objects.filter(plan=plan).values_list("data", flat=True)
     return f"{rows.code_stamp()}, {sum(waiver.get('until', today) < today for waiver in ends)} ended"
