@@ -41,7 +41,7 @@ def crowded(**fields):
 
 def test_a_warning_that_needs_an_assumed_duration_marks_no_task():
     result = crowded()
-    assert "rests on an assumed 5m" in only(result, "queued-timeout").message
+    assert "This assumes 5m" in only(result, "queued-timeout").message
     assert verdicts(result) == {"d/t": "ok"}
     assert of_reviews([result]).text == "The one task can run, but the plan has 1 warning"
 
