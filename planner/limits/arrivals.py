@@ -72,7 +72,9 @@ class Arrivals:
 
     @property
     def times_of_day(self) -> TimesOfDay | None:
-        """When its timetable's runs can be due. None if that can be any time, or is not known."""
+        """When its runs can start. None if that can be any time, or is not known."""
+        if self.extra_runs or self.assets:
+            return None
         if self.crons:
             return TimesOfDay(schedule.times_of_day(*self.crons), self.timezone)
         if self.phase is None or self.schedule is None:

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import accumulate
 from math import ceil
-from zoneinfo import ZoneInfo
 
+from planner.limits.arrivals import TimesOfDay
 from planner.limits.load import Load
 from planner.limits.model import DagNode
-from planner.plan.schedule import cadence
+from planner.plan.zones import zone_named
 
 MINUTES = 1440
 HALF_A_DAY = MINUTES // 2
@@ -27,7 +27,7 @@ class BusyTimes:
         self._spans: dict[DagNode, Spans] = {}
 
     def spans(self, dag: DagNode) -> Spans:
-        """The minutes of the day, in UTC, in which a run can be open. Without a cron schedule, any."""
+        """The minutes of the day, in UTC, in which a run can be open. If its times are not known, any."""
         if dag not in self._spans:
             self._spans[dag] = self._open_spans(dag, extra_minutes=0)
         return self._spans[dag]
@@ -36,11 +36,11 @@ class BusyTimes:
         return ceil(self.load.run_length(dag) / 60)
 
     def _open_spans(self, dag: DagNode, extra_minutes: int) -> Spans:
-        cron = dag.arrivals.cron
-        if cron is None or dag.backfill or dag.arrivals.extra_runs:
+        times = dag.arrivals.times_of_day
+        if times is None or dag.backfill:
             return ALL_DAY
         length = min(self._run_minutes(dag) + extra_minutes, MINUTES)
-        return _spans_of_cron(cron, dag.arrivals.timezone, length)
+        return _spans_from(times, length)
 
     def wait_for(self, dag: DagNode, others: Collection[DagNode]) -> None:
         """Keep a DAG's runs open until the nearest run of each of the others has ended."""
@@ -95,12 +95,10 @@ def _longest_wait(waiting: Spans, awaited: Spans) -> int:
 
 
 @lru_cache(maxsize=65536)
-def _spans_of_cron(cron: str, timezone: str, length: int) -> Spans:
-    ticks = cadence(cron)
-    assert ticks
+def _spans_from(times: TimesOfDay, length: int) -> Spans:
     starts = set()
-    for offset in {_utc_offset(timezone, JANUARY), _utc_offset(timezone, JULY)}:
-        for seconds in ticks.times:
+    for offset in {_utc_offset(times.timezone, JANUARY), _utc_offset(times.timezone, JULY)}:
+        for seconds in times.seconds:
             minute = int(seconds // 60 - offset) % MINUTES
             starts.add(minute)
             starts.add(minute - MINUTES)  # Yesterday's run may still be open.
@@ -118,7 +116,7 @@ def _spans_of_cron(cron: str, timezone: str, length: int) -> Spans:
 @lru_cache
 def _utc_offset(timezone: str, month: int) -> float:
     """In minutes."""
-    offset = datetime(2027, month, 15, tzinfo=UTC).astimezone(ZoneInfo(timezone)).utcoffset()
+    offset = datetime(2027, month, 15, tzinfo=UTC).astimezone(zone_named(timezone)).utcoffset()
     if offset is None:
         return 0
     return offset.total_seconds() / 60

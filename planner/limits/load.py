@@ -84,7 +84,7 @@ def by_shared_limit(tasks: Iterable[TaskNode]) -> dict[Limit, list[TaskNode]]:
 def _runnable_tasks(deployment: Deployment, absent: Collection[TaskNode]) -> list[TaskNode]:
     tasks = []
     for dag in deployment.dags:
-        if not dag.paused:
+        if dag.adds_load:
             tasks += [task for task in dag.tasks if task.lane and task not in absent]
     return tasks
 
@@ -124,7 +124,9 @@ class Load:
         """Runs that can be open together, from its schedule, its length and its backfill."""
         arrivals = dag.arrivals
         runs = 1
-        if dag.max_active_runs > 1 and (arrivals.is_by_the_clock or arrivals.extra_runs):
+        if arrivals.has_ended and dag.backfill:
+            runs = 0
+        elif dag.max_active_runs > 1 and (arrivals.is_by_the_clock or arrivals.extra_runs):
             length = min(self.run_length(dag), dag.timeout or inf)
             runs = _most_within(arrivals.extra_runs, max(length, 1))
             if arrivals.is_by_the_clock:

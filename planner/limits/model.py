@@ -116,6 +116,11 @@ class DagNode:
     assumed_duration: float = ASSUMED_DURATION  # For its tasks that state none.
 
     @property
+    def adds_load(self) -> bool:
+        """A DAG that has ended can still be backfilled."""
+        return not self.paused and (self.backfill is not None or not self.arrivals.has_ended)
+
+    @property
     def active_tasks(self) -> Limit:
         return self.claims[0].limit
 

@@ -32,7 +32,7 @@ def _check_backfill(dag: DagNode, backfill: Backfill, context: Context) -> Itera
         shut_out[dag.runs] = tasks
 
     for limit, waiting in shut_out.items():
-        scheduled = [task for task in waiting if task.dag.arrivals.is_by_the_clock]
+        scheduled = [task for task in waiting if task.dag.arrivals.is_by_the_clock and not task.dag.arrivals.has_ended]
         if not scheduled:
             continue
         priority = max(context.priorities[task] for task in tasks)

@@ -71,7 +71,7 @@ def _steady_slots(light: list[TaskNode]) -> float:
     slots = []
     for task in light:
         cadence = task.dag.arrivals.cadence
-        if task.duration and cadence:
+        if task.duration and cadence and not task.dag.arrivals.has_ended:
             slots.append(task.duration.median * task.mean_width * task.pool_slots / cadence.mean_gap)
     return sum(slots)
 

@@ -48,7 +48,7 @@ def check(context: Context) -> Iterator[Finding]:
 def _averages(context: Context) -> Averages:
     averages = Averages()
     for dag, tasks in context.by_dag.items():
-        if not dag.arrivals.cadence:
+        if not dag.arrivals.cadence or dag.arrivals.has_ended:
             continue
         runs_per_second = 1 / dag.arrivals.cadence.mean_gap
         for task in tasks:

@@ -148,6 +148,7 @@ def _mean_open_runs(context: Context) -> float:
     open_runs = []
     for dag in context.deployment.dags:
         cadence = dag.arrivals.cadence
-        if cadence and not dag.paused and any(task.duration for task in dag.tasks):
+        is_running = not dag.paused and not dag.arrivals.has_ended
+        if cadence and is_running and any(task.duration for task in dag.tasks):
             open_runs.append(min(context.load.run_length(dag) / cadence.mean_gap, dag.max_active_runs))
     return sum(open_runs)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -132,7 +133,16 @@ def _reviewer(plan: models.Plan) -> str:
     """Findings hold until the code changes, or a waiver or a DAG ends."""
     today = timezone.now().date().isoformat()
     ends = models.Waiver.objects.filter(plan=plan).values_list("data", flat=True)
-    return f"{rows.code_stamp()}, {sum(waiver.get('until', today) < today for waiver in ends)} ended"
+    stamp = f"{rows.code_stamp()}, {sum(waiver.get('until', today) < today for waiver in ends)} ended"
+    return f"{stamp}, on {today}" if _has_a_dag_that_is_ending(plan) else stamp
+
+
+def _has_a_dag_that_is_ending(plan: models.Plan) -> bool:
+    """A DAG's last run can be due a whole interval after its end date, so the review is repeated daily for a year."""
+    now = timezone.now()
+    first, last = (now - timedelta(days=367)).date().isoformat(), now.isoformat()
+    dags = models.Dag.objects.filter(plan=plan, data__has_key="end_date")
+    return any(first <= end <= last for end in dags.values_list("data__end_date", flat=True))
 
 
 def freshen(plan: models.Plan) -> models.Plan:

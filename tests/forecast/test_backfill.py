@@ -155,3 +155,11 @@ def test_dates_that_give_no_run_are_refused(first, last, message):
 )
 def test_the_command_runs_dates_that_have_run_before(version, options, words):
     assert words in planned(sales(), version=version, to_date="2026-10-02", **options).command
+
+
+def test_a_backfill_keeps_to_the_dags_dates_and_to_the_phase_of_its_interval():
+    result = planned(sales("36h", phase="2026-11-01T05:00Z", start_date="2026-11-01", end_date="2026-11-05"))
+    assert result.runs == 4
+    assert "--from-date 2026-11-01T05:00:00+00:00 --to-date 2026-11-05T17:00:00+00:00" in result.command
+    with pytest.raises(BadInput, match="after the DAG's end date"):
+        planned(sales(end_date="2026-09-01"))

@@ -27,7 +27,10 @@ def runs_of(dag, restriction):
 
 def next_ten(dag, after):
     found = []
-    for due, logical_date in runs_of(dag, dag._time_restriction):
+    restriction = dag._time_restriction
+    if "Delta" not in type(dag.timetable).__name__:  # Only an interval's coming runs depend on its past ones.
+        restriction = restriction._replace(catchup=False)
+    for due, logical_date in runs_of(dag, restriction):
         if due >= after:
             found.append((due, logical_date))
         if len(found) == 10:
@@ -50,6 +53,7 @@ def main(target, windows):
     for dag_id, dag in SerializedDagModel.read_all_dags().items():
         kind = type(dag.timetable).__name__
         dags[dag_id] = {"timetable": kind}
+        print(dag_id, kind, time.time() - after + 600, flush=True)
         if kind != "ContinuousTimetable":
             dags[dag_id]["next"] = next_ten(dag, after)
             dags[dag_id]["windows"] = [runs_between(dag, start, end) for start, end in windows.get(dag_id, ())]
