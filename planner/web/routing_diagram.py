@@ -32,7 +32,9 @@ class Diagram:
 
 def draw(plan: models.Plan) -> Diagram:
     """Queues with no worker come first. One row more than fits is fetched, to tell whether any are left out."""
-    found = list(models.QueueUse.objects.filter(plan=plan).order_by("gravity", "-task_count", "key")[: MOST_BOXES + 1])
+    found = list(
+        models.QueueUse.objects.filter(plan=plan).order_by("status_order", "-task_count", "key")[: MOST_BOXES + 1]
+    )
     queues = found[:MOST_BOXES]
     groups = _groups_in_order(plan, queues)
     # Where there is room, the groups begin level with the first queue that has a worker.

@@ -1,6 +1,6 @@
 """A DAG for each kind of timetable. Airflow loads this file; the tests do not import it."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone
 
 import airflow
 import pendulum
@@ -19,7 +19,7 @@ else:
     from airflow.operators.bash import BashOperator
     from airflow.timetables.datasets import DatasetOrTimeSchedule
 
-YEAR = datetime.now(timezone.utc).year
+YEAR = datetime.now(UTC).year
 START = pendulum.datetime(YEAR - 1, 1, 1)
 LATER = pendulum.datetime(YEAR + 2, 1, 31, 5, 30)
 

@@ -15,12 +15,14 @@ IS_3 = airflow.__version__.startswith("3")
 def runs_of(dag, restriction):
     last = None
     while True:
+        before = last
         if IS_3:
             last = dag.timetable.next_dagrun_info_v2(last_dagrun_info=last, restriction=restriction)
         else:
             interval = last.data_interval if last else None
             last = dag.timetable.next_dagrun_info(last_automated_data_interval=interval, restriction=restriction)
-        if last is None:
+        # Airflow 2 can give the same run for ever after the clocks change.
+        if last is None or (before and last.run_after <= before.run_after):
             return
         yield last.run_after.timestamp(), last.logical_date.timestamp() if last.logical_date else None
 
@@ -28,7 +30,7 @@ def runs_of(dag, restriction):
 def next_ten(dag, after):
     found = []
     restriction = dag._time_restriction
-    if "Delta" not in type(dag.timetable).__name__:  # Only an interval's coming runs depend on its past ones.
+    if "Cron" in type(dag.timetable).__name__:  # Its coming runs do not depend on years of past ones.
         restriction = restriction._replace(catchup=False)
     for due, logical_date in runs_of(dag, restriction):
         if due >= after:
@@ -53,7 +55,6 @@ def main(target, windows):
     for dag_id, dag in SerializedDagModel.read_all_dags().items():
         kind = type(dag.timetable).__name__
         dags[dag_id] = {"timetable": kind}
-        print(dag_id, kind, time.time() - after + 600, flush=True)
         if kind != "ContinuousTimetable":
             dags[dag_id]["next"] = next_ten(dag, after)
             dags[dag_id]["windows"] = [runs_between(dag, start, end) for start, end in windows.get(dag_id, ())]
