@@ -26,6 +26,8 @@ DAY = 86400
 NOT_UNDERSTOOD = {"example_workday_timetable", "tt_fridays"}
 # The API does not list more than two events.
 NOT_UNDERSTOOD_LIVE = NOT_UNDERSTOOD | {"tt_events"}
+# Airflow 2 loses or misdates runs of these when the clocks change. Slotwise gives them as Airflow 3.4 does.
+MISTAKES_OF_AIRFLOW_2 = {"tt_every_hour_on_monday", "tt_around_the_change", "tt_in_the_change"}
 
 
 @dataclass
@@ -151,7 +153,7 @@ def test_runs_around_each_change_of_the_clocks(readings):
             compared += 1
             if not agree(list(zip(runs.due, runs.logical_dates, strict=True)), expected):
                 wrong.add(name)
-    assert wrong == set()
+    assert wrong == (set() if readings.is_3 else MISTAKES_OF_AIRFLOW_2)
     assert compared > 20
 
 
