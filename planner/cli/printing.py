@@ -91,8 +91,12 @@ def _print_finding(finding: Finding) -> None:
 
 def print_upgrade(comparison: UpgradeComparison) -> None:
     say(click.style(comparison.summary + ".", bold=True))
-    for line in comparison.notes + comparison.behaviour:
+    for line in comparison.notes:
         paragraph(line)
+    for change in comparison.changes:
+        paragraph(change.change)
+        if change.dags:
+            paragraph(f"It affects {count(change.dag_count, 'DAG')}: {listing(change.dags, most=20)}.", 4)
     _print_peaks("Tasks at once", comparison.dags)
     _print_peaks("Pool slots wanted", comparison.pools)
     _print_peaks("Connections", comparison.dependencies)

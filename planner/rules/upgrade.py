@@ -1,7 +1,7 @@
 """What changes for a plan between two Airflow versions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Annotated
 
@@ -9,6 +9,7 @@ from pydantic import Field
 
 from planner.limits.dependencies import dependency_usage
 from planner.limits.load import Load, grouped, lane_of, pool_slots
+from planner.limits.version_changes import VersionChange, version_changes
 from planner.limits.versions import NEWEST, differences
 from planner.plan.schema import Plan
 from planner.rules.headlines import of_reviews
@@ -42,6 +43,7 @@ class UpgradeComparison:
     findings_added: list[FindingReport]
     findings_cleared: list[FindingReport]
     summary: str = ""
+    changes: list[VersionChange] = field(default_factory=list)  # Each line of `behaviour`, with the DAGs that it hits.
 
 
 def compare_versions(plan: Plan, to: str | None, since: str | None = None, gap: str = "") -> UpgradeComparison:
@@ -58,13 +60,15 @@ def compare_versions(plan: Plan, to: str | None, since: str | None = None, gap: 
         from_version=old.deployment.version,
         to_version=new.deployment.version,
         notes=list(dict.fromkeys(old.deployment.notes + new.deployment.notes)),
-        behaviour=differences(old.deployment.version, new.deployment.version),
+        behaviour=list(differences(old.deployment.version, new.deployment.version).values()),
         dags=_changes(_tasks_at_once(old), _tasks_at_once(new), limits={}),
         pools=_changes(_pool_demand(old), _pool_demand(new), pool_sizes),
         dependencies=_changes(_connections(old), _connections(new), budgets),
         findings_added=_findings_only_in(new, old),
         findings_cleared=_findings_only_in(old, new),
     )
+    changed_peaks = {change.name for change in comparison.dags}
+    comparison.changes = version_changes(plan, old.deployment, new.deployment, changed_peaks)
     comparison.summary = _summary(comparison, is_version_assumed=since is None)
     afterwards = of_reviews([new]).given(gap)
     if afterwards.status != "ok":  # A fault that both versions have is no change, but the upgrade does not fix it.

@@ -26,6 +26,8 @@ def upgrade(job: models.Job, progress: Progress) -> dict[str, Any]:
             del finding.tasks[MOST_ROWS:]
     for changes in (comparison.dags, comparison.pools, comparison.dependencies):
         del changes[MOST_ROWS:]
+    for change in comparison.changes:
+        del change.dags[MOST_ROWS:]
     del comparison.notes[MOST_ROWS:]
     return as_json(comparison)
 

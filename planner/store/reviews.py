@@ -1,4 +1,6 @@
-"""Keeping a stored plan's findings current. They hold until the plan or the code changes, or a waiver ends."""
+"""Keeping a stored plan's findings current. They hold until the plan or the code changes, or a waiver or DAG ends."""
+
+from datetime import timedelta
 
 from django.utils import timezone
 
@@ -15,7 +17,17 @@ def _review_stamp(plan: models.Plan) -> str:
     today = timezone.now().date().isoformat()
     waivers = models.Waiver.objects.filter(plan=plan).values_list("data", flat=True)
     ended = sum(waiver.get("until", today) < today for waiver in waivers)
-    return f"{rows.code_stamp()}, {ended} ended"
+    stamp = f"{rows.code_stamp()}, {ended} ended"
+    return f"{stamp}, on {today}" if _has_a_dag_that_is_ending(plan) else stamp
+
+
+def _has_a_dag_that_is_ending(plan: models.Plan) -> bool:
+    """A DAG's last run can be due a whole interval after its end date, so the review is repeated daily for a year."""
+    now = timezone.now()
+    a_year_ago = now - timedelta(days=367)
+    dags = models.Dag.objects.filter(plan=plan, data__has_key="end_date")
+    ends = dags.values_list("data__end_date", flat=True)
+    return any(a_year_ago.isoformat() <= end <= now.isoformat() for end in ends if end)
 
 
 def with_current_findings(plan: models.Plan) -> models.Plan:
