@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from planner.layers.kinds import POOL_CREATORS, Rank, SourceKind
 from planner.layers.layer import Layer, Stack, Statements, Typed, dag_of
+from planner.layers.unmodelled import not_refuted_by
+from planner.plan.assets import ALIAS
 from planner.plan.parts import SETTINGS, Data, Parts, Ref
 from planner.plan.schedule import ASSETS, UNKNOWN
 from planner.plan.schema import DEFAULT_POOL
@@ -73,6 +75,7 @@ def resolve(ref: Ref, levels: list[Level]) -> Resolved:
             continue
         if resolved.values and level.is_running_system:
             stated = _without_what_others_know_better(stated, resolved)
+            _add_what_it_cannot_see(stated, resolved.values, level.kind)
         resolved.values.update(stated)
         resolved.origins.update(dict.fromkeys(stated, level))
     return resolved
@@ -84,6 +87,16 @@ def _without_what_others_know_better(stated: Data, beneath: Resolved) -> Data:
     if origin and origin.is_running_system:
         ignored.discard("schedule")  # It is an earlier reading of Airflow itself, and no stand-in.
     return {name: value for name, value in stated.items() if name not in ignored}
+
+
+def _add_what_it_cannot_see(stated: Data, beneath: Data, kind: SourceKind | None) -> None:
+    """A source's list replaces the one beneath it, but for entries of a sort that it never has."""
+    if kind and beneath.get("not_modelled") and "not_modelled" in stated:
+        unseen = not_refuted_by(kind, beneath["not_modelled"])
+        stated["not_modelled"] = sorted({*(stated["not_modelled"] or ()), *unseen}) or None
+    if kind is SourceKind.AIRFLOW and beneath.get("outlets") and "outlets" in stated:
+        aliases = [name for name in beneath["outlets"] if name.startswith(ALIAS)]
+        stated["outlets"] = sorted({*(stated["outlets"] or ()), *aliases}) or None
 
 
 def gives_no_times(dag: Data) -> bool:

@@ -19,7 +19,10 @@ def open_questions(layer: Layer, stack: Stack) -> dict[str, str]:
 
 
 def _is_stated(place: Place, stating: list[Level]) -> bool:
-    value = resolve(place.ref, stating).values.get(place.field)
+    values = resolve(place.ref, stating).values
+    value = values.get(place.field)
+    if place.field == "execution_delta" and values.get("execution_date_fn"):
+        return True  # It is known to have a function instead.
     if place.field in ALL_OF.values():
         return value is True
     return value is not None and (place.field, value) not in (("queues", UNKNOWN_QUEUES), ("schedule", UNKNOWN))

@@ -81,7 +81,9 @@ def _no_longer_stated(earlier: Layer, layer: Layer) -> list[str]:
     dropped = []
     for ref, before in earlier.parts.items():
         if ref == SETTINGS:
-            dropped += [name for name in before if name not in layer.settings and name not in ALL_OF.values()]
+            for name, value in before.items():
+                if value is not None and name not in layer.settings and name not in ALL_OF.values():
+                    dropped.append(name)
         elif ref in layer.parts:
             for name, value in before.items():
                 if value is not None and name not in layer.parts[ref]:

@@ -7,6 +7,7 @@ from typing import Any
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import ALL_OF, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Layer, Stack, Statements, dag_of
 from planner.layers.overlay import Basis, Level, Resolved, existing, levels_of, resolve
+from planner.layers.unmodelled import Unmodelled
 from planner.limits.routing import class_name, uses_celery
 from planner.plan import schema
 from planner.plan.parts import KINDS, SETTINGS, Data, Parts, Ref, describe, join
@@ -52,7 +53,7 @@ def _resolved_parts(stack: Stack, listed: dict[Ref, Statements]) -> Parts:
     for ref, lister in listed.items():
         if ref[0] == "worker":
             is_guess = isinstance(lister, Layer) and (ref not in lister.parts or ref in lister.unlisted)
-            if not is_guess or uses_celery(settings.get("executors", DEFAULTS.executors)):
+            if not is_guess or uses_celery(every_executor(settings) or DEFAULTS.executors):
                 parts[ref] = _worker(ref[1], resolve(ref, levels), levels, settings, stack)
         elif ref != SETTINGS:
             parts[ref] = _part(ref, levels)
@@ -62,8 +63,30 @@ def _resolved_parts(stack: Stack, listed: dict[Ref, Statements]) -> Parts:
 
 
 def _part(ref: Ref, levels: list[Level]) -> Data:
-    values = levels[0].parts[ref] if len(levels) == 1 else resolve(ref, levels).values
+    if len(levels) == 1:
+        values = levels[0].parts[ref]
+    else:
+        resolved = resolve(ref, levels)
+        _drop_answered_doubts(resolved)
+        values = resolved.values
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _drop_answered_doubts(task: Resolved) -> None:
+    """A source that could not read a wait gives way to whoever could."""
+    values = task.values
+    if values.get("execution_date_fn") and values.get("execution_delta") is not None:
+        if task.origins["execution_date_fn"].basis is Basis.GUESSED:
+            del values["execution_date_fn"]
+    if values.get("not_modelled") and (values.get("waits_for") or values.get("triggers")):
+        others = [reason for reason in values["not_modelled"] if reason != Unmodelled.HIDDEN_TARGET]
+        values["not_modelled"] = others or None
+
+
+def every_executor(settings: Data) -> list[str]:
+    """Those that teams have too. It is empty if the settings name none."""
+    of_teams = [executor for team in settings.get("teams") or () for executor in team.get("executors", ())]
+    return [*(settings.get("executors") or ()), *of_teams]
 
 
 def _settings(stack: Stack, resolved: Resolved, listed: dict[Ref, Any]) -> Data:
@@ -92,7 +115,7 @@ def unlisted_executors(stack: Stack, settings: Resolved) -> list[str]:
     if origin and (origin.basis is Basis.STATED or origin.layer is stack.held):
         return []
     known = set()
-    for entry in settings.values.get("executors") or DEFAULTS.executors:
+    for entry in every_executor(settings.values) or DEFAULTS.executors:
         known.update([*entry.split(":"), class_name(entry)])
     return sorted({name for layer in stack.sources for name in layer.executors_in_use} - known)
 

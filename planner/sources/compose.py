@@ -4,11 +4,14 @@ from typing import Any
 
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import Layer, Place, Question
+from planner.layers.settle import every_executor
 from planner.plan.parts import SETTINGS, Ref
 from planner.sources.compose_services import ComposeFile, EnvFile, Project, Service, host_name, read_project
 from planner.sources.config import (
     DEFAULT_QUEUE,
     EXECUTOR,
+    OLD_TRIGGERER_CAPACITY,
+    TRIGGERER_CAPACITY,
     Config,
     describe_default_pool,
     describe_settings,
@@ -21,6 +24,7 @@ from planner.sources.config import (
 from planner.sources.containers import WORKERS, Component
 from planner.sources.loose import mapping, sequence, whole
 from planner.sources.reading import Reading
+from planner.sources.triggerers import describe_triggerers, triggerer_options
 from planner.sources.worker_command import ALL_WORKERS, INSPECT, describe_worker, options_of
 from planner.wording import listing
 
@@ -69,6 +73,7 @@ def read_compose(
         reading.notes.append(f"{name} is a complete file, so it was read as a second machine and not as an override.")
     if has_scheduler:
         _describe_counts(project, reading)
+        _describe_triggerers(project, settings, version, reading)
         if EXECUTOR not in settings.values:
             _describe_unstated_executor(main, version, reading)
         _describe_completeness(project, elsewhere, reading)
@@ -161,6 +166,23 @@ def _describe_counts(project: Project, reading: Reading) -> None:
             reading.settings[setting] = total
 
 
+def _describe_triggerers(project: Project, settings: Config, version: str | None, reading: Reading) -> None:
+    triggerers = []
+    for service in project.services:
+        config = _config(service, version).values
+        for start in service.starts:
+            if start.component is not Component.TRIGGERER:
+                continue
+            options = triggerer_options(start.arguments)
+            for option in (TRIGGERER_CAPACITY, OLD_TRIGGERER_CAPACITY):
+                if option in config:
+                    options.setdefault("capacity", config[option])
+            triggerers.append(options)
+    if _not_understood(project):
+        triggerers.append({"queues": None})  # What was not understood may be one more.
+    describe_triggerers(triggerers, settings, reading)
+
+
 def _describe_unstated_executor(main: Service, version: str | None, reading: Reading) -> None:
     workers = [data for (kind, _), data in reading.parts.items() if kind == "worker"]
     may_be_set_elsewhere = main.unread_files or main.keys.get("build") or main.missing_file
@@ -190,7 +212,7 @@ def _not_understood(project: Project) -> list[str]:
 
 def _describe_completeness(project: Project, elsewhere: set[Ref], reading: Reading) -> None:
     has_workers = any(kind == "worker" for kind, _ in reading.parts)
-    executors = reading.settings.get("executors") or reading.guesses.get(SETTINGS, {}).get("executors")
+    executors = every_executor(reading.settings) or reading.guesses.get(SETTINGS, {}).get("executors")
     needs_workers = executors is None or any("Celery" in name or "Edge" in name for name in executors)
     if causes := _not_understood(project):
         reading.settings[ALL_WORKERS.field] = False

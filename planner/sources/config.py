@@ -29,6 +29,9 @@ SETTINGS = {
     ("scheduler", "max_dagruns_per_loop_to_schedule"): "max_dagruns_per_loop_to_schedule",
     ("execution_api", "jwt_expiration_time"): "task_token_lifetime",
     ("celery_broker_transport_options", "visibility_timeout"): "visibility_timeout",
+    ("kubernetes_executor", "worker_pods_creation_batch_size"): "worker_pods_creation_batch_size",
+    ("triggerer", "capacity"): "triggerer_capacity",
+    ("triggerer", "default_capacity"): "triggerer_capacity",
 }
 EXECUTOR = "core", "executor"
 DEFAULT_QUEUE = "operators", "default_queue"
@@ -37,12 +40,18 @@ CONCURRENCY = "celery", "worker_concurrency"
 AUTOSCALE = "celery", "worker_autoscale"
 EDGE_CONCURRENCY = "edge", "worker_concurrency"
 REMOTE_LOGGING = "logging", "remote_logging"
+MULTI_TEAM = "core", "multi_team"
+TRIGGER_QUEUES = "triggerer", "queues_enabled"
+# Airflow 2 knows only the old name. Airflow 3 honours it, unless the new one is set too.
+TRIGGERER_CAPACITY, OLD_TRIGGERER_CAPACITY = ("triggerer", "capacity"), ("triggerer", "default_capacity")
 OLD_NAMES = {
+    ("kubernetes", "worker_pods_creation_batch_size"): ("kubernetes_executor", "worker_pods_creation_batch_size"),
     ("core", "dag_concurrency"): ("core", "max_active_tasks_per_dag"),
     ("core", "non_pooled_task_slot_count"): POOL_SLOTS,
     ("celery", "default_queue"): DEFAULT_QUEUE,
 }
 KEPT = {*SETTINGS, *OLD_NAMES, POOL_SLOTS, CONCURRENCY, AUTOSCALE, EDGE_CONCURRENCY, REMOTE_LOGGING}
+KEPT |= {MULTI_TEAM, TRIGGER_QUEUES}
 SECTIONS_OF_3 = ("execution_api", "api_auth", "dag_processor")
 OPTIONS_OF_3 = (("core", "execution_api_server_url"), ("core", "simple_auth_manager_users"), ("api", "base_url"))
 OPTIONS_OF_2 = (("webserver", "web_server_port"), ("api", "auth_backends"), ("core", "enable_xcom_pickling"))
@@ -64,6 +73,10 @@ class Config:
             if option in KEPT and value != "":
                 is_known = value is not None and not UNRESOLVED.search(str(value))
                 stated[option] = str(value) if is_known else None
+        if version and not is_airflow_3(version):
+            stated.pop(TRIGGERER_CAPACITY, None)
+        elif TRIGGERER_CAPACITY in stated:
+            stated.pop(OLD_TRIGGERER_CAPACITY, None)
         config = cls()
         for option, value in stated.items():
             if option not in OLD_NAMES:
@@ -78,6 +91,11 @@ class Config:
     def of_environment(cls, variables: Mapping[str, Any], version: str | None) -> "Config":
         options = {option_of(str(name)): value for name, value in variables.items()}
         return cls.of({option: value for option, value in options.items() if option}, version)
+
+    def is_on(self, option: Option) -> bool | None:
+        """None if it is not set here, or its value is not known."""
+        value = self.values.get(option)
+        return None if value is None else value.strip().lower() in ("true", "t", "1")
 
     def __or__(self, stronger: "Config") -> "Config":
         return Config(self.values | stronger.values, self.old_names | stronger.old_names)
@@ -140,12 +158,43 @@ def describe_settings(config: Config, reading: Reading, version: str | None) -> 
             reading.ask(f"airflow.{setting}", how, Place(*parts.SETTINGS, setting))
         elif value:
             reading.settings[setting] = _checked(option, setting, value)
-    if (config.values.get(REMOTE_LOGGING) or "").lower() in ("true", "t", "1"):
+    _describe_teams(config, reading)
+    _describe_trigger_queues(config, reading)
+    if config.is_on(REMOTE_LOGGING):
         reading.settings["logs"] = "remote"
     for section, key in sorted(config.old_names):
         new = "[{}] {}".format(*OLD_NAMES[section, key])
         fate = "this version ignores it" if is_airflow_3(version) else "Airflow 2 honours it, Airflow 3 ignores it"
         reading.notes.append(f"[{section}] {key} is an old name for {new}: {fate}.")
+
+
+def _describe_teams(config: Config, reading: Reading) -> None:
+    """As in `executor = LocalExecutor;ml=CeleryExecutor`."""
+    executor, is_enabled = config.values.get(EXECUTOR), config.is_on(MULTI_TEAM)
+    teams = []
+    for entry in (executor or "").split(";")[1:]:
+        name, _, executors = entry.partition("=")
+        if entry.strip():
+            teams.append({"name": name.strip(), "executors": executors})
+    if is_enabled is False:
+        reading.settings["teams"] = None
+        if teams:
+            reading.notes.append("[core] multi_team is off, so Airflow ignores the teams' executors.")
+    elif teams:
+        reading.settings["teams"] = _checked(EXECUTOR, "teams", teams)
+        if is_enabled is None:
+            reading.notes.append("It gives teams executors, so [core] multi_team is taken to be on elsewhere.")
+    elif executor:
+        reading.settings["teams"] = None
+
+
+def _describe_trigger_queues(config: Config, reading: Reading) -> None:
+    is_enabled = config.is_on(TRIGGER_QUEUES)
+    if is_enabled:
+        how = "Only their command lines have --queues. Import the Helm or Compose file, or type them in the settings."
+        reading.ask("The queues that triggerers read", how, Place(*parts.SETTINGS, "triggerer_queues"))
+    elif is_enabled is False:
+        reading.settings["triggerer_queues"] = None
 
 
 def describe_default_pool(config: Config, reading: Reading) -> None:
@@ -161,7 +210,7 @@ def describe_default_pool(config: Config, reading: Reading) -> None:
         )
 
 
-def _checked(option: Option, setting: str, value: str) -> Any:
+def _checked(option: Option, setting: str, value: Any) -> Any:
     # Executors after a semicolon belong to teams.
     if setting == "executors":
         value = value.partition(";")[0].lstrip("=")

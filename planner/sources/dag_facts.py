@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, get_args
 
 from planner.layers.layer import Layer, Place, Question
+from planner.layers.unmodelled import Unmodelled
 from planner.plan import schema
 from planner.plan.parts import Data, Parts, Ref, checked, describe
 from planner.plan.problems import BadInput
@@ -33,6 +34,7 @@ OTHER_SUMMARIES = {
 class TaskFacts:
     fields: Data
     downstream: Any  # The ids of the tasks that follow it.
+    guesses: Data = field(default_factory=dict)  # Used only where no source or person knows better.
 
 
 def seconds(value: Any) -> Any:
@@ -49,15 +51,36 @@ def seconds(value: Any) -> Any:
 
 def task_fields(task: dict[str, Any]) -> Data:
     rule = RENAMED_RULES.get(str(task.get("trigger_rule")), task.get("trigger_rule"))
-    delay, weight_rule = seconds(task.get("retry_delay")), str(task.get("weight_rule")).lower()
+    delay = seconds(task.get("retry_delay"))
     return {
         "task_id": task.get("task_id"),
-        **{field: task.get(field) for field in COPIED},
+        **{name: task.get(name) for name in COPIED},
         "trigger_rule": rule if rule in get_args(schema.TriggerRule) else None,
-        "weight_rule": next((name for name in WEIGHT_RULES if name in weight_rule), None),
+        "weight_rule": _weight_rule(task.get("weight_rule")),
+        "depends_on_past": bool(task.get("depends_on_past")),
+        "wait_for_downstream": bool(task.get("wait_for_downstream")),
         "retry_delay": None if _number(delay) == DEFAULT_RETRY_DELAY else delay,
         "retry_backoff": _backoff(task.get("retry_exponential_backoff")),
     }
+
+
+def _weight_rule(stated: Any) -> str | None:
+    """Airflow gives its own rules by name, or by the class that carries each out."""
+    text = str(stated).lower()
+    for name in WEIGHT_RULES:
+        if text in (name, f"weightrule.{name}") or f"_{name}priorityweightstrategy" in text:
+            return name
+    return None
+
+
+def unmodelled_rules(task: dict[str, Any]) -> list[Unmodelled]:
+    reasons = []
+    rule = task.get("trigger_rule")
+    if rule and str(rule) not in RENAMED_RULES and rule not in get_args(schema.TriggerRule):
+        reasons.append(Unmodelled.TRIGGER_RULE)
+    if task.get("weight_rule") and _weight_rule(task["weight_rule"]) is None:
+        reasons.append(Unmodelled.WEIGHT_RULE)
+    return reasons
 
 
 def _number(value: Any) -> float | None:
@@ -86,10 +109,14 @@ def add_dag(fields: Data, tasks: list[TaskFacts], layer: Layer) -> None:
             upstream[str(child)].append(str(task.fields["task_id"]))
     _refuse_cycles(upstream)
     parts: Parts = {("dag", dag_id): _what_fits(("dag", dag_id), fields, notes)}
+    guesses: Parts = {}
     for task in tasks:
         ref = "task", f"{dag_id}/{task.fields['task_id']}"
+        if task.guesses:
+            guesses[ref] = checked("task", task.guesses)
         parts[ref] = _what_fits(ref, task.fields | {"upstream": sorted(upstream[str(task.fields["task_id"])])}, notes)
     layer.parts.update(parts)
+    layer.guesses.update(guesses)
     layer.complete_dags.add(dag_id)
     layer.notes += notes
 
@@ -112,17 +139,17 @@ def _what_fits(ref: Ref, fields: Data, notes: list[str]) -> Data:
     if name in problems or "upstream" in problems:
         raise BadInput.because(f"An id in it is not valid. {problems.get(name) or problems['upstream']}")
     fitting = dict(fields)
-    for field, message in problems.items():
-        number = _number(fields[field])
-        if field in CAPS and number is not None and number < 0:
-            fitting[field] = 0
-            notes.append(f"The {describe(ref)} has a {field} of {number:.0f}, which lets nothing start, as 0 does.")
-        elif field == "retries" and number is not None and number > schema.MOST_RETRIES:
-            fitting[field] = schema.MOST_RETRIES
+    for key, message in problems.items():
+        number = _number(fields[key])
+        if key in CAPS and number is not None and number < 0:
+            fitting[key] = 0
+            notes.append(f"The {describe(ref)} has a {key} of {number:.0f}, which lets nothing start, as 0 does.")
+        elif key == "retries" and number is not None and number > schema.MOST_RETRIES:
+            fitting[key] = schema.MOST_RETRIES
             notes.append(f"The {describe(ref)} has more retries than a plan holds, so {schema.MOST_RETRIES:,} is used.")
         else:
-            del fitting[field]
-            notes.append(f"The {field} of the {describe(ref)} was left out. {message}")
+            del fitting[key]
+            notes.append(f"The {key} of the {describe(ref)} was left out. {message}")
     return checked(ref[0], fitting)
 
 

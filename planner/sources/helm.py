@@ -6,8 +6,17 @@ from typing import Any
 
 from planner.layers.kinds import SourceKind
 from planner.layers.layer import Layer, Place, Question
-from planner.plan.parts import SETTINGS, Ref
-from planner.sources.config import Config, describe_default_pool, describe_settings, guess_version
+from planner.layers.settle import every_executor
+from planner.plan.parts import SETTINGS, Ref, checked
+from planner.plan.problems import BadInput
+from planner.sources.config import (
+    OLD_TRIGGERER_CAPACITY,
+    TRIGGERER_CAPACITY,
+    Config,
+    describe_default_pool,
+    describe_settings,
+    guess_version,
+)
 from planner.sources.helm_charts import Values
 from planner.sources.helm_containers import UNRESOLVED
 from planner.sources.helm_files import ValuesFile, merged, notes_on_earlier_files, still_in_force
@@ -15,6 +24,7 @@ from planner.sources.helm_values import DOUBTS
 from planner.sources.loose import overlay
 from planner.sources.pools import add_pools
 from planner.sources.reading import Reading
+from planner.sources.triggerers import Options, describe_triggerers
 from planner.sources.worker_command import ALL_WORKERS, INSPECT, describe_worker
 from planner.wording import listing, shown
 
@@ -86,7 +96,9 @@ def _describe(files: list[ValuesFile], known: Known) -> Reading:
     for component in ("scheduler", "triggerer"):
         if component in values:
             _describe_replicas(f"{component}s", values[component], reading)
-    if "Celery" in str(reading.settings.get("executors", "Celery")):
+    if reading.settings.get("triggerers") != 0:
+        describe_triggerers([_triggerer_options(values.get("triggerer", {}), version)], settings, reading)
+    if "Celery" in str(every_executor(reading.settings) or "Celery"):
         _describe_workers(values, Known(known.config | shared, version, known.scales), reading)
     _describe_pools(values.get("pools", []), reading)
     return reading
@@ -111,6 +123,18 @@ def _describe_replicas(setting: str, section: Values, reading: Reading) -> None:
         reading.settings[setting] = section["replicas"]
     elif section.get("replicas") is None:
         reading.guess(SETTINGS, **{setting: 1})
+
+
+def _triggerer_options(section: Values, version: str | None) -> Options:
+    """Values that give it no command may be an override of others that do."""
+    options: Options = dict(section.get("options") or [("queues", None)])
+    if section.get("capacity") is not None:  # The community chart passes this on as --capacity.
+        options.setdefault("capacity", str(section["capacity"]))
+    environment = _environment(section, version).values
+    for option in (TRIGGERER_CAPACITY, OLD_TRIGGERER_CAPACITY):
+        if option in environment:
+            options.setdefault("capacity", environment[option])
+    return options
 
 
 def _describe_workers(values: Values, known: Known, reading: Reading) -> None:
@@ -212,8 +236,10 @@ def _describe_keda_query(ref: Ref, counted: list[str], reading: Reading) -> None
 def _describe_pools(pools: list[Values], reading: Reading) -> None:
     add_pools(pools, reading)
     for pool in pools:
-        if pool["sizes"]:
-            reading.notes.append(
-                f"{pool.get('name')} changes size on a schedule ({' or '.join(pool['sizes'])}), so its tasks are not "
-                "blocked for good. The plan holds its base size: set its open size, or waive the finding."
-            )
+        ref = "pool", str(pool.get("name"))
+        if ref not in reading.parts or "policies" not in pool:
+            continue
+        try:
+            reading.parts[ref] |= checked("pool", {"policies": pool["policies"] or None})
+        except BadInput as error:
+            reading.notes.append(f"The policies of {ref[1]} were left out. {error.problems[0].message}")

@@ -10,6 +10,7 @@ from typing import Any
 from planner.plan import text
 from planner.plan.problems import BadInput
 from planner.sources.config import KEPT, major_by_options, option_of, release_line
+from planner.sources.containers import Component
 from planner.sources.helm_charts import TYPICAL_KEYS, Values, is_community
 from planner.sources.helm_containers import (
     CHARTS_WORKER_ARGS,
@@ -20,6 +21,7 @@ from planner.sources.helm_containers import (
     may_hold_a_worker,
 )
 from planner.sources.loose import is_on, mapping, mappings, whole
+from planner.sources.triggerers import triggerer_options
 from planner.sources.worker_command import options_of
 
 POOL_KEYS = ("name", "slots", "description", "include_deferred")
@@ -52,6 +54,8 @@ def capacity_values(values: Values) -> Values:
     for component in ("scheduler", "triggerer"):
         if section := mapping(values, component):
             kept[component] = _environment(section) | _counts(section, "replicas") | _switches(section, "enabled")
+    if triggerer := mapping(values, "triggerer"):
+        kept["triggerer"] |= _triggerer(triggerer)
     if workers := mapping(values, "workers"):
         kept["workers"] = _workers(workers)
     if "pools" in top:
@@ -101,6 +105,17 @@ def _counts(section: Values, *keys: str) -> Values:
 
 def _switches(section: Values, *keys: str) -> Values:
     return {key: is_on(section[key]) for key in keys if section.get(key) is not None}
+
+
+def _triggerer(section: Values) -> Values:
+    kept = _counts(section, "capacity")
+    if section.keys() & {"command", "args"}:
+        kept["options"] = None
+        for start in container_of(section).starts:
+            if start.component is Component.TRIGGERER:
+                options = {"queues": ""} | triggerer_options(start.arguments)
+                kept["options"] = [[name, value] for name, value in options.items()]
+    return kept
 
 
 def _workers(workers: Values, with_sets: bool = True) -> Values:
@@ -160,4 +175,7 @@ def _counted_queues(query: str) -> list[str]:
 
 def _pool(pool: Values) -> Values:
     kept: Values = {key: _text(pool[key]) for key in POOL_KEYS if key in pool}
-    return kept | {"sizes": [str(policy.get("slots")) for policy in mappings(pool.get("policies"))]}
+    kept["policies"] = []
+    for policy in mappings(pool.get("policies")):
+        kept["policies"].append({key: _text(policy.get(key)) for key in ("recurrence", "slots")})
+    return kept

@@ -9,16 +9,15 @@ from planner.plan import schema
 from planner.plan.parts import KINDS, SETTINGS, Data, with_defaults
 from planner.plan.problems import BadInput, Problem
 from planner.sources.reading import Reading
-from planner.sources.tables import Header
+from planner.sources.tables import DAG_COLUMNS, Header
 from planner.wording import listing
 
-DAG_COLUMNS = ("dag_id", "owner", "schedule", "max_active_runs", "max_active_tasks")
 TABLES = {"pool": SourceKind.POOL_TABLE, "worker": SourceKind.WORKER_TABLE, "task": SourceKind.TASK_TABLE}
-NAMES = ("name", "dag_id", "task_id", "pool", "queue", "owner", "description", "team_name")
+NAMES = ("name", "dag_id", "task_id", "pool", "queue", "owner", "description", "team_name", "triggers", "assets")
 EXACT = ("queue", "queues")
-KEYWORDS = ("trigger_rule", "weight_rule", "sensor", "retry_style")
-LISTS = ("upstream", "requires", "provides", "uses")
-TIMED = ("duration", "duration_p95", "startup", "retry_delay", "max_retry_delay")
+KEYWORDS = ("trigger_rule", "weight_rule", "sensor", "retry_style", "branch", "if_awaited_fails")
+LISTS = ("upstream", "requires", "provides", "uses", "waits_for", "outlets", "not_modelled")
+TIMED = ("duration", "duration_p95", "startup", "retry_delay", "max_retry_delay", "timeout", "execution_delta")
 GROUPED = re.compile(r"\d{1,3}([.,]\d{3})+")
 
 

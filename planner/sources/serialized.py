@@ -1,7 +1,6 @@
 """Rows of Airflow's serialized_dag table, which hold what the REST API leaves out."""
 
 import zlib
-from math import prod
 from typing import Any
 
 from planner.layers.kinds import SourceKind
@@ -11,10 +10,11 @@ from planner.plan import text
 from planner.plan.parts import SETTINGS, Data
 from planner.plan.problems import BadInput
 from planner.plan.schedule import ASSETS, CONTINUOUS, ONCE, UNKNOWN
-from planner.sources import dag_facts
+from planner.sources import dag_facts, operators
 from planner.sources.config import guess_version
 from planner.sources.loose import mapping, mappings
 from planner.sources.reading import Reading
+from planner.sources.serialized_ties import DagTies, Rows
 
 # Any of these makes Airflow schedule an EmptyOperator like other tasks.
 CANCELS_SHORTCUT = ("on_execute_callback", "on_success_callback", "has_on_execute_callback", "has_on_success_callback")
@@ -45,6 +45,7 @@ def read_serialized(name: str, document: Any) -> Reading:
         mappings(document) or [document], key=lambda row: str(row.get("created_at") or row.get("last_updated"))
     )
     newest, room = {}, text.MAX_BYTES * 2
+    sources = {}
     for row in rows:  # Airflow 3 keeps a row for each version of a DAG.
         data, size = _unpacked(row, room)
         room -= size
@@ -52,9 +53,11 @@ def read_serialized(name: str, document: Any) -> Reading:
         if not (dag_id := dag.get("dag_id") or dag.get("_dag_id")):
             raise BadInput.because(f"The row for {row.get('dag_id')!r:.60} holds no serialized DAG.")
         newest[str(dag_id)] = data
+        sources[str(dag_id)] = row.get("source_code")
+    every_dag = Rows({dag_id: data["dag"] for dag_id, data in newest.items()}, sources)
     for dag_id, data in newest.items():
         try:
-            _describe_dag(dag_id, data, reading)
+            _describe_dag(dag_id, data, DagTies(dag_id, data, every_dag), reading)
         except BadInput as error:
             reading.left_unread.append(f"The DAG {dag_id!r:.260} could not be read. {error}")
     if not reading.parts:
@@ -64,6 +67,7 @@ def read_serialized(name: str, document: Any) -> Reading:
     guess_version(_version_that_writes(formats), "the format of the rows", reading)
     reading.executors_in_use = sorted({part["executor"] for part in reading.parts.values() if part.get("executor")})
     dag_facts.ask_about_unknown_schedules(reading)
+    operators.ask_about_waits(reading, "Export the rows with source_code, sync from Airflow, or type it in.")
     reading.ask("Which tasks defer", "Most operators do not serialize it. Set sensor: deferred on them.")
     return reading
 
@@ -105,7 +109,7 @@ def _unpacked(row: dict[str, Any], room: int) -> tuple[Any, int]:
     return text.load(data) if isinstance(data, str) else data, 0
 
 
-def _describe_dag(dag_id: str, data: dict[str, Any], reading: Reading) -> None:
+def _describe_dag(dag_id: str, data: dict[str, Any], ties: DagTies, reading: Reading) -> None:
     dag = data["dag"]
     timetable = _timetable(dag)
     fields = {
@@ -126,8 +130,10 @@ def _describe_dag(dag_id: str, data: dict[str, Any], reading: Reading) -> None:
     for wrapped in mappings(dag.get("tasks")):
         stated = mapping(wrapped, "__var") or wrapped
         task = defaults | stated | mapping(stated, "partial_kwargs")
-        tasks.append(dag_facts.TaskFacts(_task_fields(task, cancelling), task.get("downstream_task_ids")))
-    dag_facts.add_dag(fields, tasks, reading)
+        facts = dag_facts.TaskFacts(_task_fields(task, cancelling), task.get("downstream_task_ids"))
+        ties.describe_task(task, facts)
+        tasks.append(facts)
+    dag_facts.add_dag(fields | ties.dag_fields(), tasks, reading)
 
 
 def _timetable(dag: Data) -> Data:
@@ -169,12 +175,4 @@ def _task_fields(task: dict[str, Any], cancelling: tuple[str, ...]) -> Data:
         fields["sensor"] = "reschedule"
     elif task.get("_is_sensor") or "reschedule" in task:
         fields["sensor"] = "poke"
-    if width := _fixed_width(mapping(task, str(task.get("_expand_input_attr"))).get("value")):
-        fields["map_count"] = width
     return fields
-
-
-def _fixed_width(expansion: Any) -> int:
-    """How many instances a mapped task has, or 0 if that depends on another task's output."""
-    inputs = list(mapping(expansion, "__var").values()) or [expansion]
-    return prod(len(values) if isinstance(values, list) else 0 for values in inputs)

@@ -30,8 +30,19 @@ ALIASES = {
         "dag_run_id": "run_id",
         "try": "try_number",
     },
-    "task": {"slots": "pool_slots", "priority": "priority_weight", "upstream_task_ids": "upstream"},
-    "pool": {"pool": "name", "pool_name": "name", "pool_slots": "slots", "pool_slot": "slots", "size": "slots"},
+    "task": {
+        "slots": "pool_slots",
+        "priority": "priority_weight",
+        "upstream_task_ids": "upstream",
+        "team": "team_name",
+        "datasets": "assets",
+        "trigger_dag_id": "triggers",
+    },
+    "pool": {
+        **dict.fromkeys(("pool", "pool_name"), "name"),
+        **dict.fromkeys(("pool_slots", "pool_slot", "size"), "slots"),
+        "team": "team_name",
+    },
     "worker": {
         **dict.fromkeys(("worker", "worker_name", "group", "worker_group"), "name"),
         "queue": "queues",
@@ -40,7 +51,9 @@ ALIASES = {
     },
 }
 FIELDS = {kind: {field.name for field in fields(KINDS[kind].schema)} for kind in ("task", "pool", "worker")}
-FIELDS["task"] |= {"dag_id", "owner", "schedule", "max_active_runs", "max_active_tasks", "duration_p95"}
+# A table of tasks may give these of each task's DAG.
+DAG_COLUMNS = ("dag_id", "owner", "schedule", "max_active_runs", "max_active_tasks", "team_name", "assets", "paused")
+FIELDS["task"] |= {*DAG_COLUMNS, "duration_p95"}
 FIELDS["history"] = {*WITH_REGIONS, "working_set", "operator"}
 # A table that is not of tasks or attempts is of the first kind for which it has a column from each set.
 SIGNATURES: dict[str, list[set[str]]] = {
@@ -50,7 +63,7 @@ SIGNATURES: dict[str, list[set[str]]] = {
 # Tasks and attempts share most columns, dates among them. These say that each row is about one run,
 OF_ONE_RUN = {"run_id", "try_number", "map_index", "region_index", "execution_date", "logical_date"}
 # and these are in no export of attempts.
-OF_TASKS_ONLY = FIELDS["task"] - FIELDS["history"] - {"duration", "priority_weight", "executor", "owner"}
+OF_TASKS_ONLY = FIELDS["task"] - FIELDS["history"] - {"duration", "priority_weight", "executor", "owner", "team_name"}
 DATES_OF_A_TASK = {"start_date", "end_date"}
 
 

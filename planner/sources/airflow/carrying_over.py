@@ -65,7 +65,12 @@ def _keep_settings(reading: LiveReading, earlier: Layer) -> None:
     for name, value in earlier.settings.items():
         if name in COUNTS:
             is_unread = not reading.has_components
+        elif name == "import_errors":
+            is_unread = True  # A reading that has them states them, even if there are none.
         else:
             is_unread = not reading.has_config and name not in ALL_OF.values()
         if is_unread:
             reading.settings.setdefault(name, value)
+    capacity = earlier.guesses.get(SETTINGS, {}).get("triggerer_capacity")
+    if capacity and not reading.has_config:
+        reading.guess(SETTINGS, triggerer_capacity=capacity)

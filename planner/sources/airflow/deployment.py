@@ -3,7 +3,6 @@
 What cannot be read is left as the last sync had it, and the reading says so.
 """
 
-import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -15,14 +14,16 @@ from planner.layers.layer import ALL_OF, Place, Question
 from planner.plan import schema
 from planner.plan.parts import SETTINGS, Data, Ref
 from planner.plan.problems import BadInput
-from planner.sources import dag_facts
+from planner.sources import dag_facts, operators
 from planner.sources.airflow import zones
 from planner.sources.airflow.address import segment
 from planner.sources.airflow.client import WRONG_SHAPE, AirflowError, Client, UnlimitedPool
+from planner.sources.airflow.import_errors import read_import_errors
 from planner.sources.airflow.instances import EMPTY_OPERATORS, read_attempts
+from planner.sources.airflow.ties import LiveTies
 from planner.sources.config import SETTINGS as OPTIONS
 from planner.sources.config import Config, describe_settings, release_line
-from planner.sources.loose import mapping, mappings
+from planner.sources.loose import is_on, mapping, mappings
 from planner.sources.pools import add_pools
 from planner.sources.reading import Reading
 from planner.wording import count
@@ -40,6 +41,8 @@ class LiveReading(Reading):
     pools_asked_for: list[str] | None = None  # Set if the pools had to be asked for one by one.
     unknown_zones: list[Place] = field(default_factory=list)
     only_offsets: list[Place] = field(default_factory=list)
+    teamless: list[Ref] = field(default_factory=list)  # DAGs that Airflow says are in no team.
+    loop_gates: list[Place] = field(default_factory=list)
     has_config: bool = False
     has_components: bool = False
     has_triggerer: bool = False
@@ -60,12 +63,12 @@ def read_deployment(
     reading = LiveReading(SourceKind.AIRFLOW, client.url)
     reading.settings["version"] = release_line(client.version) or client.version
     progress(0.02, f"Listing the DAGs of Airflow {client.version}")
-    _read_dags(client, reading, progress)
+    listed = _read_dags(client, reading, progress)
     steps: dict[str, Callable[[], None]] = {
         "The settings": partial(_read_config, client, reading),
         "The schedulers and triggerers": partial(_read_components, client, reading),
         "The pools": partial(_read_pools, client, reading, known_pools),
-        "The import errors": partial(_read_import_errors, client, reading),
+        "The import errors": partial(read_import_errors, client, listed, reading),
     }
     for what, step in steps.items():
         try:
@@ -74,11 +77,19 @@ def read_deployment(
             reading.left_unread.append(f"{what} could not be read. {error}")
         except WRONG_SHAPE:
             reading.left_unread.append(f"{what} could not be read. {ODD_SHAPE}")
+    _name_the_teamless(reading)
     if history_since is not None:
         _read_history(client, history_since, reading, progress)
     _ask_what_it_hides(reading)
     reading.notes = reading.left_unread + reading.notes
     return reading
+
+
+def _name_the_teamless(reading: LiveReading) -> None:
+    """To be in no team matters only where there are teams."""
+    if reading.settings.get("teams") or any(part.get("team_name") for part in reading.parts.values()):
+        for ref in reading.teamless:
+            reading.parts[ref]["team_name"] = schema.NO_TEAM
 
 
 def _read_history(client: Client, since: float, reading: LiveReading, progress: Progress) -> None:
@@ -109,6 +120,10 @@ def _ask_what_it_hides(reading: LiveReading) -> None:
         how = f"The next run time gives only today's offset from UTC. {IMPORT_ROWS}"
         what = "When daylight saving moves {}"
         reading.questions.append(Question(what, how, reading.only_offsets, names_its_parts=True))
+    if reading.loop_gates:
+        what = "How often the loop of {} may repeat"
+        reading.questions.append(Question(what, IMPORT_ROWS, reading.loop_gates, names_its_parts=True))
+    operators.ask_about_waits(reading, "Either this role may not read it, or it is not written out there. Type it in.")
     reading.questions.append(Question("Per-task caps, executors and sensor modes", IMPORT_ROWS, answered_by=rows))
     how = "Import the output of `celery inspect active_queues --json` and `stats --json`."
     reading.ask("Workers", how, Place(*SETTINGS, ALL_OF["worker"]))
@@ -122,6 +137,11 @@ def _read_config(client: Client, reading: LiveReading) -> None:
             for option in section["options"]:
                 options[section["name"], option["key"]] = option["value"]
     describe_settings(Config.of(options, client.version), reading, client.version)
+    if "triggerer_capacity" in reading.settings:  # A triggerer's own command line comes first, and is not shown.
+        reading.guess(SETTINGS, triggerer_capacity=reading.settings.pop("triggerer_capacity"))
+    if is_on(options.get(("scheduler", "batch_asset_events"))):
+        for ref in [ref for ref, part in reading.parts.items() if part.get("assets")]:
+            reading.guess(ref, batch_asset_events=True)
     if ("core", "parallelism") in options:
         reading.has_config = True
     else:
@@ -157,18 +177,25 @@ def _was_heard_lately(heartbeat: str | None) -> bool:
     return bool(heartbeat) and datetime.now(UTC) - datetime.fromisoformat(str(heartbeat)) < LONGEST_RESTART
 
 
-def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> None:
+def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> list[Data]:
+    """Gives every DAG that Airflow lists, the stale ones too."""
     with_stale = {"exclude_stale": False} if client.is_v2 else {"only_active": False}
     listed = client.listing("/dags", "dags", order_by="dag_id", **with_stale)
     current = [dag for dag in listed if not dag.get("is_stale") and dag.get("is_active", True)]
     # A DAG that fails to import for now is left as it is.
     reading.unread_dags = {dag["dag_id"] for dag in listed if dag.get("has_import_errors")}
-    for done, (dag, replies) in enumerate(zip(current, client.each(partial(_fetch_dag, client), current), strict=True)):
+    ties = LiveTies(client)
+    ties.read_assets()
+    fetched = []
+    for done, replies in enumerate(client.each(partial(_fetch_dag, client), current)):
         progress(0.05 + 0.65 * done / len(current), f"Read {done + 1:,} of {count(len(current), 'DAG')}")
+        fetched.append(replies)
+    ties.read_files([(dag, replies.tasks or []) for dag, replies in zip(current, fetched, strict=True)])
+    for dag, replies in zip(current, fetched, strict=True):
         details = dag | replies.details
         try:
             schedule = dag_facts.schedule_of(details.get("schedule_interval") or details.get("timetable_summary"))
-            _describe_dag(details, schedule, replies, reading)
+            _describe_dag(details, schedule, replies, ties, reading)
         except (BadInput, *WRONG_SHAPE) as error:
             reading.unread_dags.add(dag["dag_id"])
             cause = error if isinstance(error, BadInput) else ODD_SHAPE
@@ -178,7 +205,11 @@ def _read_dags(client: Client, reading: LiveReading, progress: Progress) -> None
     if current and not reading.complete_dags:
         raise AirflowError(f"No DAG could be read. {reading.left_unread[0]}")
     reading.lists_every("dag")
+    if ties.assets_error:
+        reading.unread_parts.update(ref for ref in reading.parts if ref[0] == "task")
+        reading.left_unread.append(f"The assets could not be read. {ties.assets_error}")
     dag_facts.ask_about_unknown_schedules(reading)
+    return listed
 
 
 def _fetch_dag(client: Client, dag: Data) -> DagReplies:
@@ -207,7 +238,7 @@ def _fetch_dag(client: Client, dag: Data) -> DagReplies:
     return replies
 
 
-def _describe_dag(dag: Data, schedule: str | None, replies: DagReplies, reading: LiveReading) -> None:
+def _describe_dag(dag: Data, schedule: str | None, replies: DagReplies, ties: LiveTies, reading: LiveReading) -> None:
     dag_id = dag["dag_id"]
     if replies.tasks is None:
         raise BadInput.because(replies.error or "Airflow's answer lists no tasks.")
@@ -219,11 +250,14 @@ def _describe_dag(dag: Data, schedule: str | None, replies: DagReplies, reading:
     if owners:
         fields["owner"] = ", ".join(sorted(owners))[:256]
     tasks = [dag_facts.TaskFacts(_task_fields(task), task.get("downstream_task_ids")) for task in replies.tasks]
+    ties.describe_tasks(dag, replies.tasks, tasks)
+    if replies.details:
+        fields |= ties.dag_fields(dag, replies.backfills)
     dag_facts.add_dag(fields, tasks, reading)
+    if "team_name" in fields and not fields["team_name"]:
+        reading.teamless.append(("dag", dag_id))
     _describe_zone(dag, schedule, reading)
-    for task in replies.tasks:
-        if mapping(task, "class_ref").get("class_name") in EMPTY_OPERATORS:
-            reading.guess(("task", f"{dag_id}/{task['task_id']}"), empty=True)
+    _note_operators(dag_id, replies.tasks, ties.file_of(dag).error, reading)
     for backfill in replies.backfills or ():
         if backfill.get("completed_at") is None:
             reading.parts["backfill", dag_id] = {"dag_id": dag_id, "max_active_runs": backfill["max_active_runs"]}
@@ -232,6 +266,20 @@ def _describe_dag(dag: Data, schedule: str | None, replies: DagReplies, reading:
         if replies.backfills is None:
             reading.unread_parts.add(("backfill", dag_id))
         reading.left_unread.append(f"Part of the DAG {dag_id} could not be read. {replies.error}")
+
+
+def _note_operators(dag_id: str, tasks: list[Data], file_error: str, reading: LiveReading) -> None:
+    for task in tasks:
+        ref = "task", f"{dag_id}/{task['task_id']}"
+        class_name = mapping(task, "class_ref").get("class_name")
+        if class_name in EMPTY_OPERATORS and "empty" not in reading.parts[ref]:
+            reading.guess(ref, empty=True)
+        elif class_name == "LoopGateOperator":
+            reading.loop_gates.append(Place(*ref, "max_iterations"))
+        if file_error:
+            reading.unread_parts.add(ref)
+    if file_error:
+        reading.left_unread.append(f"Part of the DAG {dag_id} could not be read. {file_error}")
 
 
 def _describe_zone(dag: Data, schedule: str | None, reading: LiveReading) -> None:
@@ -283,12 +331,3 @@ def _fetch_pool(client: Client, name: str) -> dict[str, Any] | None:
         if error.status == 404:
             return None
         raise
-
-
-def _read_import_errors(client: Client, reading: LiveReading) -> None:
-    reply = client.optional("/importErrors", limit=100, offset=0)
-    for error in mappings(mapping(reply).get("import_errors")):
-        # Only the exception's type is kept: its message and trace may hold secrets.
-        kinds = re.findall(r"(?m)^[\w.]*?(\w*(?:Error|Exception|Timeout))\b", error.get("stack_trace") or "")
-        cause = f" ({kinds[-1]})" if kinds else ""
-        reading.notes.append(f"{error['filename']} fails to import{cause}, so its DAGs do not run.")

@@ -11,9 +11,11 @@ from pydantic import Field, TypeAdapter
 
 from planner.history import attempts
 from planner.plan.parts import Data
+from planner.sources import waits
 from planner.sources.airflow.address import Address
 from planner.sources.airflow.client import WRONG_SHAPE, AirflowError, Client, Unavailable
 from planner.sources.airflow.paging import ChangedInstances, Instance, Listing, list_instances, timestamp
+from planner.sources.loose import mapping
 from planner.wording import count, listing
 
 EMPTY_OPERATORS = ("EmptyOperator", "DummyOperator")
@@ -198,5 +200,7 @@ def _observe(instance: Instance, facts: Data) -> None:
         facts["executor"] = instance["executor"]
     if state == "up_for_reschedule":
         facts["sensor"] = "reschedule"
-    elif state == "deferred":
-        facts["sensor"] = "deferred"
+    elif state in ("deferred", "awaiting_input"):
+        facts["sensor"] = state
+    if instance.get("map_index", -1) == -1:  # Each instance of a mapped task may have a target of its own.
+        facts.update(waits.from_rendered_fields(mapping(instance, "rendered_fields")))
