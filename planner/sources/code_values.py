@@ -14,6 +14,7 @@ class NoValue(Enum):
 HIDDEN, FUNCTION = NoValue.HIDDEN, NoValue.FUNCTION
 LENGTHS_OF_TIME = ("timedelta", "duration", "Duration")
 STATES = ("State", "TaskInstanceState", "DagRunState")
+GROUP_MAKERS = ("TaskGroup", "task_group")
 # Names can refer to each other in a circle, or twice each in a long chain.
 MOST_STEPS = 200
 
@@ -22,6 +23,13 @@ def last_name(node: ast.expr) -> str:
     if isinstance(node, ast.Attribute):
         return node.attr
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def keyword_of(call: ast.Call, name: str) -> ast.expr | None:
+    for keyword in call.keywords:
+        if keyword.arg == name:
+            return keyword.value
+    return None
 
 
 class Constants:
@@ -39,6 +47,8 @@ class Constants:
                 assigned[node.targets[0].id] = node.value
             elif isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name) and node.value:
                 assigned[node.target.id] = node.value
+            elif isinstance(node, ast.withitem) and isinstance(node.optional_vars, ast.Name):
+                assigned[node.optional_vars.id] = node.context_expr
             elif isinstance(node, ast.alias) and node.asname:
                 self._imported[node.asname] = node.name.rpartition(".")[2]
             elif isinstance(node, ast.FunctionDef):
@@ -46,6 +56,7 @@ class Constants:
             elif isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.value, ast.Name):
                 self._changed.add(node.value.id)
         self._set_once = {name: value for name, value in assigned.items() if bindings[name] == 1}
+        self._has_groups = any(_makes_groups(node) for node in ast.walk(tree))
         self._functions = {name for name in self._functions if bindings[name] == 1}
 
     def imported_name(self, node: ast.expr) -> str:
@@ -88,6 +99,8 @@ class Constants:
             case ast.List() | ast.Tuple() | ast.Set():
                 items = [self._value(item) for item in node.elts]
                 return HIDDEN if HIDDEN in items else items
+            case ast.Attribute(attr="dag_id" | "task_id"):
+                return self._id_of(node)
             case ast.Attribute():
                 return self._state(node)
             case ast.Call():
@@ -106,6 +119,18 @@ class Constants:
         value = self._value(self._set_once[name])
         return HIDDEN if isinstance(value, list) and name in self._changed else value
 
+    def _id_of(self, node: ast.Attribute) -> object:
+        """As in `external_dag_id=parent.dag_id`. A group would put its own name before a task's id."""
+        made = self.definition(node.value)
+        if not isinstance(made, ast.Call) or (node.attr == "task_id" and self._has_groups):
+            return HIDDEN
+        maker = self.imported_name(made.func)
+        if node.attr == "dag_id" and maker == "DAG" and made.args:
+            return self._value(made.args[0])
+        stated = keyword_of(made, node.attr)
+        # A function may do anything with the id that it is given.
+        return self._value(stated) if stated and maker[:1].isupper() else HIDDEN
+
     def _state(self, node: ast.Attribute) -> object:
         if node.attr == "value" and isinstance(node.value, ast.Attribute):
             node = node.value
@@ -119,6 +144,14 @@ class Constants:
         amounts = [_number(self._value(amount)) for amount in call.args]
         by_unit = {str(keyword.arg): _number(self._value(keyword.value)) for keyword in call.keywords}
         return timedelta(*amounts, **by_unit)
+
+
+def _makes_groups(node: ast.AST) -> bool:
+    if isinstance(node, ast.alias):
+        return node.name in GROUP_MAKERS
+    if isinstance(node, ast.keyword):
+        return node.arg in GROUP_MAKERS
+    return isinstance(node, ast.expr) and last_name(node) in GROUP_MAKERS
 
 
 def _bound_by(node: ast.AST) -> str | None:

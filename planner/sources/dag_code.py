@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from planner.sources.code_values import HIDDEN, Constants, last_name
+from planner.sources.code_values import HIDDEN, Constants, keyword_of, last_name
 
 LONGEST_FILE = 2_000_000
 
@@ -65,6 +65,7 @@ class DagCode:
         self._set_elsewhere: set[str] = set()
         self._has_unread_defaults = False  # Some default_args come from another file, or from a function.
         self._groups_have_unread_defaults = False
+        self._expansions: dict[ast.expr, ast.Call] = {}  # For a call of partial(), the expand() right after it.
         self._visit(tree, None)
 
     def ancestry(self, class_name: str) -> list[str]:
@@ -121,21 +122,23 @@ class DagCode:
             call = decorator if isinstance(decorator, ast.Call) else ast.Call(decorator, [], [])
             if self._makes_a_dag(call):
                 dag_id = self._dag_id(call, function.name)
-            elif _keyword(call, "task_id") is None:
+            elif keyword_of(call, "task_id") is None:
                 self._add_call(call, ast.Constant(function.name), None)
         return dag_id
 
     def _visit_call(self, call: ast.Call, dag_id: str | None) -> None:
-        if defaults := _keyword(call, "default_args"):
+        if defaults := keyword_of(call, "default_args"):
             if not self._constants.is_plain_mapping(defaults):
                 self._has_unread_defaults = True
                 self._groups_have_unread_defaults |= not self._makes_a_dag(call)
-        task_id = _keyword(call, "task_id")
+        if isinstance(call.func, ast.Attribute) and call.func.attr == "expand":
+            self._expansions[call.func.value] = call
+        task_id = keyword_of(call, "task_id")
         has_unpacked_arguments = any(keyword.arg is None for keyword in call.keywords)
         if last_name(call.func) in ("dict", "update"):
             self._set_elsewhere.update(keyword.arg for keyword in call.keywords if keyword.arg)
         if task_id is not None or has_unpacked_arguments:
-            if stated := _keyword(call, "dag"):
+            if stated := keyword_of(call, "dag"):
                 dag = self._constants.definition(stated)
                 dag_id = self._dag_id(dag, None) if self._makes_a_dag(dag) else None
             self._add_call(call, task_id, dag_id)
@@ -143,12 +146,16 @@ class DagCode:
     def _add_call(self, call: ast.Call, task_id: ast.expr | None, dag_id: str | None) -> None:
         maker = call.func
         has_all = all(keyword.arg for keyword in call.keywords)
+        given = {keyword.arg: self._constants.value(keyword.value) for keyword in call.keywords if keyword.arg}
         if isinstance(maker, ast.Attribute) and maker.attr == "partial":
             maker = maker.value
-            has_all = False  # The rest are given to expand().
+            expanded = self._expansions.get(call)
+            if expanded and all(keyword.arg for keyword in expanded.keywords):
+                given |= {str(keyword.arg): HIDDEN for keyword in expanded.keywords}
+            else:
+                has_all = False
         elif last_name(maker) == "override":
             has_all = False  # The rest are given to the decorator.
-        given = {keyword.arg: self._constants.value(keyword.value) for keyword in call.keywords if keyword.arg}
         name = self._constants.value(task_id) if task_id else HIDDEN
         # Groups put their names before a task's id, and Airflow numbers an id that is used again.
         pattern = re.compile(rf"(?:.*\.)?{self._id_pattern(task_id)}(?:__\d+)?")
@@ -169,18 +176,11 @@ class DagCode:
 
     def _dag_id(self, call: ast.expr, default: str | None) -> str | None:
         assert isinstance(call, ast.Call)
-        stated = call.args[0] if call.args else _keyword(call, "dag_id")
+        stated = call.args[0] if call.args else keyword_of(call, "dag_id")
         if stated is None:
             return default if all(keyword.arg for keyword in call.keywords) else None
         dag_id = self._constants.value(stated)
         return dag_id if isinstance(dag_id, str) else None
-
-
-def _keyword(call: ast.Call, name: str) -> ast.expr | None:
-    for keyword in call.keywords:
-        if keyword.arg == name:
-            return keyword.value
-    return None
 
 
 def _fixed_text(piece: ast.expr) -> str:

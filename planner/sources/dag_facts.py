@@ -43,7 +43,7 @@ def seconds(value: Any) -> Any:
         return value
     if "__var" in value:
         return seconds(value["__var"])
-    amounts = [(_number(value.get(unit) or 0), size) for unit, size in UNITS]
+    amounts = [(as_number(value.get(unit) or 0), size) for unit, size in UNITS]
     if any(amount is None for amount, _ in amounts):
         return value  # Validation then names the field.
     return sum((amount or 0) * size for amount, size in amounts)
@@ -59,7 +59,7 @@ def task_fields(task: dict[str, Any]) -> Data:
         "weight_rule": _weight_rule(task.get("weight_rule")),
         "depends_on_past": bool(task.get("depends_on_past")),
         "wait_for_downstream": bool(task.get("wait_for_downstream")),
-        "retry_delay": None if _number(delay) == DEFAULT_RETRY_DELAY else delay,
+        "retry_delay": None if as_number(delay) == DEFAULT_RETRY_DELAY else delay,
         "retry_backoff": _backoff(task.get("retry_exponential_backoff")),
     }
 
@@ -83,7 +83,8 @@ def unmodelled_rules(task: dict[str, Any]) -> list[Unmodelled]:
     return reasons
 
 
-def _number(value: Any) -> float | None:
+def as_number(value: Any) -> float | None:
+    """In a file, a number with a decimal point is read as text."""
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
@@ -93,7 +94,7 @@ def _number(value: Any) -> float | None:
 def _backoff(stated: Any) -> float | None:
     if stated is True:
         return 2
-    factor = _number(stated)
+    factor = as_number(stated)
     return factor if factor and factor > 1 else None
 
 
@@ -113,7 +114,8 @@ def add_dag(fields: Data, tasks: list[TaskFacts], layer: Layer) -> None:
     for task in tasks:
         ref = "task", f"{dag_id}/{task.fields['task_id']}"
         if task.guesses:
-            guesses[ref] = checked("task", task.guesses)
+            guesses[ref] = _what_fits(ref, {"task_id": task.fields["task_id"]} | task.guesses, notes)
+            del guesses[ref]["task_id"]
         parts[ref] = _what_fits(ref, task.fields | {"upstream": sorted(upstream[str(task.fields["task_id"])])}, notes)
     layer.parts.update(parts)
     layer.guesses.update(guesses)
@@ -140,7 +142,7 @@ def _what_fits(ref: Ref, fields: Data, notes: list[str]) -> Data:
         raise BadInput.because(f"An id in it is not valid. {problems.get(name) or problems['upstream']}")
     fitting = dict(fields)
     for key, message in problems.items():
-        number = _number(fields[key])
+        number = as_number(fields[key])
         if key in CAPS and number is not None and number < 0:
             fitting[key] = 0
             notes.append(f"The {describe(ref)} has a {key} of {number:.0f}, which lets nothing start, as 0 does.")

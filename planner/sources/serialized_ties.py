@@ -11,12 +11,13 @@ from planner.sources import dag_code, operators, waits
 from planner.sources.asset_facts import AssetNames, Unreadable, assets_in_row
 from planner.sources.code_values import FUNCTION, HIDDEN
 from planner.sources.dag_code import Arguments, DagCode
-from planner.sources.dag_facts import TaskFacts
+from planner.sources.dag_facts import TaskFacts, as_number
 from planner.sources.loose import mapping, mappings, sequence
 from planner.sources.task_groups import Repeats, fixed_width, read_groups
 
 TARGET_ARGUMENTS = (*waits.DAG_ARGUMENTS, *waits.TASK_ARGUMENTS, waits.GROUP_ARGUMENT, "wait_for_completion")
 DEEPEST_VALUE = 5
+LONGEST_DELTA = 1e12  # Seconds. A timedelta cannot hold much more.
 
 
 class Rows:
@@ -155,8 +156,9 @@ def _stored_arguments(task: Data, default_args: Collection[str]) -> Arguments:
 
 def _decoded(value: Any, depth: int = 0) -> object:
     kind = mapping(value).get("__type")
-    if kind == "timedelta" and isinstance(value.get("__var"), int | float) and abs(value["__var"]) < 1e12:
-        return timedelta(seconds=value["__var"])
+    if kind == "timedelta":
+        seconds = as_number(value.get("__var"))
+        return timedelta(seconds=seconds) if seconds is not None and abs(seconds) < LONGEST_DELTA else HIDDEN
     if kind in ("tuple", "set"):
         value = value.get("__var")
     if isinstance(value, list) and depth < DEEPEST_VALUE:

@@ -8,7 +8,7 @@ from planner.plan.parts import Data, checked
 from planner.plan.problems import BadInput
 from planner.sources.code_values import FUNCTION, HIDDEN
 from planner.sources.dag_code import Arguments
-from planner.sources.dag_facts import TaskFacts, seconds
+from planner.sources.dag_facts import TaskFacts, as_number, seconds
 
 # Gives the names, for waits_for, of the tasks in a group of a DAG. None if the source cannot tell.
 Groups = Callable[[str, str], list[str] | None]
@@ -120,10 +120,10 @@ def _describe_mode(arguments: Arguments, facts: TaskFacts) -> None:
 
 
 def _describe_timeout(timeout: object, task: Data, facts: TaskFacts) -> None:
-    limits = [timeout.total_seconds() if isinstance(timeout, timedelta) else timeout]
+    limits = [timeout.total_seconds() if isinstance(timeout, timedelta) else as_number(timeout)]
     if facts.fields.get("sensor") != "reschedule":  # There it limits each poke, and not the wait.
-        limits.append(seconds(task.get("execution_timeout")))
-    shortest = min((limit for limit in limits if isinstance(limit, int | float) and limit > 0), default=None)
+        limits.append(as_number(seconds(task.get("execution_timeout"))))
+    shortest = min((limit for limit in limits if limit and limit > 0), default=None)
     if timeout is not HIDDEN:
         facts.fields["timeout"] = shortest
     elif shortest:

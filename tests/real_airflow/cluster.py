@@ -76,6 +76,14 @@ class Cluster:
         rows = self.sql("SELECT dag_id, data, last_updated FROM serialized_dag")
         return json.dumps([dict(zip(("dag_id", "data", "last_updated"), row, strict=True)) for row in rows])
 
+    def serialized_rows_with_code(self):
+        key = "dag_version_id" if self.is_3 else "fileloc_hash"
+        columns = ("dag_id", "data", "last_updated", "source_code")
+        rows = self.sql(
+            f"SELECT s.dag_id, data, s.last_updated, source_code FROM serialized_dag s LEFT JOIN dag_code USING ({key})"
+        )
+        return json.dumps([dict(zip(columns, row, strict=True)) for row in rows])
+
     def new_token(self):
         answer = httpx.post(f"{self.url}/auth/token", json={"username": USER, "password": PASSWORD}, timeout=60)
         return answer.json()["access_token"]

@@ -23,7 +23,6 @@ WARNINGS = {
     ],
     "docker-compose.yaml": ["profile gpu", "worker-bulk has 0", '" Nightly"', "worker-archive replaces"],
     "values-official-keda.yaml": ["invoices do not wake"],
-    "values-community.yaml": ["20 or 0"],
 }
 
 
