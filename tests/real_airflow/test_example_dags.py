@@ -63,6 +63,8 @@ def test_the_examples_import_whole_and_with_no_false_error(version, tmp_path):
     rows = airflow.serialized_rows_with_code()
     with airflow.serving():
         first, second = sync(airflow), sync(airflow)
+    for reading in (first, second):
+        reading.settings["triggerers"] = 1  # None runs here, and one example defers.
     live, from_rows = imported(live=first), imported(rows)
     both = imported(rows, onto=to_document(live.plan), live=second)
     by_airflow = tasks_by_airflow(rows)
