@@ -49,7 +49,16 @@ def _choice(task: TaskNode, children: dict[TaskNode, list[TaskNode]], rates: dic
     choices = len(unrated) + any(child in later for child in children[task])
     left = max(1 - sum(rates.get(head.task_id, 0) for head in heads), 0)
     arms = [Arm(head, rates.get(head.task_id, left / max(choices, 1))) for head in heads]
-    return Branch(task, arms, chooses=True, has_rates=not unrated)
+    branch = Branch(task, arms, chooses=True, has_rates=not unrated)
+    # With a single child, the only choice is between it and nothing.
+    branch.may_take_no_arm = len(heads) < 2 or len(heads) < len(children[task])
+    joins = set(children[task]).difference(heads)
+    if joins:
+        always_taken = set(joins)
+        for child in children[task]:
+            always_taken.intersection_update(_all_after([child], children))
+        branch.skippable_joins = [child for child in children[task] if child in joins and child not in always_taken]
+    return branch
 
 
 def _short_circuit(task: TaskNode, skipped: list[TaskNode], rates: list[float]) -> Branch:

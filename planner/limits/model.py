@@ -84,6 +84,8 @@ class Branch:
     arms: list[Arm]  # The tasks that it can skip directly, whatever their trigger rules.
     chooses: bool  # It takes one arm and skips the others. Otherwise it skips all of them or none.
     has_rates: bool  # They are stated or learnt, and not assumed.
+    may_take_no_arm: bool = True
+    skippable_joins: list["TaskNode"] = field(default_factory=list)  # Children that some choice does not lead to.
 
 
 @dataclass(slots=True, eq=False)

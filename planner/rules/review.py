@@ -14,6 +14,7 @@ from planner.limits.model import Deployment, TaskNode
 from planner.plan.schema import Plan
 from planner.rules import (
     backfill_crowding,
+    blocked_arm,
     blocked_upstream,
     closed_limit,
     dependency_overload,
@@ -40,6 +41,7 @@ from planner.rules import (
     unknown_input,
     visibility_timeout,
     wait_deadlock,
+    wrong_team,
 )
 from planner.rules.assumed_durations import drop_assumed_verdicts
 from planner.rules.context import Context
@@ -50,6 +52,7 @@ from planner.rules.waivers import apply_waivers
 FAULT_RULES = (
     unknown_executor,
     missing_pool,
+    wrong_team,
     exceeds_pool,
     no_worker,
     exceeds_worker,
@@ -60,6 +63,7 @@ FAULT_RULES = (
 )
 FOLLOWING_RULES = (
     blocked_upstream,
+    blocked_arm,
     run_slots_exhausted,
     held_by_stuck_task,
     hidden_by_stuck_task,

@@ -3,21 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import chain
 
 from planner.limits.model import DagNode, TaskNode
-from planner.plan.trigger_rules import Decision, Ending, TriggerRule
+from planner.rules.fates import fate_after, obstacles_to
 from planner.rules.finding import SEVERITIES, Fate, Finding
+from planner.rules.ways_round import possible_in
 
-ENDINGS = {
-    Fate.NO_RUN: Ending.NONE,
-    Fate.NEVER_ENDS: Ending.NONE,
-    Fate.FAILED: Ending.FAILED,
-    Fate.UPSTREAM_FAILED: Ending.UPSTREAM_FAILED,
-    Fate.SKIPPED: Ending.SKIPPED,
-}
-FATES = {Decision.WAIT: Fate.NEVER_ENDS, Decision.UPSTREAM_FAILED: Fate.UPSTREAM_FAILED, Decision.SKIP: Fate.SKIPPED}
 # Without a bound, many faults joining ahead of many tasks would list every task under every fault.
 MOST_CAUSES = 5
 
@@ -29,6 +21,8 @@ class Stranding:
     inherited: dict[TaskNode, list[Finding]] = field(default_factory=dict)  # From the tasks that it depends on.
     waiting: dict[TaskNode, list[Finding]] = field(default_factory=dict)  # Those stranded through waits_for.
     bypassed: set[TaskNode] = field(default_factory=set)  # Faulty, but their trigger rule keeps them from the fault.
+    unless_skipped: dict[TaskNode, list[Finding]] = field(default_factory=dict)  # Stranded only on some branches.
+    avoidable: set[TaskNode] = field(default_factory=set)  # Blocked, but a run that skips them can succeed.
 
     def is_reached(self, task: TaskNode) -> bool:
         """Whether a run gets as far as scheduling this task."""
@@ -36,6 +30,17 @@ class Stranding:
 
 
 def strand(findings: list[Finding], awaited: Mapping[TaskNode, list[TaskNode]]) -> Stranding:
+    if_all_arms_are_taken = _strand(findings, awaited, follows_branches=False)
+    if not any(task.dag.branches for task in if_all_arms_are_taken.fates):
+        return if_all_arms_are_taken
+    stranding = _strand(findings, awaited, follows_branches=True)
+    for task, causes in if_all_arms_are_taken.inherited.items():
+        if task not in stranding.fates:
+            stranding.unless_skipped[task] = causes
+    return stranding
+
+
+def _strand(findings: list[Finding], awaited: Mapping[TaskNode, list[TaskNode]], follows_branches: bool) -> Stranding:
     stranding = _of_faulty_tasks(findings)
     fates = stranding.fates
     waiters_for: dict[DagNode, list[TaskNode]] = defaultdict(list)
@@ -48,6 +53,8 @@ def strand(findings: list[Finding], awaited: Mapping[TaskNode, list[TaskNode]]) 
             if task.parents and fates.get(task) is not Fate.NO_RUN:
                 _inherit(task, stranding)
                 _bypass(task, stranding)
+        if follows_branches and dag.branches:
+            _free_by_branches(dag, stranding)
         for waiter in waiters_for[dag]:
             if _strand_waiter(waiter, awaited[waiter], stranding):
                 unsettled[waiter.dag] = None
@@ -69,6 +76,8 @@ def _strand_waiter(waiter: TaskNode, work: list[TaskNode], stranding: Stranding)
     """Strand it if what it waits for never succeeds. Returns whether that is news."""
     if waiter in stranding.fates:
         return False
+    if len(work) > 1:
+        work = [task for task in work if task not in stranding.avoidable]
     obstacles = _never_succeeding(work, stranding.fates)
     if not obstacles:
         return False
@@ -104,23 +113,35 @@ def _inherit(task: TaskNode, stranding: Stranding) -> None:
         return
     seen = frozenset(fates[parent] for parent in blocked)
     some_can_run = len(blocked) < len(task.parents)
-    obstacles = _obstacles(task.trigger_rule, seen, some_can_run)
+    obstacles = obstacles_to(task.trigger_rule, seen, some_can_run)
     if obstacles:
-        fates[task] = _fate(task.trigger_rule, seen, some_can_run) or Fate.SKIPPED
+        fates[task] = fate_after(task.trigger_rule, seen, some_can_run) or Fate.SKIPPED
         stranding.inherited[task] = _causes([parent for parent in blocked if fates[parent] in obstacles], stranding)
 
 
-@cache
-def _obstacles(rule: TriggerRule, seen: frozenset[Fate], some_can_run: bool) -> frozenset[Fate]:
-    """Those of the blocked parents' fates that keep the rule from being met."""
-    ruling_out = {fate for fate in seen if ENDINGS[fate] & (rule.fails_on | rule.skips_on)}
-    if rule.waits_for_all and Fate.NEVER_ENDS in seen:
-        ruling_out.add(Fate.NEVER_ENDS)
-    if ruling_out:
-        return frozenset(ruling_out)
-    if rule.needs_one and not some_can_run and not any(ENDINGS[fate] & rule.needs_one for fate in seen):
-        return seen
-    return frozenset()
+def _free_by_branches(dag: DagNode, stranding: Stranding) -> None:
+    """Take back what was inherited by the tasks that a run reaches if its branches go another way."""
+    own_fates = {}
+    for task in dag.tasks:
+        if task in stranding.faults:
+            fate = stranding.faults[task][0].fate
+            assert fate
+            own_fates[task] = fate
+        elif task in stranding.waiting:
+            own_fates[task] = Fate.NEVER_ENDS
+    if Fate.NO_RUN in own_fates.values():
+        return
+    possible = possible_in(dag, own_fates)
+    for task in dag.tasks:
+        if task in possible.reached and task in stranding.inherited and task not in stranding.waiting:
+            del stranding.inherited[task]
+            del stranding.fates[task]
+            if task in own_fates:
+                stranding.fates[task] = own_fates[task]
+                _bypass(task, stranding)
+    stranding.avoidable.difference_update(dag.tasks)
+    if possible.run_can_succeed:
+        stranding.avoidable.update(task for task in dag.tasks if task in stranding.fates)
 
 
 def _bypass(task: TaskNode, stranding: Stranding) -> None:
@@ -131,7 +152,7 @@ def _bypass(task: TaskNode, stranding: Stranding) -> None:
     if all(parent in fates for parent in task.parents):
         return
     seen = frozenset(fates[parent] for parent in task.parents if parent in fates)
-    fate = _fate(task.trigger_rule, seen, some_succeed=True)
+    fate = fate_after(task.trigger_rule, seen, some_succeed=True)
     if fate:
         fates[task] = fate
         stranding.bypassed.add(task)
@@ -143,12 +164,3 @@ def _causes(obstacles: list[TaskNode], stranding: Stranding) -> list[Finding]:
         return of_each[0]
     causes = dict.fromkeys(chain.from_iterable(of_each))
     return sorted(causes, key=lambda cause: (SEVERITIES.index(cause.severity), cause.subject))[:MOST_CAUSES]
-
-
-@cache
-def _fate(rule: TriggerRule, seen: frozenset[Fate], some_succeed: bool) -> Fate | None:
-    """What becomes of a task whose blocked parents have these fates. None if it runs."""
-    endings = Ending.SUCCESS if some_succeed else Ending.NONE
-    for fate in seen:
-        endings |= ENDINGS[fate]
-    return FATES.get(rule.decide(endings, all_ended=Fate.NEVER_ENDS not in seen))

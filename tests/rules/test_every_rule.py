@@ -44,6 +44,27 @@ def backlog(**fields):
 CASES = [
     ("exceeds-pool", document(alone(pool="p", pool_slots=5), pools=P), (*FIRST, "pool_slots"), 4),
     ("missing-pool", document(alone(pool="P"), pools=P), (*FIRST, "pool"), "p"),
+    (
+        "wrong-team",
+        document(dag("d", task("t", pool="p"), team_name="bi"))
+        | {"pools": [{"name": "p", "slots": 4, "team_name": "ml"}]},
+        ("dags", 0, "team_name"),
+        "ml",
+    ),
+    (
+        "blocked-arm",
+        document(
+            dag(
+                "d",
+                task("t", branch="choose"),
+                task("new", "t"),
+                task("old", "t", pool="x"),
+                task("join", "new", "old", trigger_rule="none_failed"),
+            )
+        ),
+        (*FIRST, "branch"),
+        None,
+    ),
     ("no-worker", document(alone(queue="Default")), (*FIRST, "empty"), True),
     (
         "exceeds-worker",
