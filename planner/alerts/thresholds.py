@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from planner.alerts.configured import from_configuration
 from planner.alerts.model import DAY_MINUTES, PAGE_CEILING, WARN_CEILING, Alert, Levels, Suggestions, Window
 from planner.alerts.overrides import overridden
+from planner.alerts.resized_pools import allow_for_resizing
 from planner.limits.busy_times import BusyTimes
 from planner.limits.load import Load, lane_of
 from planner.limits.model import DagNode, TaskNode
@@ -41,6 +42,7 @@ def suggest(review: Review, usage: Usage, fits: Iterable[Alert] = ()) -> Suggest
     alerts |= {fit.key: _no_lower_on_little(fit, alerts.get(fit.key)) for fit in fits}
     for item in unwatched:
         alerts.pop((item.state, item.resource), None)
+    allow_for_resizing(alerts, load, usage.pools)
     deadlines, busy_times = _deadlines(load), BusyTimes(load)
     for alert in alerts.values():
         if alert.state == "queued":

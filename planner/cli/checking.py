@@ -21,7 +21,7 @@ from planner.sources.plan_files import PlanFile
 # The field of a task that each rule is about, so that an annotation lands on that line.
 FIELDS = {"exceeds-pool": "pool_slots", "exceeds-worker": "pool_slots", "missing-pool": "pool", "no-worker": "queue"}
 FIELDS |= {"unknown-executor": "executor", "missing-requirement": "requires", "no-triggerer": "sensor"}
-FIELDS |= {"exceeds-budget": "uses", "retry-mismatch": "retry_on", "futile-retry": "failures"}
+FIELDS |= {"exceeds-budget": "uses", "retry-mismatch": "retry_on", "futile-retry": "failures", "wrong-team": "pool"}
 NO_TASK = "No task was found, so nothing was checked. Add a plan with DAGs, serialized_dag rows or a table of tasks."
 TOLD_NOTHING = "It tells nothing about tasks, pools, workers or limits (read as: {}). Correct it, or leave it out."
 

@@ -64,11 +64,19 @@ def plan_backfill(plan: schema.Plan, options: BackfillOptions, observed: Observe
             f"{shown(options.dag_id)} from {search.dag.max_active_runs:,} to {cap:,}, and put it back afterwards"
         )
     result.summary = _headline(options.dag_id, search.dates, start, best, result.first_step)
+    reprocess = options.reprocess_behavior
+    if search.turns:
+        result.summary += f". {_one_run_at_a_time(search)}"
+        if search.has_own_cap and reprocess == "none":
+            reprocess = "failed"
+            result.summary += (
+                ". Airflow refuses --reprocess-behavior none for such a DAG, so the command reruns failed dates"
+            )
     result.max_active_runs = cap
     result.ends = best.end.ends
     result.ends_range = best.end.ends_range
     result.delays = best.harm.delays
-    result.command = command(options.dag_id, search.dates, cap, options.reprocess_behavior, search.has_own_cap)
+    result.command = command(options.dag_id, search.dates, cap, reprocess, search.has_own_cap)
     return result
 
 
@@ -81,6 +89,14 @@ def _find_dag(plan: schema.Plan, dag_id: str) -> schema.Dag:
     if near:
         message += f" Did you mean {near!r}?"
     raise BadInput.because(message, ("dag_id",))
+
+
+def _one_run_at_a_time(search: "Search") -> str:
+    slowest = max(search.turns, key=search.turns.__getitem__)
+    sentence = f"Runs go through {shown(slowest.task_id)} one at a time, because it depends on the run before"
+    if search.useful_cap < search.dates.runs:
+        sentence += f", so a cap above {search.useful_cap:,} does not help"
+    return sentence
 
 
 def _headline(dag_id: str, dates: Dates, start: datetime, best: WorkingCap, first_step: str | None) -> str:
@@ -116,6 +132,7 @@ class Search:
         self.backfill = schema.Backfill(dag_id=options.dag_id, runs=self.dates.runs, start=start)
         self.simulator = Simulator(start.timestamp() - LEAD, FEWEST_DAYS, options.replications, options.seed, observed)
         self.progress = progress
+        self.turns = self.review.load.turns(self.dag)
         self.tried: list[CapTried] = []
         self.assumptions: list[str] = []
         # Both are by the number of days that were simulated.
@@ -134,9 +151,17 @@ class Search:
             smallest_refused = cap
         return None
 
+    @property
+    def useful_cap(self) -> int:
+        """If runs pass a task one at a time, this many keep it busy. Any more would only wait for it."""
+        slowest_turn = max(self.turns.values(), default=0)
+        if not slowest_turn:
+            return self.dates.runs
+        return min(ceil(self.review.load.run_length(self.dag) / slowest_turn), self.dates.runs)
+
     def _caps_to_try(self) -> list[int]:
         # In Airflow 2 the cap is the DAG's own. It may be there to protect something, so it is never raised.
-        cap = self.dates.runs if self.has_own_cap else self.dag.max_active_runs
+        cap = self.useful_cap if self.has_own_cap else self.dag.max_active_runs
         caps = [cap]
         while cap > 1:
             if cap > EVERY_CAP_UP_TO:

@@ -48,7 +48,7 @@ def _choice(task: TaskNode, children: dict[TaskNode, list[TaskNode]], rates: dic
     # Going straight to a join is a choice as well.
     choices = len(unrated) + any(child in later for child in children[task])
     left = max(1 - sum(rates.get(head.task_id, 0) for head in heads), 0)
-    arms = [Arm(head, rates.get(head.task_id, left / max(choices, 1))) for head in heads]
+    arms = [Arm(head, rates.get(head.task_id, left / max(choices, 1)), head.task_id not in rates) for head in heads]
     branch = Branch(task, arms, chooses=True, has_rates=not unrated)
     # With a single child, the only choice is between it and nothing.
     branch.may_take_no_arm = len(heads) < 2 or len(heads) < len(children[task])
@@ -64,4 +64,4 @@ def _choice(task: TaskNode, children: dict[TaskNode, list[TaskNode]], rates: dic
 def _short_circuit(task: TaskNode, skipped: list[TaskNode], rates: list[float]) -> Branch:
     """Without a rate, it is taken to go on every time."""
     rate = max(rates, default=1)
-    return Branch(task, [Arm(other, rate) for other in skipped if not other.is_teardown], False, bool(rates))
+    return Branch(task, [Arm(other, rate, not rates) for other in skipped if not other.is_teardown], False, bool(rates))

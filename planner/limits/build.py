@@ -8,6 +8,7 @@ from planner.limits.branches import branches_of
 from planner.limits.kinds import Claims
 from planner.limits.limit import Limit
 from planner.limits.model import DagNode, Deployment, Drift, Lane, Mode, Past, TaskNode, Use
+from planner.limits.order import awaited_parents
 from planner.limits.retries import Retries
 from planner.limits.routing import HYBRIDS, Router, class_name
 from planner.limits.scheduler import scheduler_of
@@ -36,6 +37,7 @@ class _Builder:
         self.between_dags = BetweenDags()
         self.has_teams = bool(plan.airflow.teams) or any(pool.team for pool in self.claims.pools.values())
         self.unknown_executors: dict[str, list[TaskNode]] = {}
+        self.executor_depends_on_team: set[TaskNode] = set()
         self.lanes: dict[tuple[str, int, Route], Lane] = {}
         # Different spellings of the same request share a lane, so this has more keys.
         self.lanes_as_stated: dict[tuple[str, int, str | None, str | None, str | None], Lane] = {}
@@ -70,6 +72,7 @@ class _Builder:
             producers=dict(self.between_dags.producers),
             lists_every_dag=self.plan.is_complete("dags"),
             has_teams=self.has_teams,
+            executor_depends_on_team=self.executor_depends_on_team,
             import_errors=airflow.import_errors or [],
             visibility_timeout=airflow.visibility_timeout,
             workers_keep_logs=airflow.logs == "worker",
@@ -152,6 +155,8 @@ class _Builder:
             lane.tasks.append(task)
         if spec.executor and spec.executor not in self.router.names_for(dag.team):
             self.unknown_executors.setdefault(spec.executor, []).append(task)
+        if dag.team is None and lane and self.router.depends_on_team(spec.executor):
+            self.executor_depends_on_team.add(task)
         self._add_what_few_have(task, spec)
         return task
 
@@ -168,6 +173,8 @@ class _Builder:
             task.awaits_past = Past.ITS_CHILDREN_TOO
         elif spec.depends_on_past:
             task.awaits_past = Past.ITSELF
+        if (spec.depends_on_past or spec.wait_for_downstream or task.dag.serial_tasks) and _is_serial(task):
+            task.dag.serial_tasks.add(task)
         if task.lane and task.mode is Mode.DEFERS:
             task.triggerers = self.claims.triggerers_for(task.lane.route.queue)
         if spec.not_modelled:
@@ -197,6 +204,12 @@ class _Builder:
             lane = self.lanes.setdefault((pool_name, weight, route), new)
             self.lanes_as_stated[stated] = lane
         return lane
+
+
+def _is_serial(task: TaskNode) -> bool:
+    if task.awaits_past is not Past.NOTHING:
+        return True
+    return any(parent.awaits_past is Past.ITS_CHILDREN_TOO for parent in awaited_parents(task))
 
 
 def _looped(duration: Duration | None, spec: schema.Task) -> Duration | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import inf
 
-from planner.limits.kinds import GlobalLimit
+from planner.limits.kinds import DEPENDS_ON_PAST, GlobalLimit, Pool
 from planner.limits.limit import Claim, Limit
 from planner.limits.model import Deployment, TaskNode
 from planner.limits.workers import Route
@@ -69,6 +69,8 @@ def _of_claim(claim: Claim, task: TaskNode) -> Ceiling:
         ceiling.arithmetic = "its size is not known"
     elif limit.capacity == inf:
         ceiling.arithmetic = "unlimited"
+    elif limit.kind is DEPENDS_ON_PAST:
+        ceiling.arithmetic = f"one run at a time × {count(task.width, 'instance')}"
     elif limit.per_run:
         runs = task.dag.run_cap
         ceiling.level = "Run"
@@ -79,6 +81,8 @@ def _of_claim(claim: Claim, task: TaskNode) -> Ceiling:
         ceiling.arithmetic = f"{count(limit.capacity, 'slot')} ÷ {claim.weight:,} for each instance"
     else:
         ceiling.arithmetic = f"{claim.fits:,} over all runs"
+    if isinstance(limit, Pool) and limit.policies:
+        ceiling.arithmetic += ", when its schedule makes it largest"
     return ceiling
 
 

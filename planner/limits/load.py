@@ -2,16 +2,18 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from datetime import datetime
 from functools import cache
 from math import ceil, inf
 from operator import attrgetter
 from typing import TypeVar
 
+from planner.limits.arm_overlap import ArmOverlap
+from planner.limits.arms import Arms
 from planner.limits.kinds import WORKERS, Pool
 from planner.limits.limit import Claim, Limit
-from planner.limits.model import DagNode, Deployment, Lane, TaskNode
+from planner.limits.model import DagNode, Deployment, Lane, Past, TaskNode
 from planner.limits.order import Chains, ExactOrder, awaited_parents, order_of
 from planner.limits.workers import Route
 from planner.plan.schedule import most_ticks_within
@@ -86,7 +88,16 @@ def _runnable_tasks(deployment: Deployment, absent: Collection[TaskNode]) -> lis
     for dag in deployment.dags:
         if not dag.paused:
             tasks += [task for task in dag.tasks if task.lane and task not in absent]
-    return tasks
+    return [task for task in tasks if not (task.drift or task.dag.team is None) or _has_room(task)]
+
+
+def _has_room(task: TaskNode) -> bool:
+    """A task that was seen to run, or whose team is not known, may be unblocked although the plan has no room for it.
+
+    There is then nothing to measure its load against.
+    """
+    claims = (*task.admission_claims, lane_of(task).worker_claim)
+    return task.dag.run_cap > 0 and all(claim.fits for claim in claims)
 
 
 def _most_within(moments: list[datetime], seconds: float) -> int:
@@ -118,7 +129,7 @@ class Load:
         self.tasks = tasks
         self.runs = runs or cache(self._realistic_runs)
         self.run_length = cache(self._run_length)
-        self._orders: dict[DagNode, ExactOrder | Chains] = {}
+        self._orders: dict[DagNode, ExactOrder | Chains | ArmOverlap] = {}
 
     def _realistic_runs(self, dag: DagNode) -> int:
         """Runs that can be open together, from its schedule, its length and its backfill."""
@@ -134,19 +145,60 @@ class Load:
         return min(runs, dag.max_active_runs) + dag.backfill_runs
 
     def _run_length(self, dag: DagNode) -> float:
-        """The longest path through a run that has the deployment to itself."""
+        """The longest path through a run that has the deployment to itself. It takes the longest arms."""
         ends: dict[TaskNode, float] = {}
         for task in dag.tasks:
             length = 0 if task in self.absent else self.duration(task)
-            if length and task.width > 1 and not task.frees_slots:
-                waves = ceil(self.width(task) / max(self._at_once_when_alone(task), 1))
-                length *= waves
+            if length and task.width > 1:
+                length *= self._waves(task)
             start: float = 0
             for parent in awaited_parents(task):
                 if ends[parent] > start:
                     start = ends[parent]
             ends[task] = start + length
         return max(ends.values(), default=0)
+
+    def length_of(self, task: TaskNode) -> float:
+        """How long all its instances in one run take."""
+        length = 0 if task in self.absent else self.duration(task)
+        if length and task.width > 1:
+            length *= self._waves(task)
+        return length
+
+    def mean_run_length(self, arms: Arms, shares: Mapping[TaskNode, float]) -> float:
+        """As `run_length`, with each task counted only in its share of the runs."""
+        ends: dict[TaskNode, float] = {}
+        for task in arms.dag.tasks:
+            start = arms.mean_end(awaited_parents(task), ends)
+            ends[task] = start + shares[task] * self.length_of(task)
+        return min(arms.mean_end(arms.dag.tasks, ends), self.run_length(arms.dag))
+
+    def turns(self, dag: DagNode) -> dict[TaskNode, float]:
+        """For each task that waits for the run before, the least time from its start in one run to the next."""
+        longest_child: dict[TaskNode, float] = defaultdict(float)
+        for task in dag.serial_tasks:
+            for parent in awaited_parents(task):
+                if parent.awaits_past is Past.ITS_CHILDREN_TOO:
+                    longest_child[parent] = max(longest_child[parent], self.length_of(task))
+        turns = {}
+        for task in dag.tasks:
+            if task.awaits_past is not Past.NOTHING:
+                turns[task] = self.length_of(task) + longest_child[task]
+        return turns
+
+    def runs_at(self, task: TaskNode) -> int:
+        """Runs that can be at this task together."""
+        runs = self.runs(task.dag)
+        if task in task.dag.serial_tasks:
+            return min(runs, 1)
+        return runs
+
+    def _waves(self, task: TaskNode) -> int:
+        if task.frees_slots:
+            at_once = min((claim.fits for claim in task.admission_claims if task.keeps(claim.limit)), default=inf)
+        else:
+            at_once = self._at_once_when_alone(task)
+        return max(ceil(self.width(task) / max(at_once, 1)), 1)
 
     def holds(self, task: TaskNode, limit: Limit) -> bool:
         """Whether this limit bounds how many instances of the task are counted."""
@@ -172,7 +224,7 @@ class Load:
 
     def instances(self, task: TaskNode) -> float:
         """As `in_one_run`, over all the open runs."""
-        most = self.in_one_run(task) * self.runs(task.dag)
+        most = self.in_one_run(task) * self.runs_at(task)
         for claim in task.own_claims:
             if self.holds(task, claim.limit):
                 most = min(most, self.places(claim.limit, task.dag))
@@ -188,7 +240,11 @@ class Load:
         if len(weights) == 1:
             return list(weights)
         if dag not in self._orders:
-            self._orders[dag] = order_of(dag.tasks)
+            order = order_of(dag.tasks)
+            if dag.branches and isinstance(order, ExactOrder):
+                self._orders[dag] = ArmOverlap(order, Arms(dag))
+            else:
+                self._orders[dag] = order
         return self._orders[dag].heaviest_overlap(weights)
 
     def burst(self, tasks: Iterable[TaskNode], value: Value = one) -> dict[TaskNode, int]:
@@ -196,8 +252,10 @@ class Load:
         ready = {}
         for dag, dag_tasks in by_dag(tasks).items():
             weights = {task: task.width * value(task) for task in dag_tasks}
+            if dag.serial_tasks:
+                weights = {task: weight * self.runs_at(task) for task, weight in weights.items()}
             for task in self._heaviest_overlap(dag, weights):
-                ready[task] = task.width * self.runs(dag)
+                ready[task] = task.width * self.runs_at(task)
         return ready
 
     def peak_by_dag(self, tasks: Iterable[TaskNode], value: Value = one) -> dict[DagNode, float]:
@@ -212,7 +270,7 @@ class Load:
         weights = {task: self.in_one_run(task) * value(task) for task in tasks}
         in_each_run = sum([weights[task] for task in self._heaviest_overlap(dag, weights)])
         peak = self.runs(dag) * in_each_run
-        if peak > places or any(task.own_claims for task in tasks):
+        if peak > places or dag.serial_tasks or any(task.own_claims for task in tasks):
             peak = min(peak, self.best_of(tasks, value, places, self.cost_in(limit)))
         return peak
 
@@ -258,7 +316,10 @@ class Load:
 
 
 class InFlight(Load):
-    """Counts work that is under way. Most limits do not count a task while it is deferred."""
+    """Counts work that is under way. Most limits do not count a task while it is deferred.
+
+    A task that awaits input does no work meanwhile, so it is under way only while it holds every limit.
+    """
 
     def holds(self, task: TaskNode, limit: Limit) -> bool:
         return not task.defers or limit.counts_deferred

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from planner.limits.limit import Limit
 from planner.limits.load import Load, Value, by_dag, one, pool_of, pool_slots, route_of, worker_slots
 from planner.limits.model import TaskNode
+from planner.limits.pods import loops_before_last_pod
 from planner.limits.usage import PoolUsage, QueueUsage
 from planner.limits.workers import Group, Route
 
@@ -77,7 +78,7 @@ def _overfull_limits(load: Load, pools: list[PoolUsage]) -> Iterator[tuple[Limit
             yield dag.active_tasks, tasks
     for task in load.tasks:
         for cap in task.caps:
-            if task.width * load.runs(task.dag) > load.places(cap, task.dag):
+            if task.width * load.runs_at(task) > load.places(cap, task.dag):
                 yield cap, [task]
 
 
@@ -175,10 +176,20 @@ class QueuedWaits:
         title = f"workers on {route}"
         if _can_back_up(queue):
             wait = _longest(self._behind_rivals(route, title))
+        elif route.makes_pods and queue.demand:
+            wait = self._for_a_pod()
         else:
             wait = Wait(title, queue.demand, route.slots)
         wait.startup = route.startup
         return wait
+
+    def _for_a_pod(self) -> Wait:
+        """Every queue shares the rate at which pods are made."""
+        scheduler = self.load.deployment.scheduler
+        demand = sum(queue.demand for route, queue in self.queues.items() if route.makes_pods)
+        queued = min(demand, scheduler.parallelism)
+        loops = loops_before_last_pod(queued, scheduler)
+        return Wait("pod creation", queued, scheduler.pods_per_loop, loops, scheduler.loop)
 
     def _admitted_bursts(self, route: Route) -> Bursts:
         """Those of a route's ready instances that get as far as `queued`."""

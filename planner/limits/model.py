@@ -76,6 +76,7 @@ class Wait:
 class Arm(NamedTuple):
     task: "TaskNode"
     rate: float  # The share of the branch's runs in which it is not skipped.
+    is_assumed: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -115,6 +116,7 @@ class DagNode:
     not_modelled: list[str]
     branches: list[Branch] = field(default_factory=list)
     tasks: list["TaskNode"] = field(default_factory=list)  # Upstream tasks come first.
+    serial_tasks: set["TaskNode"] = field(default_factory=set)  # Only one run at a time can be at each of these.
     assumed_duration: float = ASSUMED_DURATION  # For its tasks that state none.
 
     @property
@@ -201,6 +203,10 @@ class TaskNode:
         return self.trigger_rule.is_for_teardowns
 
     @property
+    def ran_although_blocked(self) -> bool:
+        return self.drift is not None and self.drift.ran_although_blocked
+
+    @property
     def defers(self) -> bool:
         return self.mode is Mode.DEFERS
 
@@ -246,6 +252,7 @@ class Deployment:
     producers: dict[str, list[TaskNode]]  # By asset.
     lists_every_dag: bool
     has_teams: bool
+    executor_depends_on_team: set[TaskNode]  # And their team is not known.
     import_errors: list[BrokenFile]
     visibility_timeout: float | None
     workers_keep_logs: bool

@@ -72,6 +72,12 @@ class Router:
             return self.names_in_any_team
         return self.names_in_team.get(team, self.by_any_name)
 
+    def depends_on_team(self, executor: str | None) -> bool:
+        """Whether a task that names this executor, or none, is treated differently from team to team."""
+        if executor:
+            return executor in self.names_in_any_team and executor not in self.by_any_name
+        return any(class_name(own[0]) != self.executors[0] for own in self.teams.values() if own)
+
     def _usual_dispatch(self) -> Dispatch:
         """Of a group that names no executor: the first configured one that has workers."""
         for name in self.names_in_any_team.values():

@@ -9,6 +9,7 @@ from planner.rules import (
     queued_timeout,
     rate_limit_overload,
     scheduler_crowding,
+    triggerer_overload,
     wait_deadlock,
 )
 from planner.rules.context import Context
@@ -21,6 +22,7 @@ RULES_THAT_ASSUME = (
     wait_deadlock,
     heavy_task_starvation,
     queued_timeout,
+    triggerer_overload,
     dependency_overload,
     rate_limit_overload,
     backfill_crowding,

@@ -66,7 +66,8 @@ def _takes_every_run(dag: DagNode, backfill: Backfill, load: Load) -> bool:
     if not 0 < dag.max_active_runs <= backfill.runs:
         return False
     waves = ceil(backfill.runs / dag.max_active_runs)
-    return waves * load.run_length(dag) > cadence.mean_gap
+    one_at_a_time = backfill.runs * max(load.turns(dag).values(), default=0)
+    return max(waves * load.run_length(dag), one_at_a_time) > cadence.mean_gap
 
 
 def _finding(dag: DagNode, backfill: Backfill, limit: Limit, delayed: list[TaskNode], priority: int) -> Finding:

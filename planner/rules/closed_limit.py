@@ -7,7 +7,7 @@ from typing import NamedTuple
 from planner.limits.limit import Limit
 from planner.limits.model import Deployment, TaskNode
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, PlanPart, split_paused, who
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, split_faulty, split_paused, who
 from planner.wording import shown
 
 RULE = "closed-limit"
@@ -36,7 +36,8 @@ def check(context: Context) -> Iterator[Finding]:
         stopped[closed] += affected
         limits[closed] = limit
     for closed, all_tasks in stopped.items():
-        for tasks in split_paused(all_tasks):
+        split = split_faulty if closed.fate else split_paused
+        for tasks in split(all_tasks):
             yield Finding(
                 rule=RULE,
                 severity="warning",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from planner.limits.kinds import Budget
 from planner.limits.model import TaskNode
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_tasks, split_paused, who
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_tasks, split_faulty, who
 from planner.wording import count, shown
 
 RULE = "exceeds-budget"
@@ -25,10 +25,10 @@ def check(context: Context) -> Iterator[Finding]:
             if bucket and use.requests != 0 and use.cost > bucket.burst:
                 costs[use.budget][task] = use.cost
     for budget, needs in connections.items():
-        for tasks in split_paused(needs):
+        for tasks in split_faulty(needs):
             yield _too_many_connections(budget, tasks, max(needs[task] for task in tasks))
     for budget, needs in costs.items():
-        for tasks in split_paused(needs):
+        for tasks in split_faulty(needs):
             yield _too_costly(budget, tasks, max(needs[task] for task in tasks))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from planner.limits.model import Deployment, TaskNode
 from planner.limits.workers import Route
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_tasks, slots_asked, split_paused, who
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_tasks, slots_asked, split_faulty, who
 from planner.rules.no_worker import what_airflow_does
 from planner.wording import shown
 
@@ -19,7 +19,7 @@ def check(context: Context) -> Iterator[Finding]:
         if lane.route.groups and not lane.worker_claim.fits:
             oversized[lane.route] += lane.tasks
     for route, all_tasks in oversized.items():
-        for tasks in split_paused(all_tasks):
+        for tasks in split_faulty(all_tasks):
             yield _finding(route, tasks, context.deployment)
 
 

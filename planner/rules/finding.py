@@ -15,6 +15,7 @@ Verdict = Literal["blocked", "at-risk", "unknown", "ok"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
 VERDICTS: tuple[Verdict, ...] = ("blocked", "at-risk", "unknown", "ok")
 MOST_NAMED_TASKS = 2  # A sentence only counts any more than this.
+HOOK = "task_instance_mutation_hook in airflow_local_settings.py"
 
 
 class Fate(Enum):
@@ -102,6 +103,15 @@ def split_paused(tasks: Iterable[TaskNode]) -> list[list[TaskNode]]:
     return [side for side in (active, paused) if side]
 
 
+def split_faulty(tasks: Iterable[TaskNode]) -> list[list[TaskNode]]:
+    """As `split_paused`. Tasks that have run despite the fault are set apart too, since theirs becomes drift."""
+    sides = []
+    for side in split_paused(tasks):
+        sides.append([task for task in side if not task.ran_although_blocked])
+        sides.append([task for task in side if task.ran_although_blocked])
+    return [side for side in sides if side]
+
+
 def who(tasks: list[TaskNode], singular: str = "", plural: str = "") -> str:
     """The subject of a sentence, with its verb: `etl/load asks` or `12 tasks ask`."""
     if len(tasks) > MOST_NAMED_TASKS:
@@ -123,6 +133,26 @@ def fix_tasks(text: str, tasks: list[TaskNode]) -> Fix:
     if len(tasks) == 1:
         return Fix(text, PlanPart.TASK, tasks[0].name)
     return Fix(text, PlanPart.TASK)
+
+
+def fix_pool(text: str, tasks: list[TaskNode]) -> Fix:
+    moved = [task for task in tasks if task.drift and task.drift.planned_pool]
+    return _fix_task_or_hook(text, tasks, moved)
+
+
+def fix_queue(text: str, tasks: list[TaskNode]) -> Fix:
+    moved = [task for task in tasks if task.drift and task.drift.planned_queue]
+    return _fix_task_or_hook(text, tasks, moved)
+
+
+def _fix_task_or_hook(text: str, tasks: list[TaskNode], moved: list[TaskNode]) -> Fix:
+    """Editing a task does not help if something else moves its attempts."""
+    if not moved:
+        return fix_tasks(text, tasks)
+    text += f" For {who(moved)} it is not set in the DAG, so look for a {HOOK}."
+    if len(moved) == len(tasks):
+        return Fix(text)
+    return fix_tasks(text, tasks)
 
 
 def fix_first(culprits: list[TaskNode], cause: Finding) -> Fix:

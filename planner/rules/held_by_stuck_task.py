@@ -1,16 +1,18 @@
-"""Tasks that no worker takes keep their slots while they are queued, and so hold up healthy tasks."""
+"""Blocked tasks can keep their slots while they are queued, poking or deferred, and so hold up healthy tasks."""
 
 from collections import Counter
 from collections.abc import Iterator
 from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
 from planner.limits.limit import Limit
-from planner.limits.load import Load, by_dag, grouped, lane_of, pool_of, pool_slots, weight_in
+from planner.limits.load import Load, by_dag, grouped, pool_of, pool_slots, route_of, weight_in, worker_slots
 from planner.limits.model import TaskNode
 from planner.limits.order import relatives
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, fix_first, who
+from planner.rules.finding import Finding, fix_first, who
+from planner.rules.holders import FOR_EVER, Holder, Why, stuck_holders
 from planner.wording import count, span
 
 RULE = "held-by-stuck-task"
@@ -26,41 +28,58 @@ class Held(NamedTuple):
     healthy: list[TaskNode]  # The other tasks that need the limit.
 
 
+class _StuckLoad(Load):
+    """Stuck tasks count too, for as long as they are stuck."""
+
+    def __init__(self, context: Context, holders: dict[TaskNode, Holder]) -> None:
+        self.holders = holders
+        super().__init__(context.deployment, context.stranding.fates.keys() - holders.keys(), self._seconds)
+
+    def _seconds(self, task: TaskNode) -> float:
+        holder = self.holders.get(task)
+        return holder.seconds if holder else task.p95
+
+    def holds(self, task: TaskNode, limit: Limit) -> bool:
+        holder = self.holders.get(task)
+        return holder is None or holder.holds(limit)
+
+    def holding(self, limit: Limit, tasks: list[TaskNode]) -> list[TaskNode]:
+        return [task for task in tasks if self.holds(task, limit)]
+
+
 def check(context: Context) -> Iterator[Finding]:
-    stranding = context.stranding
-    in_queued = set()
-    for task, fate in stranding.fates.items():
-        if fate is Fate.FAILED and stranding.is_reached(task) and not lane_of(task).worker_claim.fits:
-            in_queued.add(task)
-    if not in_queued:
+    holders = stuck_holders(context)
+    if not holders:
         return
-    stuck_for = context.deployment.scheduler.queued_timeout.fails_after
-
-    def duration(task: TaskNode) -> float:
-        return stuck_for if task in in_queued else task.p95
-
-    load = Load(context.deployment, stranding.fates.keys() - in_queued, duration)
-    stuck = [task for task in load.tasks if task in in_queued]
+    load = _StuckLoad(context, holders)
+    stuck = [task for task in load.tasks if task in holders]
     for held in _limits_held(stuck, load, context):
         crowded_out = _crowded_out(held, load)
         if crowded_out:
-            yield _finding(held, crowded_out, stuck_for, context)
+            yield _finding(held, crowded_out, [holders[task] for task in held.stuck])
 
 
-def _limits_held(stuck: list[TaskNode], load: Load, context: Context) -> Iterator[Held]:
+def _limits_held(stuck: list[TaskNode], load: _StuckLoad, context: Context) -> Iterator[Held]:
     parallelism = context.deployment.parallelism
-    for pool, tasks in grouped(stuck, pool_of).items():
-        if pool in context.by_pool and pool.capacity != inf:
-            admitted = parallelism.capacity * max(map(pool_slots, tasks))
-            room = min(load.demand(tasks, pool_slots), admitted, pool.capacity)
+    for pool, users in grouped(stuck, pool_of).items():
+        tasks = load.holding(pool, users)
+        if tasks and pool in context.by_pool and pool.capacity != inf:
+            room = min(load.demand(tasks, pool_slots), pool.capacity)
+            if load.holding(parallelism, tasks) == tasks:
+                room = min(room, parallelism.capacity * max(map(pool_slots, tasks)))
             yield Held(pool, _fullest_packing(tasks, room, load), tasks, context.by_pool[pool])
-    for dag, tasks in by_dag(stuck).items():
+    for dag, own_tasks in by_dag(stuck).items():
         limit = dag.active_tasks
+        tasks = load.holding(limit, own_tasks)
         instances = load.demand(tasks)
         if limit.per_run:
-            instances //= load.runs(dag)
+            instances //= max(load.runs(dag), 1)
         yield Held(limit, min(instances, limit.capacity), tasks, context.by_dag.get(dag, []))
-    yield Held(parallelism, min(load.peak(stuck), parallelism.capacity), stuck, context.load.tasks)
+    for route, users in grouped(stuck, route_of).items():
+        tasks = load.holding(route, users)
+        yield Held(route, min(load.peak(tasks, worker_slots), route.capacity), tasks, context.by_route.get(route, []))
+    tasks = load.holding(parallelism, stuck)
+    yield Held(parallelism, min(load.peak(tasks), parallelism.capacity), tasks, context.load.tasks)
 
 
 def _fullest_packing(tasks: list[TaskNode], room: float, load: Load) -> float:
@@ -79,6 +98,8 @@ def _fullest_packing(tasks: list[TaskNode], room: float, load: Load) -> float:
 
 
 def _crowded_out(held: Held, load: Load) -> list[TaskNode]:
+    if not held.stuck:
+        return []
     weight = weight_in(held.limit)
     free = held.limit.capacity - held.slots
     tasks = [task for task in held.healthy if weight(task) > free]
@@ -96,9 +117,9 @@ def _is_within_one_run(held: Held, load: Load) -> bool:
     return held.limit.per_run or load.runs(dag) == 1
 
 
-def _finding(held: Held, crowded_out: list[TaskNode], stuck_for: float, context: Context) -> Finding:
+def _finding(held: Held, crowded_out: list[TaskNode], holders: list[Holder]) -> Finding:
     limit = held.limit
-    first = held.stuck[0]
+    first = holders[0]
     return Finding(
         rule=RULE,
         severity="warning",
@@ -107,9 +128,30 @@ def _finding(held: Held, crowded_out: list[TaskNode], stuck_for: float, context:
         subject=limit.title,
         limit=limit,
         tasks=crowded_out,
-        message=f"{who(held.stuck, 'has', 'have')} no worker and can hold {held.slots:,.0f} of the "
+        message=f"{_who_is_stuck(holders)} and can hold {held.slots:,.0f} of the "
         f"{count(limit.capacity, 'slot')} of {limit.title}. That leaves no room for {who(crowded_out)}.",
-        consequence=f"A task keeps its slots while it waits in queued, for about {span(stuck_for)} in each run. "
-        "Healthy tasks wait behind it.",
-        fixes=[fix_first([first], context.stranding.faults[first][0])],
+        consequence=_consequence(max(holders, key=attrgetter("seconds"))),
+        fixes=[fix_first([first.task], first.cause)],
+    )
+
+
+def _who_is_stuck(holders: list[Holder]) -> str:
+    tasks = [holder.task for holder in holders]
+    reasons = {holder.why for holder in holders}
+    if reasons == {Why.NO_WORKER}:
+        return f"{who(tasks, 'has', 'have')} no worker"
+    if reasons == {Why.NO_TRIGGERER}:
+        return f"{who(tasks, 'defers', 'defer')} with no triggerer"
+    if reasons == {Why.ENDLESS_WAIT}:
+        return f"{who(tasks, 'waits', 'wait')} for work that never succeeds"
+    return f"{who(tasks, 'is', 'are')} stuck"
+
+
+def _consequence(holder: Holder) -> str:
+    if holder.seconds == FOR_EVER:
+        return "A task keeps its slots while it waits, and it never ends. Healthy tasks wait until someone stops it."
+    place = " in queued" if holder.why is Why.NO_WORKER else ""
+    return (
+        f"A task keeps its slots while it waits{place}, for about {span(holder.seconds)} in each run. "
+        "Healthy tasks wait behind it."
     )

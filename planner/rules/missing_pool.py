@@ -7,7 +7,7 @@ from planner.limits.kinds import Pool
 from planner.limits.limit import Status
 from planner.limits.model import TaskNode
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_tasks, split_paused, who
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_pool, split_faulty, who
 from planner.wording import NearMatches, shown
 
 RULE = "missing-pool"
@@ -22,7 +22,7 @@ def check(context: Context) -> Iterator[Finding]:
             users[lane.pool] += lane.tasks
     for pool, all_tasks in users.items():
         similar = existing.find(pool.resource)
-        for tasks in split_paused(all_tasks):
+        for tasks in split_faulty(all_tasks):
             yield _finding(pool, tasks, similar)
 
 
@@ -32,9 +32,9 @@ def _finding(pool: Pool, tasks: list[TaskNode], similar: str | None) -> Finding:
     create = Fix(f"Create {pool}.", PlanPart.POOL, new={"name": pool.resource, "slots": slots})
     if similar:
         message += f" Did you mean {shown(similar)}?"
-        fixes = [fix_tasks(f"Change the pool to {shown(similar)}.", tasks), create]
+        fixes = [fix_pool(f"Change the pool to {shown(similar)}.", tasks), create]
     else:
-        fixes = [create, fix_tasks("Change the pool to one that exists.", tasks)]
+        fixes = [create, fix_pool("Change the pool to one that exists.", tasks)]
     return Finding(
         rule=RULE,
         severity="error",

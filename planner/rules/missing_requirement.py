@@ -7,7 +7,7 @@ from typing import NamedTuple
 from planner.limits.model import TaskNode
 from planner.limits.workers import Route
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_tasks, split_paused, who
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_queue, split_faulty, split_paused, who
 from planner.wording import listing, shown, verb
 
 RULE = "missing-requirement"
@@ -27,7 +27,8 @@ def check(context: Context) -> Iterator[Finding]:
             if shortfall:
                 affected[shortfall].append(task)
     for shortfall, all_tasks in affected.items():
-        for tasks in split_paused(all_tasks):
+        split = split_faulty if shortfall.on_every_worker else split_paused
+        for tasks in split(all_tasks):
             if shortfall.on_every_worker:
                 yield _on_every_worker(shortfall, tasks)
             else:
@@ -93,5 +94,5 @@ def _fixes(shortfall: Shortfall, tasks: list[TaskNode]) -> list[Fix]:
     missing = listing(shortfall.missing)
     return [
         Fix(f"Install {missing} on {shown(group)}.", PlanPart.WORKER, group),
-        fix_tasks(f"Use a queue whose workers all have {missing}.", tasks),
+        fix_queue(f"Use a queue whose workers all have {missing}.", tasks),
     ]

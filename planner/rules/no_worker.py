@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from planner.limits.model import Deployment, TaskNode
 from planner.limits.workers import Dispatch, Route
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_tasks, split_paused, who
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_queue, split_faulty, who
 from planner.wording import NearMatches, listing, shown, span, verb
 
 RULE = "no-worker"
@@ -17,12 +17,12 @@ def check(context: Context) -> Iterator[Finding]:
     unserved: dict[Route, list[TaskNode]] = defaultdict(list)
     for lane in deployment.lanes:
         if lane.route.is_unserved:
-            unserved[lane.route] += lane.tasks
+            unserved[lane.route] += [task for task in lane.tasks if task not in deployment.executor_depends_on_team]
     readers = {dispatch: _readers(deployment, dispatch) for dispatch in {route.dispatch for route in unserved}}
     served_queues = {dispatch: NearMatches(queues) for dispatch, queues in readers.items()}
     for route, all_tasks in unserved.items():
         similar = served_queues[route.dispatch].find(route.queue)
-        for tasks in split_paused(all_tasks):
+        for tasks in split_faulty(all_tasks):
             yield Finding(
                 rule=RULE,
                 severity="error",
@@ -75,14 +75,14 @@ def _fixes(route: Route, tasks: list[TaskNode], similar: str | None, readers: di
         fixes.append(Fix(f"Give {shown(stopped)} a replica.", PlanPart.WORKER, stopped))
     if similar:
         subscribe = _subscribe(route, readers[similar])
-        move = fix_tasks(f"Change the queue to {shown(similar)}.", tasks)
+        move = fix_queue(f"Change the queue to {shown(similar)}.", tasks)
         if similar == similar.strip():
             fixes += [move, subscribe]
         else:  # The stray space is in the worker's own list, so the worker is the one to fix.
             fixes += [subscribe, move]
     elif readers:
         fixes.append(_subscribe(route, next(iter(readers.values()))))
-        fixes.append(fix_tasks("Change the queue to one that workers read.", tasks))
+        fixes.append(fix_queue("Change the queue to one that workers read.", tasks))
     new_group = {"name": route.queue, "queues": [route.queue], "executor": route.dispatch.value}
     fixes.append(Fix(f"Start a worker group for {shown(route.queue)}.", PlanPart.WORKER, new=new_group))
     return fixes

@@ -1,6 +1,7 @@
 """Schedules that ask for more, on average, than a limit can give.
 
 Only stated durations count: an assumed one is no ground for saying that a schedule cannot be kept.
+Nor is an assumed branch rate.
 """
 
 from collections import defaultdict
@@ -8,10 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from planner.limits.kinds import Pool
+from planner.limits.arms import Arms
+from planner.limits.kinds import DEPENDS_ON_PAST, Pool
 from planner.limits.limit import Limit
 from planner.limits.load import Load, by_dag, shared_claims
 from planner.limits.model import DagNode, Lane, TaskNode
+from planner.limits.pool_sizes import mean_usable_slots
 from planner.limits.room import usable_slots
 from planner.limits.workers import Route
 from planner.rules.context import Context
@@ -28,6 +31,10 @@ class Averages:
 
     seconds: dict[TaskNode, float] = field(default_factory=dict)  # From an instance's start to its last try's end.
     instances: dict[TaskNode, float] = field(default_factory=dict)  # Under way at any moment.
+    arms: dict[DagNode, Arms] = field(default_factory=dict)  # Of the DAGs that branch.
+    shares: dict[TaskNode, float] = field(
+        default_factory=dict
+    )  # Of those DAGs' runs, in which the task is not skipped.
 
 
 @dataclass
@@ -51,6 +58,9 @@ def _averages(context: Context) -> Averages:
         if not dag.arrivals.cadence:
             continue
         runs_per_second = 1 / dag.arrivals.cadence.mean_gap
+        if dag.branches:
+            averages.arms[dag] = Arms(dag)
+            averages.shares.update(averages.arms[dag].least_shares(_stated_work))
         for task in tasks:
             if not task.duration:
                 continue
@@ -61,8 +71,12 @@ def _averages(context: Context) -> Averages:
                 elapsed = one_try * tries.attempts + tries.sleep
                 held += task.retries.slot_seconds(tries.attempts - 1, tries.sleep, one_try) / task.pool_slots
             averages.seconds[task] = elapsed
-            averages.instances[task] = held * task.mean_width * runs_per_second
+            averages.instances[task] = held * task.mean_width * runs_per_second * averages.shares.get(task, 1)
     return averages
+
+
+def _stated_work(task: TaskNode) -> float:
+    return task.duration.mean * task.mean_width if task.duration else 0
 
 
 def _shared_limits(averages: Averages, context: Context) -> Iterator[Finding]:
@@ -75,6 +89,8 @@ def _shared_limits(averages: Averages, context: Context) -> Iterator[Finding]:
                 continue
             demand = _demand_on_workers(limit, demands, context)
         usable = usable_slots(limit, demand.weights)
+        if isinstance(limit, Pool) and limit.policies and demand.slots:
+            usable = mean_usable_slots(limit, demand.weights)
         if demand.slots > usable * SLACK:
             users = context.by_shared_limit[limit]
             yield _finding(limit, demand.slots, usable, users, _enlarge(limit, demand.slots))
@@ -121,6 +137,8 @@ def _enlarge(limit: Limit, needed: float) -> Fix:
 def _task_limits(averages: Averages) -> Iterator[Finding]:
     for task, instances in averages.instances.items():
         for cap, _ in task.own_claims:
+            if cap.kind is DEPENDS_ON_PAST:  # See _slow_turns.
+                continue
             if task.keeps(cap) and not cap.per_run and instances > cap.capacity * SLACK:
                 yield _finding(cap, instances, cap.capacity, [task], Fix(f"Raise {cap}.", PlanPart.TASK, task.name))
 
@@ -136,6 +154,8 @@ def _dag_limits(averages: Averages, context: Context) -> Iterator[Finding]:
     for dag, timed in by_dag(averages.instances).items():
         assert dag.arrivals.cadence
         gap = dag.arrivals.cadence.mean_gap
+        if dag.serial_tasks and dag.max_active_runs > 1:
+            yield from _slow_turns(mean_load.turns(dag), averages, gap)
         limit = dag.active_tasks
         one_at_a_time = sum([averages.seconds[task] * task.mean_width for task in timed])
         if not dag.max_active_runs or one_at_a_time <= gap * min(dag.max_active_runs, limit.capacity):
@@ -145,9 +165,38 @@ def _dag_limits(averages: Averages, context: Context) -> Iterator[Finding]:
         if not limit.per_run and running > limit.capacity * SLACK:
             yield _finding(limit, running, limit.capacity, tasks, _raise_dag_limit(limit, dag))
             continue
-        run_length = max(mean_load.run_length(dag), running * gap / (limit.capacity or 1))
+        if dag in averages.arms:
+            longest_path = mean_load.mean_run_length(averages.arms[dag], averages.shares)
+        else:
+            longest_path = mean_load.run_length(dag)
+        run_length = max(longest_path, running * gap / (limit.capacity or 1))
         if run_length > gap * dag.max_active_runs * SLACK:
             yield _runs_finding(dag, tasks, run_length, gap)
+
+
+def _slow_turns(turns: dict[TaskNode, float], averages: Averages, gap: float) -> Iterator[Finding]:
+    for task, turn in turns.items():
+        seconds = turn * averages.shares.get(task, 1)
+        if seconds > gap * SLACK:
+            yield Finding(
+                rule=RULE,
+                severity="warning",
+                verdict="at-risk",
+                resource=task.name,
+                subject=f"depends_on_past of {shown(task.name)}",
+                tasks=[task],
+                message=f"{task.name} waits for the run before, so runs get past it one at a time. Each takes "
+                f"{span(seconds)}, and one is due every {span(gap)}.",
+                consequence="Runs fall further and further behind, whatever max_active_runs is.",
+                fixes=[
+                    Fix(
+                        "Turn off depends_on_past and wait_for_downstream, if runs may overlap.",
+                        PlanPart.TASK,
+                        task.name,
+                    ),
+                    Fix("Run the DAG less often.", PlanPart.DAG, task.dag.dag_id),
+                ],
+            )
 
 
 def _raise_dag_limit(limit: Limit, dag: DagNode) -> Fix:
@@ -155,6 +204,9 @@ def _raise_dag_limit(limit: Limit, dag: DagNode) -> Fix:
 
 
 def _finding(limit: Limit, needed: float, usable: float, tasks: list[TaskNode], fix: Fix) -> Finding:
+    has = f"{usable:,.0f}"
+    if isinstance(limit, Pool) and limit.policies:
+        has = f"{usable:,.1f} on average, since the pool is resized on a schedule"
     return Finding(
         rule=RULE,
         severity="warning",
@@ -164,7 +216,7 @@ def _finding(limit: Limit, needed: float, usable: float, tasks: list[TaskNode], 
         limit=limit,
         tasks=tasks,
         message=f"Scheduled work needs {needed:,.1f} slots of {limit.title} on average, retries included, "
-        f"but can use only {usable:,.0f}.",
+        f"but can use only {has}.",
         consequence="Work arrives faster than it finishes, so the backlog grows until runs are delayed or skipped.",
         fixes=[fix],
     )

@@ -7,7 +7,7 @@ from planner.limits.kinds import Pool
 from planner.limits.limit import Status
 from planner.limits.model import TaskNode
 from planner.limits.workers import Route
-from planner.rules import backfill_crowding, exceeds_budget
+from planner.rules import backfill_crowding, exceeds_budget, wrong_team
 from planner.rules.finding import Finding, Verdict
 from planner.rules.headlines import Headline, of_reviews
 from planner.rules.review import Review
@@ -39,6 +39,11 @@ def _of_pools(review: Review) -> Headline:
     missing = sum(pool.is_missing for pool in pools)
     if missing:
         return Headline(f"Tasks use {count(missing, 'pool')} that {verb(missing, 'does', 'do')} not exist", "blocked")
+    shut_out = _tasks_with("blocked", _findings_of(wrong_team.RULE, review))
+    if shut_out:
+        return Headline(
+            f"{count(len(shut_out), 'task')} {verb(len(shut_out), 'uses', 'use')} another team's pool", "blocked"
+        )
     blocked = _tasks_with("blocked", findings)
     if blocked:
         ask = verb(len(blocked), "asks for more slots than its", "ask for more slots than their")

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
-from planner.limits.load import Load, worker_slots
+from planner.limits.load import Load, route_of, worker_slots
 from planner.limits.longest_waits import QueuedWaits, Wait
 from planner.limits.model import DagNode, TaskNode
 from planner.limits.scheduler import QueuedTimeout
@@ -12,6 +13,7 @@ from planner.limits.usage import queue_usage
 from planner.limits.workers import Route
 from planner.rules.context import Context
 from planner.rules.finding import Finding, Fix, PlanPart
+from planner.rules.slow_pods import slow_pods
 from planner.wording import count, shown, span
 
 RULE = "queued-timeout"
@@ -41,6 +43,11 @@ def check(context: Context) -> Iterator[Finding]:
             if wait.startup <= timeout.seconds:
                 tasks = [task for task in tasks if task.dag in dags] or tasks
             yield _long_wait(route, tasks, wait, timeout)
+    pods = slow_pods(context)
+    if pods:
+        finding = _finding(route_of(pods.tasks[0]), pods.tasks, pods.message, pods.fixes, timeout)
+        # Every queue shares the one rate.
+        yield replace(finding, resource="KubernetesExecutor", subject="pod creation")
 
 
 def _sharing_workers_with(route: Route, context: Context) -> tuple[Route, ...]:

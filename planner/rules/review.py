@@ -18,6 +18,7 @@ from planner.rules import (
     blocked_upstream,
     closed_limit,
     dependency_overload,
+    drift,
     exceeds_budget,
     exceeds_pool,
     exceeds_worker,
@@ -25,6 +26,7 @@ from planner.rules import (
     heavy_task_starvation,
     held_by_stuck_task,
     hidden_by_stuck_task,
+    import_error,
     logs_lost,
     missing_pool,
     missing_requirement,
@@ -37,6 +39,7 @@ from planner.rules import (
     run_slots_exhausted,
     scheduler_crowding,
     stranded_capacity,
+    triggerer_overload,
     unknown_executor,
     unknown_input,
     visibility_timeout,
@@ -62,6 +65,7 @@ FAULT_RULES = (
     closed_limit,
 )
 FOLLOWING_RULES = (
+    import_error,
     blocked_upstream,
     blocked_arm,
     run_slots_exhausted,
@@ -72,6 +76,7 @@ FOLLOWING_RULES = (
     queued_timeout,
     visibility_timeout,
     overloaded,
+    triggerer_overload,
     dependency_overload,
     rate_limit_overload,
     backfill_crowding,
@@ -80,6 +85,7 @@ FOLLOWING_RULES = (
     retry_mismatch,
     logs_lost,
     stranded_capacity,
+    drift,
     unknown_input,
 )
 RULES = {module.RULE: module for module in FAULT_RULES + FOLLOWING_RULES}
@@ -157,7 +163,7 @@ def find_faults(context: Context) -> list[Finding]:
     faults: list[Finding] = []
     for rule in FAULT_RULES:
         faults += rule.check(context)
-    return faults
+    return drift.believe_what_ran(faults)
 
 
 def review(plan: Plan) -> Review:

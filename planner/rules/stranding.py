@@ -23,6 +23,7 @@ class Stranding:
     bypassed: set[TaskNode] = field(default_factory=set)  # Faulty, but their trigger rule keeps them from the fault.
     unless_skipped: dict[TaskNode, list[Finding]] = field(default_factory=dict)  # Stranded only on some branches.
     avoidable: set[TaskNode] = field(default_factory=set)  # Blocked, but a run that skips them can succeed.
+    ran_anyway: dict[TaskNode, Finding] = field(default_factory=dict)  # Seen to run, though this should strand them.
 
     def is_reached(self, task: TaskNode) -> bool:
         """Whether a run gets as far as scheduling this task."""
@@ -82,6 +83,9 @@ def _strand_waiter(waiter: TaskNode, work: list[TaskNode], stranding: Stranding)
     if not obstacles:
         return False
     causes = _causes(obstacles, stranding)
+    if waiter.ran_although_blocked:
+        stranding.ran_anyway[waiter] = causes[0]
+        return False
     stranding.fates[waiter] = Fate.NEVER_ENDS
     stranding.inherited[waiter] = causes
     stranding.waiting[waiter] = causes
@@ -114,9 +118,14 @@ def _inherit(task: TaskNode, stranding: Stranding) -> None:
     seen = frozenset(fates[parent] for parent in blocked)
     some_can_run = len(blocked) < len(task.parents)
     obstacles = obstacles_to(task.trigger_rule, seen, some_can_run)
-    if obstacles:
+    if not obstacles:
+        return
+    causes = _causes([parent for parent in blocked if fates[parent] in obstacles], stranding)
+    if task.ran_although_blocked:
+        stranding.ran_anyway[task] = causes[0]
+    else:
         fates[task] = fate_after(task.trigger_rule, seen, some_can_run) or Fate.SKIPPED
-        stranding.inherited[task] = _causes([parent for parent in blocked if fates[parent] in obstacles], stranding)
+        stranding.inherited[task] = causes
 
 
 def _free_by_branches(dag: DagNode, stranding: Stranding) -> None:
@@ -133,6 +142,8 @@ def _free_by_branches(dag: DagNode, stranding: Stranding) -> None:
         return
     possible = possible_in(dag, own_fates)
     for task in dag.tasks:
+        if task in possible.reached and task.parents and not task.wait:
+            stranding.ran_anyway.pop(task, None)
         if task in possible.reached and task in stranding.inherited and task not in stranding.waiting:
             del stranding.inherited[task]
             del stranding.fates[task]

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from planner.limits.arrivals import Origin
 from planner.limits.limit import Limit
 from planner.limits.load import route_of
-from planner.limits.model import Lane, TaskNode
+from planner.limits.model import Deployment, Lane, TaskNode
 from planner.rules.context import Context
 from planner.rules.finding import Finding, Fix, PlanPart, split_paused, who
 from planner.wording import count, listing, shown
@@ -63,6 +64,25 @@ EXECUTORS = Gap(
     "Slotwise does not know how {} finds a worker.",
     [Fix("If it extends one of Airflow's executors, list that one in its place.", PlanPart.SETTINGS)],
 )
+TEAMS = Gap(
+    "teams",
+    "The plan does not say which team owns {}, and that decides which pools and executors it gets.",
+    [Fix("Set team_name on the DAG: the team of its bundle, or (none).", new={})],
+)
+TIMETABLES = Gap(
+    "timetables",
+    "Slotwise does not understand the timetable of {}, so it cannot tell when runs start or how many overlap.",
+    [Fix("Set the DAG's schedule to the nearest cron expression or interval.", new={})],
+)
+
+
+def _not_modelled(feature: str) -> Gap:
+    in_message = shown(feature).replace("{", "{{").replace("}", "}}")
+    return Gap(
+        f"not modelled: {feature}",
+        f"Slotwise does not model {in_message}, which is used in {{}}.",
+        [Fix("Check for yourself that it lets the tasks start, and then waive this finding.")],
+    )
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -83,7 +103,32 @@ def _tasks_in_doubt(context: Context) -> dict[Gap, dict[TaskNode, str]]:
         if (task.requires or task.uses or task.wait) and task.lane and task not in blocked:
             for gap, name in _gaps_of_task(task, context):
                 in_doubt[gap][task] = name
+    for gap, tasks in _gaps_of_dags(context.deployment):
+        in_doubt[gap].update({task: task.dag.dag_id for task in tasks if task not in blocked})
     return in_doubt
+
+
+def _gaps_of_dags(deployment: Deployment) -> Iterator[tuple[Gap, list[TaskNode]]]:
+    """Gaps whose findings name DAGs."""
+    users_of_feature: dict[str, list[TaskNode]] = defaultdict(list)
+    for dag in deployment.dags:
+        if dag.arrivals.origin is Origin.UNKNOWN:
+            yield TIMETABLES, dag.tasks
+        if dag.team is None:
+            yield TEAMS, [task for task in dag.tasks if _depends_on_team(task, deployment)]
+        for feature in dag.not_modelled:
+            users_of_feature[feature] += dag.tasks
+    for task in deployment.tasks:
+        for feature in task.not_modelled:
+            users_of_feature[feature].append(task)
+    for feature, tasks in users_of_feature.items():
+        yield _not_modelled(feature), tasks
+
+
+def _depends_on_team(task: TaskNode, deployment: Deployment) -> bool:
+    if task.lane is None:
+        return False
+    return task.lane.pool.team is not None or task in deployment.executor_depends_on_team
 
 
 def _gaps_of_lane(lane: Lane, parallelism: Limit) -> Iterator[tuple[Gap, str]]:

@@ -129,6 +129,8 @@ class _Run:
         outcomes, is_reached = _by_rule(task.trigger_rule, combinations, self.own_fates.get(task))
         if is_reached:
             possible.reached.add(task)
+        if task.ran_although_blocked:
+            outcomes |= RUNS
         return outcomes | skipped
 
     def _lets_run_succeed(self, task: TaskNode, outcomes: Outcomes) -> bool:

@@ -9,7 +9,7 @@ from planner.limits.load import pool_of
 from planner.limits.model import TaskNode
 from planner.plan.schema import NO_TEAM
 from planner.rules.context import Context
-from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_tasks, split_paused, who
+from planner.rules.finding import Fate, Finding, Fix, PlanPart, fix_pool, split_faulty, who
 from planner.wording import shown
 
 RULE = "wrong-team"
@@ -24,7 +24,7 @@ def check(context: Context) -> Iterator[Finding]:
             if claim.limit.kind is TEAM:
                 shut_out[claim.limit].append(task)
     for limit, all_tasks in shut_out.items():
-        for tasks in split_paused(all_tasks):
+        for tasks in split_faulty(all_tasks):
             yield _finding(limit, tasks)
 
 
@@ -46,7 +46,7 @@ def _finding(limit: Limit, tasks: list[TaskNode]) -> Finding:
         message=f"{who(tasks, 'belongs', 'belong')} to {user}, but {pool} belongs to team {shown(pool.team)}.",
         consequence="Airflow lets only a team's own DAGs into its pools. The task stays in scheduled for ever.",
         fixes=[
-            fix_tasks("Change the pool to one of the DAG's own team, or to one with no team.", tasks),
+            fix_pool("Change the pool to one of the DAG's own team, or to one with no team.", tasks),
             Fix(f"Remove the team from {pool}, so that every team can use it.", PlanPart.POOL, pool.resource),
         ],
     )

@@ -1,11 +1,14 @@
 """The sortable tables. Each is given its `plan` before it is drawn."""
 
+from functools import cached_property
+
 from django.db.models import QuerySet
 from django.utils.html import format_html
 from django_tables2 import Column, Table
 
 from planner.alerts.model import Window
-from planner.plan.parts import with_defaults
+from planner.plan.parts import Data, with_defaults
+from planner.plan.schema import UNLIMITED
 from planner.store import models
 from planner.web import links
 from planner.web.badges import alert_flags, badge
@@ -122,6 +125,10 @@ class Backfills(PlanTable):
         return self.edit_link("backfill", record.key)
 
 
+def _pool_size(slots: int) -> str:
+    return "unlimited" if slots == UNLIMITED else count(slots, "slot")
+
+
 class Pools(PlanTable):
     key = Column("Pool", attrs=ONE_LINE)
     pressure = computed("Peak demand", order_by=("pressure", "-key"))
@@ -142,6 +149,20 @@ class Pools(PlanTable):
         return name
 
     def render_pressure(self, record: models.PoolUse) -> str:
+        peak = self._peak_against_size(record)
+        policies = self.policies.get(record.key)
+        if not policies:
+            return peak
+        sizes = [f"{_pool_size(policy['slots'])} at {policy['recurrence']}" for policy in policies]
+        note = '{}<div class="muted">That is its largest size. It is resized, in UTC: {}</div>'
+        return format_html(note, peak, name_chips(sizes))
+
+    @cached_property
+    def policies(self) -> dict[str, list[Data]]:
+        resized = models.Pool.objects.filter(plan=self.plan, data__has_key="policies")
+        return {pool.key: pool.data["policies"] for pool in resized}
+
+    def _peak_against_size(self, record: models.PoolUse) -> str:
         if record.slots is not None:
             return demand_of_slots(record.demand, record.slots)
         if record.status == "known":

@@ -155,3 +155,10 @@ def test_dates_that_give_no_run_are_refused(first, last, message):
 )
 def test_the_command_runs_dates_that_have_run_before(version, options, words):
     assert words in planned(sales(), version=version, to_date="2026-10-02", **options).command
+
+
+def test_depends_on_past_gets_a_cap_of_one_and_a_command_that_airflow_accepts():
+    result = planned(sales(load={"depends_on_past": True}), to_date="2026-10-10", reprocess_behavior="none")
+    assert result.max_active_runs == 1
+    assert "one at a time" in result.summary
+    assert "--reprocess-behavior failed" in result.command

@@ -5,6 +5,7 @@ from itertools import product
 
 import pytest
 
+from planner.limits.order import ExactOrder
 from planner.plan.trigger_rules import TRIGGER_RULES, Decision, Ending
 from tests.helpers import dag, flagged, reviewed, task, verdicts
 
@@ -122,3 +123,60 @@ def test_no_task_that_some_choices_let_run_is_called_blocked():
         for skips in product(*options.values()):
             can_run |= tasks_that_run(tasks, dict(zip(options, skips, strict=True)))
         assert not can_run & blocked(*tasks), tasks
+
+
+def incremental_or_full(full_rate=None, short="2s"):
+    heavy = {"pool": "wh", "pool_slots": 4, "duration": "10m"}
+    return dag(
+        "d",
+        task("choose", branch="choose", duration=1),
+        task("incremental", "choose", pool="wh", duration=short),
+        task("full", "choose", branch_rate=full_rate, **heavy),
+        task("join", "incremental", "full", empty=True, **JOIN),
+        task("month_end", "join", branch="short_circuit", duration=1),
+        task("close", "month_end", **heavy),
+        schedule="*/5 * * * *",
+        max_active_runs=1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("full_rate", "short", "is_overloaded"),
+    [(None, "2s", False), (0.4, "2s", False), (0.6, "2s", True), (None, "6m", True), (0.3, "4m", True)],
+)
+def test_average_load_goes_by_the_rates_of_the_arms(full_rate, short, is_overloaded):
+    result = reviewed(incremental_or_full(full_rate, short), pools={"wh": 8})
+    assert bool(flagged(result, "overloaded")) == is_overloaded
+
+
+def peak(*tasks):
+    load = reviewed(dag("d", *tasks, max_active_tasks=1000)).load
+    return load.demand(load.tasks)
+
+
+def test_each_of_many_branches_adds_only_its_heaviest_arm():
+    tasks = []
+    for n in range(30):
+        tasks += [task(f"c{n}", branch="choose"), task(f"a{n}", f"c{n}", map_count=2), task(f"b{n}", f"c{n}")]
+        tasks.append(task(f"j{n}", f"a{n}", f"b{n}", **JOIN))
+    assert peak(*tasks) == 60
+
+
+@pytest.mark.parametrize(("rate", "expected"), [(0.5, 5), (0.9, 7)])
+def test_arms_are_added_up_only_if_their_rates_say_that_several_are_taken(rate, expected):
+    arms = [task("a", "c", map_count=2, branch_rate=rate), task("b", "c", map_count=5, branch_rate=rate)]
+    assert peak(task("c", branch="choose"), *arms) == expected
+
+
+def test_the_peak_is_never_below_that_of_any_one_way_through():
+    chance = random.Random(3)
+    for _ in range(150):
+        tasks = [spec | {"pool": "default_pool", "map_count": chance.randint(1, 9)} for spec in random_tasks(chance)]
+        plain = [{key: spec[key] for key in ("task_id", "upstream", "trigger_rule")} for spec in tasks]
+        options = {s["task_id"]: skips_open_to(s, tasks)[1:] for s in tasks if s.get("branch") == "choose"}
+        load = reviewed(dag("d", *tasks, max_active_tasks=1000)).load
+        order = ExactOrder(load.tasks)
+        for skips in product(*options.values()):
+            names = tasks_that_run(plain, dict(zip(options, skips, strict=True)))
+            widths = {node: node.width for node in load.tasks if node.task_id in names}
+            assert load.demand(load.tasks) >= sum(node.width for node in order.heaviest_overlap(widths)), tasks

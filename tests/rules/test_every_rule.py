@@ -14,6 +14,7 @@ from tests.helpers import dag, document, task
 MANUAL = (Path(__file__).parents[2] / "docs" / "rules.md").read_text()
 P, DAILY = {"p": 4}, {"schedule": "@daily", "max_active_runs": 1}
 API = {"name": "api", "max_concurrency": 4}
+NIGHTS = [{"recurrence": "0 20 * * *", "slots": 4}, {"recurrence": "0 8 * * *", "slots": 0}]
 FIRST, SECOND = ("dags", 0, "tasks", 0), ("dags", 1, "tasks", 0)
 
 
@@ -269,6 +270,73 @@ CASES = [
         document(alone(retries=1, retry_on=[{"error": "*", "retry": False}], failures=[{"status": 503, "rate": 0.1}])),
         (*FIRST, "failures", 0, "status"),
         404,
+    ),
+    ("import-error", document(alone(), import_errors=[{"file": "a.py"}]), ("airflow", "import_errors"), []),
+    ("drift", document(alone(ran_in_pool="p"), pools=P), (*FIRST, "pool"), "p"),
+    ("drift", document(alone(queue="x", seen_running=True)), (*FIRST, "queue"), "default"),
+    (
+        "no-triggerer",
+        document(alone(sensor="deferred"), triggerer_queues=["other"]),
+        ("airflow", "triggerer_queues"),
+        ["default"],
+    ),
+    ("triggerer-overload", document(alone(sensor="deferred", map_count=1001)), ("airflow", "triggerers"), 2),
+    (
+        "held-by-stuck-task",
+        document(alone(pool="p", sensor="deferred"), dag("e", task("t", pool="p")), triggerers=0)
+        | {"pools": [{"name": "p", "slots": 1, "include_deferred": True}]},
+        ("pools", 0, "include_deferred"),
+        False,
+    ),
+    (
+        "held-by-stuck-task",
+        document(sensors(4, pool="p"), dag("e", task("t", pool="x")), dag("f", task("t", pool="p")), pools=P),
+        (*FIRST, "sensor"),
+        "reschedule",
+    ),
+    (
+        "queued-timeout",
+        document(
+            dag("d", task("t", map_count=120, duration="5m"), max_active_tasks=120),
+            executors=["KubernetesExecutor"],
+            parallelism=120,
+            scheduler_delay=6,
+        ),
+        ("airflow", "worker_pods_creation_batch_size"),
+        2,
+    ),
+    (
+        "overloaded",
+        document(dag("d", task("t", duration="61m", depends_on_past=True), schedule="@hourly")),
+        (*FIRST, "depends_on_past"),
+        False,
+    ),
+    (
+        "overloaded",
+        document(dag("d", task("t", pool="p", map_count=3, duration="50m"), schedule="@hourly"))
+        | {"pools": [{"name": "p", "slots": 4, "policies": NIGHTS}]},
+        ("pools", 0, "policies", 1, "slots"),
+        2,
+    ),
+    (
+        "backfill-crowding",
+        document(alone(pool="p"), dag("e", task("t", pool="p"), **DAILY), pools=P, backfills=[{"dag_id": "d"}]),
+        (*FIRST, "depends_on_past"),
+        True,
+    ),
+    ("unknown-input", document(alone(not_modelled=["a {thing}"])), (*FIRST, "not_modelled"), None),
+    ("unknown-input", document(dag("d", task("t"), schedule="unknown")), ("dags", 0, "schedule"), "@daily"),
+    (
+        "unknown-input",
+        document(alone(pool="p")) | {"pools": [{"name": "p", "slots": 4, "team_name": "ml"}]},
+        ("dags", 0, "team_name"),
+        "ml",
+    ),
+    (
+        "unknown-input",
+        document(alone(), teams=[{"name": "ml", "executors": ["KubernetesExecutor"]}]),
+        ("airflow", "teams", 0, "executors"),
+        ["CeleryExecutor"],
     ),
     ("logs-lost", document(alone(), workers=worker(max_replicas=2), logs="worker"), ("airflow", "logs"), "remote"),
     ("stranded-capacity", document(alone(pool="p"), pools={"p": 33}), ("pools", 0, "slots"), 32),

@@ -14,6 +14,8 @@ LABELS = {
     "dag_id": "DAG id",
     "version": "Airflow version",
     "partial": "Incomplete lists",
+    "sla": "SLA",
+    "execution_date_fn": "A function picks the run",
     "url": "URL",
     "retry_on": "Retry conditions",
 }

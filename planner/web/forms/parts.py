@@ -27,16 +27,52 @@ COMMON = {
     "incident": ("name", "start", "end"),
     "waiver": ("rule", "resource", "reason", "until"),
 }
-RETRY_FIELDS = (
-    "retries",
-    "retry_delay",
-    "retry_backoff",
-    "max_retry_delay",
-    "retry_jitter",
-    "retry_style",
-    "retry_on",
-    "failures",
-)
+# The folds that follow "More fields", which has all that is not listed here.
+FOLDS = {
+    "settings": {
+        "Triggerers": ("triggerers", "triggerer_capacity", "triggerer_queues"),
+        "Teams": ("teams",),
+        "Files that do not load": ("import_errors",),
+    },
+    "pool": {"Resizing on a schedule": ("policies",)},
+    "dag": {
+        "Dates": ("start_date", "end_date", "timezone", "catchup", "phase", "data_intervals", "triggered_at"),
+        "Assets": ("assets", "waits_for_assets", "batch_asset_events"),
+    },
+    "task": {
+        "Mapping and loops": (
+            "map_count",
+            "map_spread",
+            "max_active_tis_per_dag",
+            "max_active_tis_per_dagrun",
+            "max_iterations",
+            "iterations",
+        ),
+        "Waits, triggers and assets": (
+            "sensor",
+            "waits_for",
+            "execution_delta",
+            "execution_date_fn",
+            "if_awaited_fails",
+            "timeout",
+            "triggers",
+            "outlets",
+        ),
+        "Branches and earlier runs": ("branch", "branch_rate", "depends_on_past", "wait_for_downstream"),
+        "Retries": (
+            "retries",
+            "retry_delay",
+            "retry_backoff",
+            "max_retry_delay",
+            "retry_jitter",
+            "retry_style",
+            "retry_on",
+            "failures",
+        ),
+    },
+}
+# These come from what Airflow did, so nobody types them.
+OBSERVED = ("ran_in_pool", "ran_on_queue", "seen_running")
 # In the forms of tasks and backfills, these suggest the names that the plan has.
 SUGGESTED = ("pool", "queue", "dag_id", "executor")
 
@@ -52,7 +88,7 @@ def _specs(kind: str, adding: bool) -> dict[str, FieldSpec]:
         specs = {name: spec for name, spec in field_specs(schema.Plan).items() if name in OWN_SETTINGS}
         specs["name"] = FieldSpec(required=True)
         return specs | field_specs(schema.Airflow)
-    specs = {name: spec for name, spec in field_specs(KINDS[kind].schema).items() if name != "tasks"}
+    specs = {name: spec for name, spec in field_specs(KINDS[kind].schema).items() if name not in ("tasks", *OBSERVED)}
     if kind == "task" and adding:
         return {"dag_id": FieldSpec(required=True)} | specs
     return specs
@@ -102,15 +138,20 @@ class PartForm(RevisionForm, SchemaForm):
             controls[name].attrs["list"] = f"known-{name}"
         self.add_controls(controls, current)
 
+    def typed(self, keep_untouched: bool = False) -> Data:
+        data = super().typed(keep_untouched)
+        if keep_untouched:
+            data |= {name: self.current[name] for name in OBSERVED if name in self.current}
+        return data
+
     def common(self) -> list[BoundControl]:
         return self.laid_out([name for name in COMMON[self.kind] if name in self.controls])
 
     def folded(self) -> list[Fold]:
-        rest = [name for name in self.controls if name not in COMMON[self.kind]]
-        names_by_title = {
-            "More fields": [name for name in rest if name not in RETRY_FIELDS],
-            "Retries": [name for name in rest if name in RETRY_FIELDS],
-        }
+        named_folds = FOLDS.get(self.kind, {})
+        placed = set(COMMON[self.kind]).union(*named_folds.values())
+        names_by_title = {"More fields": [name for name in self.controls if name not in placed]}
+        names_by_title |= {title: list(names) for title, names in named_folds.items()}
         folds = []
         for title, names in names_by_title.items():
             if names:

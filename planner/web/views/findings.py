@@ -42,6 +42,7 @@ def overview(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         page=page_of(request, found.qs, FINDINGS_PER_PAGE),
         filtered=any(request.GET.get(name) for name in found.filters),
         has_tasks=any(plan.verdicts.values()),
+        has_import_errors=bool(plan.settings.get("import_errors")),
         capacity_problems=plan.has_capacity and models.Alert.objects.filter(plan=plan, capacity_problem=True).count(),
     )
 

@@ -7,7 +7,7 @@ from planner.store import headlines, models
 from planner.store.filters import DagFilter, TaskFilter
 from planner.store.plans import stored_part
 from planner.store.task_limits import limits_of
-from planner.web import tables
+from planner.web import relations, tables
 from planner.web.views.base import plan_view, show, show_with_headline, table_of
 
 MOST_FINDINGS = 20
@@ -40,6 +40,7 @@ def task(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         task=row,
         gap=headlines.gap_in(plan),
         chain=chain,
+        facts=relations.task_facts(row),
         retries=retries,
         binding=binding(chain),
         findings=models.Finding.objects.filter(links__task=row)[:MOST_FINDINGS],
@@ -70,6 +71,7 @@ def dags(request: HttpRequest, plan: models.Plan) -> HttpResponse:
 def dag(request: HttpRequest, plan: models.Plan) -> HttpResponse:
     key = request.GET.get("key", "")
     stored_part(plan, "dag", key)  # Raises Missing if there is no such DAG.
+    row = models.Dag.objects.get(plan=plan, key=key)
     its_tasks = models.Task.objects.filter(plan=plan, dag_id=key).defer("data")
     return show(
         request,
@@ -79,7 +81,8 @@ def dag(request: HttpRequest, plan: models.Plan) -> HttpResponse:
         gap=headlines.gap_in(plan),
         at_risk=its_tasks.filter(verdict="at-risk").count(),
         unknown=its_tasks.filter(verdict="unknown").count(),
-        dag=models.Dag.objects.get(plan=plan, key=key),
+        dag=row,
+        facts=relations.dag_facts(row),
         backfill=models.Backfill.objects.filter(plan=plan, key=key).first(),
         table=table_of(request, tables.Tasks, its_tasks, plan, exclude=["owner"]),
     )
