@@ -37,6 +37,9 @@ class _Builder:
         self.between_dags = BetweenDags()
         self.has_teams = bool(plan.airflow.teams) or any(pool.team for pool in self.claims.pools.values())
         self.unknown_executors: dict[str, list[TaskNode]] = {}
+        self.deferring: list[TaskNode] = []
+        self.drifting: list[TaskNode] = []
+        self.not_modelled: list[TaskNode] = []
         self.executor_depends_on_team: set[TaskNode] = set()
         self.lanes: dict[tuple[str, int, Route], Lane] = {}
         # Different spellings of the same request share a lane, so this has more keys.
@@ -72,6 +75,9 @@ class _Builder:
             producers=dict(self.between_dags.producers),
             lists_every_dag=self.plan.is_complete("dags"),
             has_teams=self.has_teams,
+            deferring=self.deferring,
+            drifting=self.drifting,
+            not_modelled=self.not_modelled,
             executor_depends_on_team=self.executor_depends_on_team,
             import_errors=airflow.import_errors or [],
             visibility_timeout=airflow.visibility_timeout,
@@ -177,10 +183,13 @@ class _Builder:
             task.dag.serial_tasks.add(task)
         if task.lane and task.mode is Mode.DEFERS:
             task.triggerers = self.claims.triggerers_for(task.lane.route.queue)
+            self.deferring.append(task)
         if spec.not_modelled:
             task.not_modelled = tuple(spec.not_modelled)
+            self.not_modelled.append(task)
         if spec.ran_in_pool or spec.ran_on_queue or spec.seen_running:
             task.drift = self._drift(spec)
+            self.drifting.append(task)
 
     def _drift(self, spec: schema.Task) -> Drift:
         queue = spec.queue or self.plan.airflow.default_queue

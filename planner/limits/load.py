@@ -88,7 +88,10 @@ def _runnable_tasks(deployment: Deployment, absent: Collection[TaskNode]) -> lis
     for dag in deployment.dags:
         if not dag.paused:
             tasks += [task for task in dag.tasks if task.lane and task not in absent]
-    return [task for task in tasks if not (task.drift or task.dag.team is None) or _has_room(task)]
+    in_doubt = deployment.executor_depends_on_team.union(deployment.drifting)
+    if in_doubt:
+        return [task for task in tasks if task not in in_doubt or _has_room(task)]
+    return tasks
 
 
 def _has_room(task: TaskNode) -> bool:

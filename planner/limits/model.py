@@ -252,6 +252,10 @@ class Deployment:
     producers: dict[str, list[TaskNode]]  # By asset.
     lists_every_dag: bool
     has_teams: bool
+    # Few tasks are in these, so the rules about them need not look at every task.
+    deferring: list[TaskNode]
+    drifting: list[TaskNode]
+    not_modelled: list[TaskNode]
     executor_depends_on_team: set[TaskNode]  # And their team is not known.
     import_errors: list[BrokenFile]
     visibility_timeout: float | None

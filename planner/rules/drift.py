@@ -20,7 +20,7 @@ class Move(NamedTuple):
 
 def check(context: Context) -> Iterator[Finding]:
     moved: dict[Move, list[TaskNode]] = defaultdict(list)
-    for task in context.deployment.tasks:
+    for task in context.deployment.drifting:
         if task.drift and task.lane:
             if task.drift.planned_pool:
                 moved[Move("pool", task.drift.planned_pool, task.lane.pool.resource)].append(task)

@@ -15,7 +15,7 @@ RULE = "no-triggerer"
 def check(context: Context) -> Iterator[Finding]:
     deployment = context.deployment
     unserved: dict[Limit, list[TaskNode]] = defaultdict(list)
-    for task in deployment.tasks:
+    for task in deployment.deferring:
         if task.triggerers and not task.triggerers.capacity:
             unserved[task.triggerers].append(task)
     for limit, all_tasks in unserved.items():

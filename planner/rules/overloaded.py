@@ -71,7 +71,10 @@ def _averages(context: Context) -> Averages:
                 elapsed = one_try * tries.attempts + tries.sleep
                 held += task.retries.slot_seconds(tries.attempts - 1, tries.sleep, one_try) / task.pool_slots
             averages.seconds[task] = elapsed
-            averages.instances[task] = held * task.mean_width * runs_per_second * averages.shares.get(task, 1)
+            averages.instances[task] = held * task.mean_width * runs_per_second
+    for task, share in averages.shares.items():
+        if task in averages.instances:
+            averages.instances[task] *= share
     return averages
 
 

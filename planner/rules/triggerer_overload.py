@@ -12,6 +12,8 @@ RULE = "triggerer-overload"
 
 def check(context: Context) -> Iterator[Finding]:
     triggerers = context.deployment.triggerers
+    if not context.deployment.deferring:
+        return
     deferring = [task for task in context.load.tasks if task.triggerers is triggerers]
     if not 0 < triggerers.capacity < sum(task.width * task.dag.run_cap for task in deferring):
         return

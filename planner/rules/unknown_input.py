@@ -118,7 +118,7 @@ def _gaps_of_dags(deployment: Deployment) -> Iterator[tuple[Gap, list[TaskNode]]
             yield TEAMS, [task for task in dag.tasks if _depends_on_team(task, deployment)]
         for feature in dag.not_modelled:
             users_of_feature[feature] += dag.tasks
-    for task in deployment.tasks:
+    for task in deployment.not_modelled:
         for feature in task.not_modelled:
             users_of_feature[feature].append(task)
     for feature, tasks in users_of_feature.items():

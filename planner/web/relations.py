@@ -43,9 +43,9 @@ def task_facts(task: models.Task) -> list[Fact]:
     if data.get("branch_rate") is not None:
         facts.append(Fact("How often", f"The branch before it goes this way in {_percent(data)} of runs"))
     if data.get("wait_for_downstream"):
-        facts.append(Fact("Run before", "It waits until it, and the tasks just after it, have ended there"))
+        facts.append(Fact("Depends on past", "It waits for itself and its children in the previous run"))
     elif data.get("depends_on_past"):
-        facts.append(Fact("Run before", "It waits until it has ended there"))
+        facts.append(Fact("Depends on past", "It waits for itself in the previous run"))
     return facts
 
 

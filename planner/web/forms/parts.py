@@ -28,7 +28,7 @@ COMMON = {
     "waiver": ("rule", "resource", "reason", "until"),
 }
 # The folds that follow "More fields", which has all that is not listed here.
-FOLDS = {
+FOLDS: dict[str, dict[str, tuple[str, ...]]] = {
     "settings": {
         "Triggerers": ("triggerers", "triggerer_capacity", "triggerer_queues"),
         "Teams": ("teams",),
