@@ -8,6 +8,7 @@ from planner.alerts.ceilings import hold_to_deadlines, hold_to_timeout
 from planner.alerts.configured import from_configuration
 from planner.alerts.model import Alert, Key, Suggestions, Unwatched
 from planner.alerts.overrides import overridden
+from planner.alerts.resized_pools import allow_for_resizing
 from planner.limits.busy_times import BusyTimes
 from planner.limits.load import Load, lane_of
 from planner.limits.model import DagNode, TaskNode
@@ -25,6 +26,7 @@ def suggest(review: Review, usage: Usage, fits: Iterable[Alert] = ()) -> Suggest
     alerts = _from_best_basis(configured, fits)
     for item in unwatched:
         alerts.pop(item.key, None)
+    allow_for_resizing(alerts, review.load, usage.pools)
     _apply_ceilings(alerts.values(), review.load, suggestions.queued_timeout)
     for override in review.plan.alert_overrides:
         key = (override.state, override.resource)

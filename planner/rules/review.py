@@ -14,9 +14,11 @@ from planner.limits.model import Deployment, TaskNode
 from planner.plan.schema import Plan
 from planner.rules import (
     backfill_crowding,
+    blocked_arm,
     blocked_upstream,
     closed_limit,
     dependency_overload,
+    drift,
     exceeds_budget,
     exceeds_pool,
     exceeds_worker,
@@ -24,6 +26,7 @@ from planner.rules import (
     heavy_task_starvation,
     held_by_stuck_task,
     hidden_by_stuck_task,
+    import_error,
     logs_lost,
     missing_pool,
     missing_requirement,
@@ -36,10 +39,12 @@ from planner.rules import (
     run_slots_exhausted,
     scheduler_crowding,
     stranded_capacity,
+    triggerer_overload,
     unknown_executor,
     unknown_input,
     visibility_timeout,
     wait_deadlock,
+    wrong_team,
 )
 from planner.rules.assumed_durations import drop_assumed_verdicts
 from planner.rules.context import Context
@@ -50,6 +55,7 @@ from planner.rules.waivers import apply_waivers
 FAULT_RULES = (
     unknown_executor,
     missing_pool,
+    wrong_team,
     exceeds_pool,
     no_worker,
     exceeds_worker,
@@ -59,7 +65,9 @@ FAULT_RULES = (
     closed_limit,
 )
 FOLLOWING_RULES = (
+    import_error,
     blocked_upstream,
+    blocked_arm,
     run_slots_exhausted,
     held_by_stuck_task,
     hidden_by_stuck_task,
@@ -68,6 +76,7 @@ FOLLOWING_RULES = (
     queued_timeout,
     visibility_timeout,
     overloaded,
+    triggerer_overload,
     dependency_overload,
     rate_limit_overload,
     backfill_crowding,
@@ -76,6 +85,7 @@ FOLLOWING_RULES = (
     retry_mismatch,
     logs_lost,
     stranded_capacity,
+    drift,
     unknown_input,
 )
 RULES = {module.RULE: module for module in FAULT_RULES + FOLLOWING_RULES}
@@ -153,7 +163,7 @@ def find_faults(context: Context) -> list[Finding]:
     faults: list[Finding] = []
     for rule in FAULT_RULES:
         faults += rule.check(context)
-    return faults
+    return drift.believe_what_ran(faults)
 
 
 def review(plan: Plan) -> Review:

@@ -163,3 +163,10 @@ def test_a_backfill_keeps_to_the_dags_dates_and_to_the_phase_of_its_interval():
     assert "--from-date 2026-11-01T05:00:00+00:00 --to-date 2026-11-05T17:00:00+00:00" in result.command
     with pytest.raises(BadInput, match="after the DAG's end date"):
         planned(sales(end_date="2026-09-01"))
+
+
+def test_depends_on_past_gets_a_cap_of_one_and_a_command_that_airflow_accepts():
+    result = planned(sales(load={"depends_on_past": True}), to_date="2026-10-10", reprocess_behavior="none")
+    assert result.max_active_runs == 1
+    assert "one at a time" in result.summary
+    assert "--reprocess-behavior failed" in result.command
