@@ -26,6 +26,7 @@ from planner.limits.workers import Group, Route
 from planner.plan.problems import BadInput
 from planner.plan.trigger_rules import ANY_ENDING, Ending, TriggerRule
 from planner.plan.values import LARGEST_COUNT
+from planner.rules import never_triggered
 from planner.rules.finding import Fate
 from planner.rules.review import Review
 
@@ -192,6 +193,9 @@ class Tables:
         add_edges(rows, self.task_ids, self._indexes)
         add_past(rows, self.task_ids, self._indexes)
         rows["always_fails"][[self.task_ids[task] for task in self._tasks_that(Fate.FAILED)]] = True
+        for task, triggered in deployment.triggered.items():
+            if triggered is None and task in self.review.load.absent:
+                rows[self.task_ids[task]].always_fails = True
         for index, task in enumerate(nodes):
             if self._work.is_needed_by(task):
                 self._work.add(task, rows[index])
@@ -215,7 +219,12 @@ class Tables:
         return self._rules.setdefault(rule, len(self._rules))
 
     def _tasks_that(self, fate: Fate) -> list[TaskNode]:
-        return [task for finding in self.review.findings if finding.fate is fate for task in finding.tasks]
+        """Leaves out what comes of waits and assets, which the simulation works out for itself."""
+        tasks = []
+        for finding in self.review.findings:
+            if finding.fate is fate and not finding.waits_in_vain and finding.rule != never_triggered.RULE:
+                tasks += finding.tasks
+        return tasks
 
     def _dags(self) -> Table[world.Dag]:
         cannot_start = {task.dag for task in self._tasks_that(Fate.NO_RUN)}

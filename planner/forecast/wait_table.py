@@ -123,9 +123,10 @@ class WaitTable:
         own["tasks_from"], own["tasks_to"] = self._awaited_tasks.get(task, (0, 0))
         own["needs_success"] = wait.if_it_fails != "proceed"
         own["outlasts_a_skip"] = wait.if_it_fails == "wait"
+        own["outlasts_a_failure"] = wait.if_it_fails == "wait" and task in self.load.absent
         if wait.dag is None or wait.missing:
             # The rules say whether that is a fault, or only something that the plan does not show.
-            own["is_over"] = task not in self.load.absent
+            own["is_over"] = task not in self.load.absent or (wait.starts_the_run and wait.dag is None)
         elif wait.dag.paused or wait.starts_the_run:
             return
         elif wait.dag is task.dag and not wait.delta:

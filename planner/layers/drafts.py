@@ -6,7 +6,7 @@ from typing import Any
 
 from planner.layers import typed
 from planner.layers.kinds import SourceKind
-from planner.layers.layer import ALL_OF, Place, Stack, dag_of
+from planner.layers.layer import ALL_OF, SOME_DAGS, Place, Stack, dag_of
 from planner.layers.settle import Settled, settle
 from planner.plan import schema
 from planner.plan.comparing import mark_restated_defaults, removals_first
@@ -115,7 +115,7 @@ def _typed_by_hand(stack: Stack) -> dict[Place, str]:
     places = {}
     for ref, authors in stack.held.authors.items():
         for name, author in authors.items():
-            places[Place(*ref, "partial" if name in ALL_OF.values() else name)] = author
+            places[Place(*ref, "partial" if name in (*ALL_OF.values(), SOME_DAGS) else name)] = author
     return places
 
 

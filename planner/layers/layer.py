@@ -11,6 +11,8 @@ UNKNOWN_QUEUES = "unknown"
 THE_DEFAULT_QUEUE = "the default queue"
 # Whether a list is complete is stated and overruled like any setting, under these names.
 ALL_OF = {"pool": "all_pools", "worker": "all_workers"}
+# DAGs are the other way round: they are taken to be complete unless someone says that they are not.
+SOME_DAGS = "some_dags"
 # In the memo of a plan file: every typed value that has no author came from it.
 GAVE_ALL = "gave_all"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planner.layers.kinds import SourceKind
-from planner.layers.layer import ALL_OF, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Layer, Stack, Statements, dag_of
+from planner.layers.layer import ALL_OF, SOME_DAGS, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Layer, Stack, Statements, dag_of
 from planner.layers.overlay import Basis, Level, Resolved, existing, levels_of, resolve
 from planner.limits.routing import class_name, uses_celery
 from planner.plan import schema
@@ -77,6 +77,8 @@ def _settings(stack: Stack, resolved: Resolved, listed: dict[Ref, Any]) -> Data:
             is_complete = all(lister is guesser for ref, lister in listed.items() if ref[0] == kind)
         if not is_complete:
             partial.append(KINDS[kind].plural)
+    if settings.pop(SOME_DAGS, False):
+        partial.append("dags")
     settings["partial"] = partial
     if unlisted := unlisted_executors(stack, resolved):
         settings["executors"] = [*settings.get("executors", DEFAULTS.executors), *unlisted]

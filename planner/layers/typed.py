@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from planner.layers.echoes import mark_echoes, without_learnt
 from planner.layers.kinds import SourceKind
-from planner.layers.layer import ALL_OF, UNKNOWN_QUEUES, Stack, Typed, dag_of
+from planner.layers.layer import ALL_OF, SOME_DAGS, UNKNOWN_QUEUES, Stack, Typed, dag_of
 from planner.layers.overlay import Basis, Level, existing, levels_of, resolve
 from planner.plan.parts import KINDS, SETTINGS, Change, Data, Parts, Ref, plain_defaults, with_defaults
 
@@ -13,6 +13,8 @@ def as_statements(ref: Ref, data: Data) -> Data:
     """A part of a plan, in the form that layers keep."""
     if ref == SETTINGS:
         settings = {name: value for name, value in data.items() if name != "partial"}
+        if "dags" in data.get("partial", ()):
+            settings[SOME_DAGS] = True
         return settings | {name: KINDS[kind].plural not in data.get("partial", ()) for kind, name in ALL_OF.items()}
     if ref[0] == "worker" and data.get("queues", ()) is None:
         return data | {"queues": UNKNOWN_QUEUES}

@@ -9,6 +9,7 @@ from itertools import accumulate
 from math import ceil
 from zoneinfo import ZoneInfo
 
+from planner.limits.arrivals import Origin
 from planner.limits.load import Load
 from planner.limits.model import DagNode
 from planner.plan.schedule import cadence
@@ -27,7 +28,11 @@ class BusyTimes:
         self._spans: dict[DagNode, Spans] = {}
 
     def spans(self, dag: DagNode) -> Spans:
-        """The minutes of the day, in UTC, in which a run can be open. Without a cron schedule, any."""
+        """The minutes of the day, in UTC, in which a run can be open. If nothing says when, any."""
+        if dag not in self._spans and dag in self.load.started.causes:
+            for started in self.load.started.causes:  # Causes come first, so a long chain needs no recursion.
+                if started not in self._spans:
+                    self._spans[started] = self._open_spans(started, extra_minutes=0)
         if dag not in self._spans:
             self._spans[dag] = self._open_spans(dag, extra_minutes=0)
         return self._spans[dag]
@@ -36,11 +41,23 @@ class BusyTimes:
         return ceil(self.load.run_length(dag) / 60)
 
     def _open_spans(self, dag: DagNode, extra_minutes: int) -> Spans:
+        started = self.load.started
+        if dag.backfill or dag.arrivals.extra_runs or started.has_outside_causes(dag):
+            return ALL_DAY
         cron = dag.arrivals.cron
-        if cron is None or dag.backfill or dag.arrivals.extra_runs:
+        has_only_causes = dag in started.causes and dag.arrivals.origin in (Origin.ASSETS, Origin.ANOTHER_TASK)
+        if cron is None and not has_only_causes:
             return ALL_DAY
         length = min(self._run_minutes(dag) + extra_minutes, MINUTES)
-        return _spans_of_cron(cron, dag.arrivals.timezone, length)
+        own = _spans_of_cron(cron, dag.arrivals.timezone, length) if cron else ()
+        if dag not in started.causes:
+            return own
+        # A run can start while its cause is open. Those beyond max_active_runs wait their turn.
+        waves = ceil(started.most_within(dag, 1) / max(dag.max_active_runs, 1))
+        spans = list(own)
+        for cause in started.causes[dag]:
+            spans += [(start, end + length * max(waves, 1)) for start, end in self.spans(cause)]
+        return _within_a_day(spans)
 
     def wait_for(self, dag: DagNode, others: Collection[DagNode]) -> None:
         """Keep a DAG's runs open until the nearest run of each of the others has ended."""
@@ -78,6 +95,19 @@ class BusyTimes:
     def worst_for(self, dag: DagNode, totals: list[float]) -> float:
         """The highest of the totals from `by_minute` while this DAG is open."""
         return max(max(totals[start:end]) for start, end in self.spans(dag))
+
+
+def _within_a_day(spans: list[tuple[int, int]]) -> Spans:
+    """What runs past midnight is moved to the morning, and spans that touch are joined."""
+    pieces = [(start, min(end, MINUTES)) for start, end in spans]
+    pieces += [(0, min(end - MINUTES, MINUTES)) for _, end in spans if end > MINUTES]
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(pieces):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return tuple(joined)
 
 
 @lru_cache(maxsize=1024)

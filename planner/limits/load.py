@@ -13,6 +13,7 @@ from planner.limits.kinds import WORKERS, Pool
 from planner.limits.limit import Claim, Limit
 from planner.limits.model import DagNode, Deployment, Lane, TaskNode
 from planner.limits.order import Chains, ExactOrder, awaited_parents, order_of
+from planner.limits.started_runs import StartedRuns
 from planner.limits.workers import Route
 from planner.plan.schedule import most_ticks_within
 
@@ -116,6 +117,7 @@ class Load:
         if tasks is None:
             tasks = _runnable_tasks(deployment, absent)
         self.tasks = tasks
+        self.started = StartedRuns(deployment, absent)
         self.runs = runs or cache(self._realistic_runs)
         self.run_length = cache(self._run_length)
         self._orders: dict[DagNode, ExactOrder | Chains] = {}
@@ -129,6 +131,9 @@ class Load:
             runs = _most_within(arrivals.extra_runs, max(length, 1))
             if arrivals.is_by_the_clock:
                 runs += most_ticks_within(arrivals.schedule, length)
+        if dag.max_active_runs > 1 and dag in self.started.causes:
+            started = self.started.most_within(dag, min(self.run_length(dag), dag.timeout or inf))
+            runs = runs + started if arrivals.is_by_the_clock else max(runs, started)
         if dag.backfill and not dag.backfill.has_own_cap:
             runs += dag.backfill.open_runs
         return min(runs, dag.max_active_runs) + dag.backfill_runs

@@ -86,6 +86,8 @@ def split(plan: schema.Plan) -> Parts:
     document = to_document(plan)
     settings = {key: document[key] for key in OWN_SETTINGS if key in document} | document.get("airflow", {})
     partial = [key for key in MAYBE_PARTIAL if not plan.is_complete(key)]
+    if "dags" in plan.partial:
+        partial.append("dags")
     if partial:
         settings["partial"] = partial
     parts = {SETTINGS: settings}

@@ -449,8 +449,8 @@ class Incident(Part):
 class Plan(Part):
     version: Annotated[int, Field(ge=1, le=1)] = about("The version of this file format.", 1)
     name: Name = about("Importing a plan updates the stored plan of the same name.", "unnamed")
-    partial: Annotated[list[Literal["pools", "workers"]], BeforeValidator(split_and_trim)] = about(
-        "Lists that may be incomplete. A pool or worker that is not listed is reported as unknown, not as missing.", []
+    partial: Annotated[list[Literal["pools", "workers", "dags"]], BeforeValidator(split_and_trim)] = about(
+        "Lists that may be incomplete. What is not in them is reported as unknown, not as missing.", []
     )
     false_pages_per_week: Annotated[float, Field(ge=0.001, le=1000)] = about(
         "How many false pages a week you accept from all the queue-age alerts together.", 1

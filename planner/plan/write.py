@@ -20,6 +20,8 @@ def to_document(plan: Plan) -> dict[str, Any]:
             partial.append(key)
         elif key in plan.partial:
             stated.pop(key, None)
+    if "dags" in plan.partial:
+        partial.append("dags")
     return {"version": 1, "name": plan.name, **({"partial": partial} if partial else {}), **stated}
 
 

@@ -31,7 +31,7 @@ RULES_THAT_ASSUME = (
 def drop_assumed_verdicts(findings: list[Finding], context: Context) -> None:
     """Run the rules that fired again without the assumption. A warning that then goes away keeps no verdict."""
     rules = {module.RULE for module in RULES_THAT_ASSUME}
-    doubtful = [finding for finding in findings if finding.rule in rules]
+    doubtful = [finding for finding in findings if finding.rule in rules and finding.verdict != "blocked"]
     if not doubtful or all(task.duration for task in context.deployment.tasks if task.lane):
         return
     confirmed = _found_without_assuming(doubtful, context)

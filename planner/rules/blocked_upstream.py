@@ -13,6 +13,7 @@ ENDINGS = {
     Fate.NEVER_ENDS: "are never scheduled",
     Fate.UPSTREAM_FAILED: "end as upstream_failed",
     Fate.SKIPPED: "are skipped",
+    Fate.FAILED: "fail in their wait",
 }
 
 
@@ -48,7 +49,7 @@ def _finding(cause: Finding, tasks: list[TaskNode], stranding: Stranding) -> Fin
 
 def _consequence(tasks: list[TaskNode], stranding: Stranding) -> str:
     if all(task in stranding.waiting for task in tasks):
-        return "What they wait for never succeeds, so they wait until they time out."
+        return "What they wait for never succeeds, so they fail with it or wait until they time out."
     fates = {stranding.fates[task] for task in tasks}
     endings = [text for fate, text in ENDINGS.items() if fate in fates]
     return f"The trigger rule is never met, so the downstream tasks {' or '.join(endings)}."

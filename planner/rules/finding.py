@@ -63,8 +63,13 @@ class Finding:
     subject: str = ""  # The limit or fault that it is about, such as "pool warehouse".
     limit: Limit | None = None  # Set if it is about one link of its tasks' chains.
     fate: Fate | None = None
+    other_fates: dict[TaskNode, Fate] = field(default_factory=dict)  # For tasks whose fate may differ from `fate`.
+    waits_in_vain: bool = False  # Its waiting tasks do start, and are stuck in their wait.
     cause: "Finding | None" = None
     waiver: Waiver | None = None
+
+    def fate_of(self, task: TaskNode) -> Fate | None:
+        return self.other_fates.get(task, self.fate)
 
     @property
     def paused(self) -> bool:

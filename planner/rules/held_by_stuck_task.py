@@ -9,6 +9,7 @@ from planner.limits.limit import Limit
 from planner.limits.load import Load, by_dag, grouped, lane_of, pool_of, pool_slots, weight_in
 from planner.limits.model import TaskNode
 from planner.limits.order import relatives
+from planner.rules import held_by_waiter
 from planner.rules.context import Context
 from planner.rules.finding import Fate, Finding, fix_first, who
 from planner.wording import count, span
@@ -27,6 +28,11 @@ class Held(NamedTuple):
 
 
 def check(context: Context) -> Iterator[Finding]:
+    yield from _held_in_queued(context)
+    yield from held_by_waiter.check(context)
+
+
+def _held_in_queued(context: Context) -> Iterator[Finding]:
     stranding = context.stranding
     in_queued = set()
     for task, fate in stranding.fates.items():

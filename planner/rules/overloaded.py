@@ -45,12 +45,22 @@ def check(context: Context) -> Iterator[Finding]:
     yield from _dag_limits(averages, context)
 
 
+def _runs_per_second(dag: DagNode, context: Context) -> float:
+    started = context.load.started
+    by_others = started.by_others_per_second(dag)
+    if not by_others or not dag.arrivals.assets or not dag.arrivals.batches_asset_events:
+        return started.per_second(dag)
+    # Events that pile up make one run, so they never come faster than the DAG can take them.
+    most = dag.max_active_runs / max(context.load.run_length(dag), 1)
+    return max(min(started.per_second(dag), most), started.per_second(dag) - by_others)
+
+
 def _averages(context: Context) -> Averages:
     averages = Averages()
     for dag, tasks in context.by_dag.items():
-        if not dag.arrivals.cadence:
+        runs_per_second = _runs_per_second(dag, context)
+        if not runs_per_second:
             continue
-        runs_per_second = 1 / dag.arrivals.cadence.mean_gap
         for task in tasks:
             if not task.duration:
                 continue
@@ -134,8 +144,7 @@ def _dag_limits(averages: Averages, context: Context) -> Iterator[Finding]:
         tasks=[],
     )
     for dag, timed in by_dag(averages.instances).items():
-        assert dag.arrivals.cadence
-        gap = dag.arrivals.cadence.mean_gap
+        gap = 1 / _runs_per_second(dag, context)
         limit = dag.active_tasks
         one_at_a_time = sum([averages.seconds[task] * task.mean_width for task in timed])
         if not dag.max_active_runs or one_at_a_time <= gap * min(dag.max_active_runs, limit.capacity):
@@ -171,6 +180,12 @@ def _finding(limit: Limit, needed: float, usable: float, tasks: list[TaskNode], 
 
 
 def _runs_finding(dag: DagNode, tasks: list[TaskNode], run_length: float, gap: float) -> Finding:
+    consequence = "Runs pile up in queued, and each starts later than the one before."
+    if dag.arrivals.cadence:
+        consequence = (
+            "With catchup, runs fall further and further behind. Without it, Airflow skips runs and "
+            "keeps no record of them."
+        )
     return Finding(
         rule=RULE,
         severity="warning",
@@ -180,7 +195,6 @@ def _runs_finding(dag: DagNode, tasks: list[TaskNode], run_length: float, gap: f
         tasks=tasks,
         message=f"A run of {shown(dag.dag_id)} takes {span(run_length)} and one is due every {span(gap)}, "
         f"but only {count(dag.max_active_runs, 'run')} may be open.",
-        consequence="With catchup, runs fall further and further behind. Without it, Airflow skips runs and "
-        "keeps no record of them.",
+        consequence=consequence,
         fixes=[_raise_dag_limit(dag.runs, dag)],
     )

@@ -15,6 +15,7 @@ from planner.plan.schema import Plan
 from planner.rules import (
     backfill_crowding,
     blocked_upstream,
+    certain_deadlock,
     closed_limit,
     dependency_overload,
     exceeds_budget,
@@ -24,9 +25,11 @@ from planner.rules import (
     heavy_task_starvation,
     held_by_stuck_task,
     hidden_by_stuck_task,
+    hopeless_wait,
     logs_lost,
     missing_pool,
     missing_requirement,
+    never_triggered,
     no_triggerer,
     no_worker,
     overloaded,
@@ -39,6 +42,7 @@ from planner.rules import (
     unknown_executor,
     unknown_input,
     visibility_timeout,
+    wait_circles,
     wait_deadlock,
 )
 from planner.rules.assumed_durations import drop_assumed_verdicts
@@ -57,8 +61,10 @@ FAULT_RULES = (
     missing_requirement,
     exceeds_budget,
     closed_limit,
+    hopeless_wait,
 )
 FOLLOWING_RULES = (
+    never_triggered,
     blocked_upstream,
     run_slots_exhausted,
     held_by_stuck_task,
@@ -156,13 +162,39 @@ def find_faults(context: Context) -> list[Finding]:
     return faults
 
 
+def _with_unstarted_dags(context: Context, faults: list[Finding]) -> Context:
+    """A DAG that never starts strands what waits for it, which may be the only producer of another asset."""
+    starts = never_triggered.Starts(context.deployment, only_certain=True)
+    while True:
+        starts.stop_blocked(context.stranding)
+        if not starts.spread():
+            return context
+        context = context.with_faults([*faults, *never_triggered.blocked_dags(starts)])
+
+
+def _with_faults_between_dags(context: Context) -> Context:
+    """These faults depend on which tasks the others leave able to run."""
+    faults = context.faults
+    context = _with_unstarted_dags(context, faults)
+    if not context.deployment.awaited:
+        return context
+    for find in (wait_circles.certain_circles, certain_deadlock.check):
+        deadlocks = list(find(context))
+        if deadlocks:
+            faults = [*faults, *deadlocks]
+            context = _with_unstarted_dags(context.with_faults(faults), faults)
+    return context
+
+
 def review(plan: Plan) -> Review:
     context = Context(build(plan))
     context.faults = find_faults(context)
+    context = _with_faults_between_dags(context)
     findings = list(context.faults)
     for rule in FOLLOWING_RULES:
         findings += rule.check(context)
     drop_assumed_verdicts(findings, context)
+    context.add_stranded_tasks([fault for fault in context.faults if fault.waits_in_vain and not fault.fate])
     context.deployment.notes += apply_waivers(findings, plan.waivers, RULES, datetime.now(UTC).date())
     for finding in findings:
         if finding.is_set_aside:

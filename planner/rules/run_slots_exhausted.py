@@ -32,10 +32,10 @@ def _causes_of_open_runs(context: Context) -> dict[DagNode, Finding]:
         if fault.fate is not Fate.NEVER_ENDS:
             continue
         for task in fault.tasks:
-            if task.dag not in causes and stranding.is_reached(task):
+            if task.dag not in causes and stranding.is_reached(task) and fault.fate_of(task) is Fate.NEVER_ENDS:
                 causes[task.dag] = fault
     for waiter, faults in stranding.waiting.items():
-        if waiter.dag.paused == faults[0].paused:
+        if waiter.dag.paused == faults[0].paused and stranding.fates[waiter] is Fate.NEVER_ENDS:
             causes.setdefault(waiter.dag, faults[0])
     return causes
 

@@ -34,6 +34,18 @@ class Stranding:
         """Whether a run gets as far as scheduling this task."""
         return task not in self.inherited and task not in self.bypassed and self.fates.get(task) is not Fate.NO_RUN
 
+    def gets_to_wait(self, task: TaskNode) -> bool:
+        """Whether a waiting task starts, so that nothing but its wait stands in its way."""
+        if task in self.waiting:
+            return self.inherited[task] is self.waiting[task]
+        return self.is_reached(task) and all(fault.waits_in_vain for fault in self.faults.get(task, ()))
+
+
+def fate_of_endless_wait(task: TaskNode) -> Fate:
+    if task.wait and task.wait.timeout:
+        return Fate.FAILED
+    return Fate.NEVER_ENDS
+
 
 def strand(findings: list[Finding], awaited: Mapping[TaskNode, list[TaskNode]]) -> Stranding:
     stranding = _of_faulty_tasks(findings)
@@ -58,10 +70,15 @@ def _of_faulty_tasks(findings: list[Finding]) -> Stranding:
     stranding = Stranding()
     for fate in Fate:  # In order, so that a task with several faults gets the first fate.
         for finding in findings:
-            if finding.fate is fate:
+            if finding.fate is fate and not finding.waits_in_vain:
                 for task in finding.tasks:
                     stranding.faults[task].append(finding)
                     stranding.fates.setdefault(task, fate)
+    for finding in findings:  # A task meets any other fault before it gets to wait.
+        if finding.fate and finding.waits_in_vain:
+            for task in finding.tasks:
+                stranding.faults[task].append(finding)
+                stranding.fates.setdefault(task, finding.other_fates.get(task, finding.fate))
     return stranding
 
 
@@ -69,29 +86,45 @@ def _strand_waiter(waiter: TaskNode, work: list[TaskNode], stranding: Stranding)
     """Strand it if what it waits for never succeeds. Returns whether that is news."""
     if waiter in stranding.fates:
         return False
-    obstacles = _never_succeeding(work, stranding.fates)
+    wait, fates = waiter.wait, stranding.fates
+    assert wait
+    obstacles = [task for task in work if task in fates]
+    if wait.is_for_whole_run:
+        obstacles = _failing_the_run(obstacles, work, fates)
+    endless = [task for task in obstacles if _is_endless(task, fates[task])]
+    if wait.if_it_fails == "proceed":
+        obstacles = endless
     if not obstacles:
         return False
-    causes = _causes(obstacles, stranding)
-    stranding.fates[waiter] = Fate.NEVER_ENDS
+    # A run has not failed until all of it has ended. Among tasks, one that fails is enough.
+    sees_a_failure = not endless if wait.is_for_whole_run else len(endless) < len(obstacles)
+    if sees_a_failure and wait.if_it_fails == "fail":
+        fates[waiter] = Fate.FAILED
+    else:
+        fates[waiter] = fate_of_endless_wait(waiter)
+    causes = list(_causes(obstacles, stranding))
     stranding.inherited[waiter] = causes
     stranding.waiting[waiter] = causes
     return True
 
 
-def _never_succeeding(work: list[TaskNode], fates: dict[TaskNode, Fate]) -> list[TaskNode]:
+def _is_endless(task: TaskNode, fate: Fate) -> bool:
+    return fate is Fate.NO_RUN or (fate is Fate.NEVER_ENDS and not task.dag.timeout)
+
+
+def _failing_the_run(blocked: list[TaskNode], run: list[TaskNode], fates: dict[TaskNode, Fate]) -> list[TaskNode]:
     """A whole run still succeeds if it ends and its last tasks do not fail."""
-    blocked = [task for task in work if task in fates]
-    if len(work) == 1 or not blocked:
+    if not blocked:
         return blocked
     with_children: set[TaskNode] = set()
-    for task in work:
-        with_children.update(task.parents)
+    for task in run:
+        if not task.is_teardown:
+            with_children.update(task.parents)
     obstacles = []
     for task in blocked:
         never_ends = fates[task] in (Fate.NEVER_ENDS, Fate.NO_RUN)
-        fails_the_run = fates[task] in (Fate.FAILED, Fate.UPSTREAM_FAILED) and task not in with_children
-        if never_ends or fails_the_run:
+        is_last = task not in with_children and not task.is_teardown
+        if never_ends or (is_last and fates[task] in (Fate.FAILED, Fate.UPSTREAM_FAILED)):
             obstacles.append(task)
     return obstacles
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from planner.limits.awaited_dates import Found
 from planner.limits.limit import Limit
 from planner.limits.load import route_of
 from planner.limits.model import Lane, TaskNode
@@ -52,7 +53,28 @@ DEPENDENCIES = Gap(
     "The plan has no dependency named {}.",
     [Fix("Add the dependency.", PlanPart.DEPENDENCY, new={})],
 )
-WAITS_FOR = Gap("waits_for", "The plan has no task or DAG named {}.", [Fix("Add it, or correct waits_for.", new={})])
+WAITS_FOR = Gap(
+    "waits_for",
+    "The plan does not have {}, but it may not have every DAG and task.",
+    [Fix("Add it, fix any DAG file that does not load, or correct the name.", new={})],
+)
+DATE_GAPS = {
+    Found.BY_A_FUNCTION: Gap(
+        "execution_date_fn",
+        "A function picks the run of {} to wait for, and Slotwise cannot tell whether that run exists.",
+        [Fix("If the function takes a fixed time off the date, use execution_delta in its place.", PlanPart.TASK)],
+    ),
+    Found.NO_TIMETABLE: Gap(
+        "logical dates",
+        "A wait for {} needs a run with a certain logical date, but no known schedule sets the dates on both sides.",
+        [Fix("Check that both runs get matching logical dates, or have one DAG trigger the other.", PlanPart.TASK)],
+    ),
+    Found.NO_PHASE: Gap(
+        "phase",
+        "A wait for {} needs a run with a certain logical date, but the plan does not say when an interval fires.",
+        [Fix("Set phase on the DAG whose schedule is an interval.", PlanPart.DAG)],
+    ),
+}
 VERSION = Gap(
     "version",
     "The plan has no Airflow version. A {} of 0 means unlimited in Airflow 2, but Airflow 3 does not start with it.",
@@ -80,7 +102,7 @@ def _tasks_in_doubt(context: Context) -> dict[Gap, dict[TaskNode, str]]:
         for gap, name in _gaps_of_lane(lane, context.deployment.parallelism):
             in_doubt[gap].update({task: name for task in lane.tasks if task not in blocked})
     for task in context.deployment.tasks:
-        if (task.requires or task.uses or task.wait) and task.lane and task not in blocked:
+        if (task.requires or task.uses or task.wait or task.triggers) and task.lane and task not in blocked:
             for gap, name in _gaps_of_task(task, context):
                 in_doubt[gap][task] = name
     return in_doubt
@@ -108,6 +130,10 @@ def _gaps_of_task(task: TaskNode, context: Context) -> Iterator[tuple[Gap, str]]
             yield DEPENDENCIES, use.budget.resource
     if task.wait and task.wait.missing:
         yield WAITS_FOR, task.wait.missing[0]
+    elif task.triggers and context.deployment.triggered[task] is None:
+        yield WAITS_FOR, task.triggers
+    elif task.wait and context.awaited_dates.of(task).found in DATE_GAPS:
+        yield DATE_GAPS[context.awaited_dates.of(task).found], task.wait.dag_id
 
 
 def _finding(gap: Gap, tasks: list[TaskNode], names: list[str], context: Context) -> Finding:

@@ -1,4 +1,7 @@
-"""Sensors that can fill a limit which the work they wait for needs, and tasks that wait for each other."""
+"""Sensors that can fill a limit which the work they wait for needs, and tasks that wait for each other.
+
+These are the warnings. The errors come from certain_deadlock.py and wait_circles.py, and are among the faults.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,22 +15,32 @@ from planner.limits.order import relatives
 from planner.limits.room import Holding, usable_slots
 from planner.limits.workers import Group, Route
 from planner.rules.context import Context
-from planner.rules.finding import Finding, Fix, PlanPart, fix_tasks, who
-from planner.wording import count, listing
+from planner.rules.finding import Finding, fix_tasks, who
+from planner.rules.wait_circles import circle_finding, waits_for_earlier_runs
+from planner.wording import count
 
 RULE = "wait-deadlock"
 
 
-def check(context: Context) -> Iterator[Finding]:
+def check(context: Context) -> list[Finding]:
+    if context.possible_deadlocks is None:
+        context.possible_deadlocks = _possible_deadlocks(context)
+    return context.possible_deadlocks
+
+
+def _possible_deadlocks(context: Context) -> list[Finding]:
     awaited = context.deployment.awaited
     if not awaited:
-        return
+        return []
     waiters = [task for task in context.load.tasks if task in awaited and not _starts_after(task, awaited[task])]
-    needs = Needs({task: awaited[task] for task in waiters})
-    yield from _circular_waits(needs.circles, context)
+    looking_back = waits_for_earlier_runs({task: awaited[task] for task in waiters})
+    needs = Needs({task: awaited[task] for task in waiters if task not in looking_back})
+    findings = [circle_finding(circle) for circle in needs.circles]
     search = _DeadlockSearch(needs, context)
-    yield from search.in_shared_limits()
-    yield from search.in_dags()
+    findings += search.in_shared_limits()
+    findings += search.in_dags()
+    context.add_stranded_tasks(findings)
+    return findings
 
 
 def _starts_after(waiter: TaskNode, work: list[TaskNode]) -> bool:
@@ -155,34 +168,4 @@ def _finding(limit: Limit, held: float, holders: list[TaskNode], stuck: list[Tas
             fix_tasks("Run the sensors in reschedule mode, which frees their slots between checks.", holders),
             fix_tasks("Put the sensors in a small pool of their own.", holders),
         ],
-    )
-
-
-def _circular_waits(circles: list[list[TaskNode]], context: Context) -> list[Finding]:
-    """One finding for each circle. It also lists the tasks that are stranded if the circle never ends."""
-    findings = [_circle_finding(circle) for circle in circles]
-    if findings:
-        for task, causes in context.stranded_behind(findings).items():
-            if not task.dag.paused:
-                for cause in causes:
-                    cause.tasks.append(task)
-    return findings
-
-
-def _circle_finding(tasks: list[TaskNode]) -> Finding:
-    waiter = min(task.name for task in tasks if task.wait)
-    if len(tasks) == 1:
-        message = f"{waiter} waits for itself."
-    else:
-        message = f"{listing([task.name for task in tasks], most=6)} wait for each other in a circle."
-    return Finding(
-        rule=RULE,
-        severity="warning",
-        verdict="at-risk",
-        resource=waiter,
-        subject=f"a circular wait through {waiter}",
-        tasks=tasks,
-        message=message,
-        consequence="The wait never ends and downstream tasks never start, unless a sensor looks at an earlier run.",
-        fixes=[Fix(f"Change what {waiter} waits for.", PlanPart.TASK, waiter)],
     )

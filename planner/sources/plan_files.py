@@ -54,4 +54,6 @@ def combined(files: list[PlanFile]) -> Parts:
         for ref, data in with_stated_defaults(split(file.plan), file.plan, file.document).items():
             parts[ref] = parts[ref] | data if ref in parts else data
     parts[SETTINGS]["partial"] = [key for key in MAYBE_PARTIAL if not any(file.plan.is_complete(key) for file in files)]
+    if any("dags" in file.plan.partial for file in files):
+        parts[SETTINGS]["partial"].append("dags")
     return parts

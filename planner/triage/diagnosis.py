@@ -91,7 +91,10 @@ def _boundary(situation: Situation) -> Diagnosis:
             states_command(evidence),
         )
     if state in ("none", "upstream_failed", "skipped") or situation.task.lane is None:
-        return waiting.not_yet_scheduled(situation)
+        diagnosis = waiting.not_yet_scheduled(situation)
+        if diagnosis.boundary == "not-enough-evidence":
+            diagnosis.because += [f"Once it is scheduled: {fault.message}" for fault in situation.faults.values()]
+        return diagnosis
     if state == "scheduled":
         diagnosis = waiting.in_scheduled(situation)
         if diagnosis.boundary not in ("never-fits", "no-route"):
@@ -100,6 +103,7 @@ def _boundary(situation: Situation) -> Diagnosis:
     if state in ("queued", "failed", "up_for_retry"):
         diagnosis = waiting.in_queued(situation)
         if diagnosis.boundary == "not-enough-evidence":
+            diagnosis.because += [f"Once it starts: {fault.message}" for fault in situation.faults.values()]
             return _scheduler_down(situation) or diagnosis
         return diagnosis
     if fault := next(iter(situation.faults.values()), None):

@@ -195,6 +195,8 @@ def _with_known_workers(situation: Situation) -> Diagnosis:
     names = listing([shown(group.name) for group in route.groups])
     if workers.is_full and (stuck := deadlock(situation, workers)):
         return stuck
+    if (fault := situation.faults.get("wait-deadlock")) and not workers.is_known:
+        return from_finding(situation, fault)
     if workers.is_full:
         because = [
             f"{workers.used:,.0f} of the {count(route.slots, 'slot')} of {names} are taken, and it needs "
@@ -223,9 +225,7 @@ def _with_known_workers(situation: Situation) -> Diagnosis:
 
 def not_yet_scheduled(situation: Situation) -> Diagnosis:
     evidence, dag = situation.evidence, situation.task.dag
-    if fault := _first_fault(
-        situation.faults, ("blocked-upstream", "unknown-executor", "closed-limit", "never-triggered")
-    ):
+    if fault := _first_fault(situation.faults, ("blocked-upstream", "unknown-executor", "closed-limit", *WAIT_FAULTS)):
         return from_finding(situation, fault)
     if evidence.run_state == "queued" and evidence.scheduler_healthy is not False:
         why = f"Its run is still queued. {shown(dag.dag_id)} may have {count(dag.max_active_runs, 'run')} open."

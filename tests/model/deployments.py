@@ -89,6 +89,77 @@ def _task(index, random, executors, with_faults):
     return task | {"trigger_rule": random.choice(list(TRIGGER_RULES))} | random.choice(faults + [{}] * 12)
 
 
+def linked_deployment(seed):
+    """Daily DAGs and those that they start, tied by waits, triggers and assets, with small pools and a few faults."""
+    random = Random(seed)
+    names = [f"d{number}" for number in range(random.randint(2, 5))]
+    minutes = {name: random.choice([0, 0, 0, 30]) for name in names[: random.randint(1, len(names))]}
+    dags = {name: {"dag_id": name, "tasks": _plain_tasks(random)} for name in names}
+    for number, (name, dag) in enumerate(dags.items()):
+        if name in minutes:
+            dag["schedule"] = f"{minutes[name]} 1 * * *"
+            dag["max_active_tasks"] = random.choice([1, 16, 16, 16])
+            dag["paused"] = random.random() < 0.05
+        else:
+            _give_a_cause(dag, [dags[earlier] for earlier in names[:number]], random)
+    for name in minutes:
+        for task in dags[name]["tasks"]:
+            if "triggers" not in task and random.random() < 0.3:
+                other = random.choice(list(minutes))
+                task |= _sensor(dags[other], 60 * (minutes[name] - minutes[other]), random)
+    airflow = {
+        "version": random.choice(["2.11", "3.1", "3.4"]),
+        "parallelism": random.choice([1, 2, 32, 32, 32]),
+        "start_delay": 1,
+        "scheduler_delay": 0.5,
+    }
+    pools = [{"name": name, "slots": random.choice([1, 1, 2]), "include_deferred": name == "b"} for name in "ab"]
+    workers = [{"name": "w", "queues": ["default"], "concurrency": random.choice([1, 16, 16, 16])}]
+    return validate({"airflow": airflow, "pools": pools, "workers": workers, "dags": list(dags.values())})
+
+
+def _plain_tasks(random):
+    tasks = []
+    for index in range(random.randint(1, 3)):
+        task = {
+            "task_id": f"t{index}",
+            "upstream": [f"t{parent}" for parent in random.sample(range(index), min(index, random.randint(0, 2)))],
+            "pool": random.choice(["a", "a", "b", "default_pool", "default_pool"]),
+            "duration": random.randint(20, 90),
+            "map_count": random.choice([1, 1, 1, 2]),
+            "priority_weight": random.choice([1, 1, 5]),
+            "trigger_rule": random.choice(["all_success"] * 4 + ["all_done"]),
+        }
+        tasks.append(task | random.choice([{"pool": "absent"}, {"queue": "nobody"}] + [{}] * 30))
+    return tasks
+
+
+def _give_a_cause(dag, earlier, random):
+    tasks = [task for other in earlier for task in other["tasks"]]
+    starter = random.choice(tasks)
+    if "triggers" not in starter and random.random() < 0.6:
+        starter["triggers"] = dag["dag_id"]
+        if random.random() < 0.7:
+            starter |= {"waits_for": dag["dag_id"], "sensor": random.choice(["poke", "poke", "deferred"])}
+        return
+    assets = []
+    for number, producer in enumerate([starter, random.choice(tasks)]):
+        assets.append(f"{dag['dag_id']}_{number}")
+        producer.setdefault("outlets", []).append(assets[-1])
+    dag["assets"] = random.choice([" & ", " | "]).join(assets)
+
+
+def _sensor(awaited, right_delta, random):
+    target = random.choice([awaited["dag_id"]] + [f"{awaited['dag_id']}/{t['task_id']}" for t in awaited["tasks"]] * 2)
+    return {
+        "waits_for": random.choice([target] * 20 + ["typo", f"{awaited['dag_id']}/typo"]),
+        "execution_delta": random.choice([right_delta] * 8 + [right_delta + 600]),
+        "sensor": random.choice(["poke", "poke", "reschedule", "deferred"]),
+        "timeout": random.choice([None, None, "3h"]),
+        "if_awaited_fails": random.choice(["fail", "wait", "proceed"]),
+    }
+
+
 class Trace:
     """The attempts of one simulated day."""
 

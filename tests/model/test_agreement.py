@@ -2,15 +2,17 @@
 
 import os
 from datetime import UTC, datetime
+from math import inf
 from random import Random
 
 import pytest
 
+from planner.plan.assets import assets_in
 from planner.plan.read import validate
 from planner.triage.diagnosis import diagnose
 from planner.triage.evidence import identified
 from tests.helpers import dag, document, task
-from tests.model.deployments import EXECUTORS, START, Trace, deployment, moment, state_at
+from tests.model.deployments import EXECUTORS, START, Trace, deployment, linked_deployment, moment, state_at
 
 SEEDS = range(int(os.environ.get("AGREEMENT_SEEDS", 2 * len(EXECUTORS))))
 TIMES = ("scheduled_at", "queued_at", "started_at", "ended_at")
@@ -74,6 +76,52 @@ def test_on_why_an_attempt_waits_and_when_it_starts(seed):
         report = trace.triage(attempt, now)
         assert report.boundary in ("limit-full", "capacity-full")
         assert report.starts_in_s == pytest.approx(attempt["started_at"] - now, abs=30), (attempt, now - START)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_on_waits_triggers_and_assets(seed):
+    trace = Trace(linked_deployment(seed))
+    for verdict in trace.review.verdicts:
+        attempts, node = trace.of(verdict.task), trace.tasks[verdict.task]
+        succeeded = [attempt for attempt in attempts if attempt["state"] == "success"]
+        if verdict.verdict == "blocked":
+            # The rules take a hopeless wait to start. If it fails in `queued` instead, one that proceeds goes on.
+            assert not succeeded or _a_stuck_waiter_failed_in_queued(trace), verdict
+            if not node.dag.paused:
+                _check_triage_of_blocked_task(trace, node, attempts)
+        elif verdict.verdict == "ok" and not _has_no_run_while_paused(node.dag, trace.review.deployment):
+            assert succeeded, verdict
+
+
+def _a_stuck_waiter_failed_in_queued(trace):
+    waits = {task.name: task.wait for task in trace.review.load.absent if task.wait}
+    if not any(wait.if_it_fails == "proceed" for wait in waits.values()):
+        return False
+    failed = [attempt for attempt in trace.attempts if attempt["state"] == "failed" and attempt["task"] in waits]
+    return any(
+        attempt["started_at"] is None and not trace.tasks[attempt["task"]].lane.route.is_unserved for attempt in failed
+    )
+
+
+def _has_no_run_while_paused(dag, model):
+    """A DAG that only a paused one triggers is not at fault. Nor is one that it starts in turn."""
+    starters = [task for task, triggered in model.triggered.items() if triggered is dag]
+    if dag.arrivals.assets:
+        starters += [task for asset in assets_in(dag.arrivals.assets) for task in model.producers[asset]]
+    return dag.paused or any(_has_no_run_while_paused(task.dag, model) for task in starters)
+
+
+def _check_triage_of_blocked_task(trace, node, attempts):
+    state = "none"
+    if attempts:
+        state = state_at(attempts[0] | {"ended_at": None}, inf)[0]
+    if state == "running" and node.frees_slots:
+        state = "deferred" if node.defers else "up_for_reschedule"
+    evidence = {"dag_id": node.dag.dag_id, "task_id": node.task_id, "run_id": "r", "state": state}
+    report = diagnose(trace.plan, identified(evidence))
+    faults = [finding for finding in trace.review.findings if finding.verdict == "blocked" and node in finding.tasks]
+    assert any(fault.message in line for fault in faults for line in report.because), (node.name, state, report)
+    assert "Let it wait" not in report.next_step
 
 
 def _is_settled(trace, now):

@@ -125,6 +125,31 @@ CASES = [
         None,
     ),
     (
+        "wait-deadlock",
+        document(alone(pool="p", triggers="e", waits_for="e"), dag("e", task("t", pool="p")), pools={"p": 1}),
+        (*FIRST, "waits_for"),
+        None,
+    ),
+    ("hopeless-wait", document(alone(waits_for="e/x"), dag("e", task("t"))), (*FIRST, "waits_for"), "e/t"),
+    (
+        "hopeless-wait",
+        document(sensors(1, schedule="30 0 * * *", execution_delta=0), dag("e", task("t"), **DAILY)),
+        (*FIRST, "execution_delta"),
+        "30m",
+    ),
+    (
+        "never-triggered",
+        document(alone(pool="x", outlets=["a"]), dag("e", task("t"), assets="a")),
+        ("dags", 1, "schedule"),
+        "@daily",
+    ),
+    (
+        "held-by-stuck-task",
+        document(alone(pool="p", pool_slots=4, waits_for="x"), dag("e", task("t", pool="p")), pools=P),
+        (*FIRST, "sensor"),
+        "reschedule",
+    ),
+    (
         "heavy-task-starvation",
         document(backlog(), dag("e", task("t", pool="p", pool_slots=3), **DAILY), pools=P),
         ("dags", 1, "schedule"),

@@ -127,7 +127,7 @@ def test_no_page_says_that_all_is_well_above_a_task_that_is_not(web):
         ({"uses": [{"name": "db", "connections": 41}]}, "dependencies", "1 task needs more than a dependency allows"),
         ({"uses": ["api"]}, "dependencies", "The budget of 1 shared dependency is not known"),
         ({"uses": [{"name": "db", "connections": 9}]}, "dependencies", "A catch-up can overload 1 shared dependency"),
-        ({"waits_for": "elsewhere"}, "dags", "1 DAG. The plan does not say enough to judge 1 task"),
+        ({"uses": ["api"]}, "dags", "1 DAG. The plan does not say enough to judge 1 task"),
     ],
 )
 def test_a_page_leads_with_its_own_fault(web, fields, page, said):

@@ -79,7 +79,7 @@ def _is_for(w: World, wait: Wait, task_id: int) -> bool:
 
 @step
 def task_has_ended(w: World, run: Run, task_id: int, outcome: Outcome) -> None:
-    """Someone is taken to deal with a failure at once, so a wait for work that fails is never left hanging."""
+    """Someone is taken to deal with a failure at once, unless the work fails in every run."""
     for at in range(run.waiters_from, run.waiters_to):
         wait = w.waits[w.indexes[at]]
         if wait.is_over or not _is_for(w, wait, task_id):
@@ -88,7 +88,7 @@ def task_has_ended(w: World, run: Run, task_id: int, outcome: Outcome) -> None:
             wait.tasks_ended += 1
             if wait.tasks_ended == wait.tasks_to - wait.tasks_from:
                 end_wait(w, wait, False)
-        elif outcome == Outcome.SKIPPED and wait.outlasts_a_skip:
+        elif wait.outlasts_a_failure or (outcome == Outcome.SKIPPED and wait.outlasts_a_skip):
             wait.is_hopeless = True
         else:
             end_wait(w, wait, True)
@@ -98,7 +98,7 @@ def task_has_ended(w: World, run: Run, task_id: int, outcome: Outcome) -> None:
 def run_has_ended(w: World, run: Run, has_failed: bool) -> None:
     for at in range(run.waiters_from, run.waiters_to):
         wait = w.waits[w.indexes[at]]
-        if not wait.is_hopeless:
+        if not wait.is_hopeless and not (has_failed and wait.outlasts_a_failure):
             end_wait(w, wait, has_failed and wait.needs_success)
 
 

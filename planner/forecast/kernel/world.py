@@ -286,6 +286,7 @@ class Wait:
     tasks_ended: int
     needs_success: bool
     outlasts_a_skip: bool  # If the work is skipped or its run is never made, it goes on waiting.
+    outlasts_a_failure: bool  # The same, if the work fails.
     is_for_nearest_run: bool  # If that run is never made, there is nothing to wait for.
     is_hopeless: bool  # Only its timeout can end it now.
     is_timed: bool  # Its timeout has been planned.

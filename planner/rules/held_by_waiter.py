@@ -1,0 +1,110 @@
+"""Tasks that wait in vain keep their slots, and so hold up healthy tasks. Part of held-by-stuck-task."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from math import inf
+
+from planner.limits.head_starts import all_after
+from planner.limits.limit import Limit
+from planner.limits.load import InFlight, lane_of, shared_claims, weight_in
+from planner.limits.model import DagNode, TaskNode
+from planner.limits.room import Holding
+from planner.limits.workers import Route
+from planner.plan.schedule import most_ticks_within
+from planner.rules import wait_deadlock
+from planner.rules.context import Context
+from planner.rules.finding import Finding, fix_first, who
+from planner.wording import count
+
+RULE = "held-by-stuck-task"
+
+
+def check(context: Context) -> Iterator[Finding]:
+    causes = _waiting_in_vain(context)
+    if not causes:
+        return
+    patience: dict[DagNode, float] = defaultdict(float)
+    holders: dict[Limit, list[TaskNode]] = defaultdict(list)
+    for task in causes:
+        assert task.wait
+        if causes[task].verdict == "blocked" or causes[task].waits_in_vain:  # A race is not lost by run after run.
+            patience[task.dag] = max(patience[task.dag], task.wait.timeout or inf)
+        for limit, _ in (*shared_claims(lane_of(task)), *task.dag.claims):
+            if task.keeps(limit) and limit.capacity != inf:
+                holders[limit].append(task)
+    load = InFlight(context.deployment, (), runs=lambda dag: _open_runs(dag, patience[dag], context), tasks=[])
+    findings = []
+    for limit, tasks in holders.items():
+        weight = weight_in(limit)
+        slots = load.peak(tasks, weight)
+        if limit.per_run:
+            slots /= load.runs(tasks[0].dag)
+        holding = Holding(limit, slots, set(map(weight, tasks)), context.deployment.parallelism.capacity)
+        apart = all_after(tasks)
+        crowded_out = [task for task in _users(limit, tasks[0].dag, context) if task not in apart]
+        if all(causes[task].limit is limit for task in tasks):  # That finding has told of the work that they wait for.
+            told = set(causes[tasks[0]].tasks)
+            crowded_out = [task for task in crowded_out if task not in told]
+        shut_out = {needed for needed in set(map(weight, crowded_out)) if holding.shuts_out(needed)}
+        crowded_out = [task for task in crowded_out if weight(task) in shut_out]
+        if crowded_out:
+            findings.append(_finding(holding, tasks, crowded_out, causes[tasks[0]]))
+    context.add_stranded_tasks(findings)
+    yield from findings
+
+
+def _waiting_in_vain(context: Context) -> dict[TaskNode, Finding]:
+    """In the deployment's order, with the finding that says why."""
+    stranding = context.stranding
+    causes = {task: faults[0] for task, faults in stranding.waiting.items()}
+    for fault in context.faults:
+        if fault.waits_in_vain:
+            causes.update(dict.fromkeys(fault.tasks, fault))
+    for warning in wait_deadlock.check(context):
+        for task in warning.tasks:
+            causes.setdefault(task, warning)
+    if not causes:
+        return {}
+    waiters = [task for task in context.deployment.tasks if task in causes and task.wait and not task.dag.paused]
+    return {task: causes[task] for task in waiters if stranding.gets_to_wait(task)}
+
+
+def _open_runs(dag: DagNode, seconds: float, context: Context) -> int:
+    """If each stays open for this long."""
+    runs = context.load.runs(dag)
+    seconds = min(seconds, dag.timeout or inf)
+    if seconds == inf and context.load.started.per_second(dag):
+        return dag.run_cap
+    if dag.arrivals.cadence:
+        runs = max(runs, most_ticks_within(dag.arrivals.schedule, seconds))
+    return max(min(runs, dag.run_cap), 1)
+
+
+def _users(limit: Limit, dag: DagNode, context: Context) -> list[TaskNode]:
+    if limit is dag.active_tasks:
+        return context.by_dag.get(dag, [])
+    if not isinstance(limit, Route):
+        return context.by_shared_limit.get(limit, [])
+    users = []
+    for route, tasks in context.by_route.items():
+        if route.groups and set(route.groups).issubset(limit.groups):
+            users += tasks
+    return users
+
+
+def _finding(holding: Holding, holders: list[TaskNode], crowded_out: list[TaskNode], cause: Finding) -> Finding:
+    limit = holding.limit
+    held = min(holding.slots, limit.capacity)
+    return Finding(
+        rule=RULE,
+        severity="warning",
+        verdict="at-risk",
+        resource=limit.resource,
+        subject=f"{limit.title}, held by waits",
+        limit=limit,
+        tasks=crowded_out,
+        message=f"{who(holders)} can hold {held:,.0f} of the {count(limit.capacity, 'slot')} of {limit.title} in a "
+        f"wait that may not end ({cause.rule}: {cause.subject}). That leaves no room for {who(crowded_out)}.",
+        consequence="A waiting task keeps its slots until it times out. Healthy tasks wait behind it.",
+        fixes=[fix_first(holders[:1] if holders[0] in cause.tasks else cause.tasks, cause)],
+    )
