@@ -14,7 +14,7 @@ def to_document(plan: Plan) -> dict[str, Any]:
     """Defaults are left out, and a list of which nothing is known is absent."""
     stated = PLAN.dump_python(plan, mode="json", exclude_defaults=True)
     stated.pop("partial", None)
-    partial = []
+    partial: list[str] = []
     for key in MAYBE_PARTIAL:
         if key in plan.partial and stated.get(key):
             partial.append(key)

@@ -65,6 +65,7 @@ class Finding:
     fate: Fate | None = None
     other_fates: dict[TaskNode, Fate] = field(default_factory=dict)  # For tasks whose fate may differ from `fate`.
     waits_in_vain: bool = False  # Its waiting tasks do start, and are stuck in their wait.
+    shut_out: set[TaskNode] = field(default_factory=set)  # The exceptions to that, which get no slot to wait in.
     cause: "Finding | None" = None
     waiver: Waiver | None = None
 

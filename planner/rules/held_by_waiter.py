@@ -1,12 +1,12 @@
 """Tasks that wait in vain keep their slots, and so hold up healthy tasks. Part of held-by-stuck-task."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from math import inf
 
 from planner.limits.head_starts import all_after
 from planner.limits.limit import Limit
-from planner.limits.load import InFlight, lane_of, shared_claims, weight_in
+from planner.limits.load import InFlight, by_dag, lane_of, shared_claims, weight_in
 from planner.limits.model import DagNode, TaskNode
 from planner.limits.room import Holding
 from planner.limits.workers import Route
@@ -17,24 +17,20 @@ from planner.rules.finding import Finding, fix_first, who
 from planner.wording import count
 
 RULE = "held-by-stuck-task"
+Holders = dict[Limit, dict[TaskNode, Finding]]  # For each limit, the waiters that keep it, and why they do.
 
 
 def check(context: Context) -> Iterator[Finding]:
-    causes = _waiting_in_vain(context)
-    if not causes:
-        return
+    holders = _holders_in_possible_deadlocks(context)
     patience: dict[DagNode, float] = defaultdict(float)
-    holders: dict[Limit, list[TaskNode]] = defaultdict(list)
-    for task in causes:
+    for task, cause in _waiting_in_vain(context).items():
         assert task.wait
-        if causes[task].verdict == "blocked" or causes[task].waits_in_vain:  # A race is not lost by run after run.
-            patience[task.dag] = max(patience[task.dag], task.wait.timeout or inf)
-        for limit, _ in (*shared_claims(lane_of(task)), *task.dag.claims):
-            if task.keeps(limit) and limit.capacity != inf:
-                holders[limit].append(task)
+        patience[task.dag] = max(patience[task.dag], task.wait.timeout or inf)
+        _add_holder(holders, task, cause)
     load = InFlight(context.deployment, (), runs=lambda dag: _open_runs(dag, patience[dag], context), tasks=[])
     findings = []
-    for limit, tasks in holders.items():
+    for limit, causes in holders.items():
+        tasks = _upstream_first(causes)
         weight = weight_in(limit)
         slots = load.peak(tasks, weight)
         if limit.per_run:
@@ -42,7 +38,9 @@ def check(context: Context) -> Iterator[Finding]:
         holding = Holding(limit, slots, set(map(weight, tasks)), context.deployment.parallelism.capacity)
         apart = all_after(tasks)
         crowded_out = [task for task in _users(limit, tasks[0].dag, context) if task not in apart]
-        if all(causes[task].limit is limit for task in tasks):  # That finding has told of the work that they wait for.
+        if all(
+            cause.limit is limit and not cause.fate for cause in causes.values()
+        ):  # That finding has told of the work that they wait for.
             told = set(causes[tasks[0]].tasks)
             crowded_out = [task for task in crowded_out if task not in told]
         shut_out = {needed for needed in set(map(weight, crowded_out)) if holding.shuts_out(needed)}
@@ -53,6 +51,31 @@ def check(context: Context) -> Iterator[Finding]:
     yield from findings
 
 
+def _upstream_first(tasks: Collection[TaskNode]) -> list[TaskNode]:
+    return [task for dag in by_dag(tasks) for task in dag.tasks if task in tasks]
+
+
+def _add_holder(holders: Holders, task: TaskNode, cause: Finding) -> None:
+    for limit, _ in (*shared_claims(lane_of(task)), *task.dag.claims):
+        if task.keeps(limit) and limit.capacity != inf:
+            holders[limit][task] = cause
+
+
+def _holders_in_possible_deadlocks(context: Context) -> Holders:
+    """A race is not lost by every run, so its waiters count only against the limit that it is over."""
+    holders: Holders = defaultdict(dict)
+    for warning in wait_deadlock.check(context):
+        limit = warning.limit
+        for task in warning.tasks:
+            if not task.wait or task in context.load.absent:
+                continue
+            if limit is None:  # A circle.
+                _add_holder(holders, task, warning)
+            elif task.keeps(limit) and any(claim.limit is limit for claim in shared_claims(lane_of(task))):
+                holders[limit][task] = warning
+    return holders
+
+
 def _waiting_in_vain(context: Context) -> dict[TaskNode, Finding]:
     """In the deployment's order, with the finding that says why."""
     stranding = context.stranding
@@ -60,9 +83,6 @@ def _waiting_in_vain(context: Context) -> dict[TaskNode, Finding]:
     for fault in context.faults:
         if fault.waits_in_vain:
             causes.update(dict.fromkeys(fault.tasks, fault))
-    for warning in wait_deadlock.check(context):
-        for task in warning.tasks:
-            causes.setdefault(task, warning)
     if not causes:
         return {}
     waiters = [task for task in context.deployment.tasks if task in causes and task.wait and not task.dag.paused]

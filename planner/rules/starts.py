@@ -78,6 +78,9 @@ class Starts:
             if not self._producers_left[asset]:
                 self._unvisited += self.consumers[asset]
                 self._forget_alias(asset)
+        self._visit_triggered_dag(task)
+
+    def _visit_triggered_dag(self, task: TaskNode) -> None:
         triggered = self.deployment.triggered.get(task)
         if triggered:
             self._unvisited.append(triggered)
@@ -106,8 +109,10 @@ class Starts:
             lack = None if dag in self.lacks else self._lack_of(dag)
             if lack:
                 self.lacks[dag] = lack
-                self._still_trigger.difference_update(dag.tasks)
                 for task in dag.tasks:
+                    if task in self._still_trigger:
+                        self._still_trigger.remove(task)
+                        self._visit_triggered_dag(task)
                     self.stop(task, self.cause_of(lack))
         return len(self.lacks) > known
 

@@ -38,7 +38,8 @@ class Stranding:
         """Whether a waiting task starts, so that nothing but its wait stands in its way."""
         if task in self.waiting:
             return self.inherited[task] is self.waiting[task]
-        return self.is_reached(task) and all(fault.waits_in_vain for fault in self.faults.get(task, ()))
+        faults = self.faults.get(task, ())
+        return self.is_reached(task) and all(fault.waits_in_vain and task not in fault.shut_out for fault in faults)
 
 
 def fate_of_endless_wait(task: TaskNode) -> Fate:

@@ -8,6 +8,7 @@ from planner.plan.read import validate
 from planner.plan.write import to_document
 from planner.rules.context import Context
 from planner.rules.review import review
+from planner.store import plans
 from tests.helpers import dag, document, flagged, only, reviewed, task, verdicts
 
 SIX = {"schedule": "0 6 * * *"}
@@ -243,3 +244,9 @@ def test_a_started_dag_is_busy_when_its_cause_is():
     parent = dag("p", task("t", triggers="c", duration="10m"), schedule="40 23 * * *")
     model = reviewed(parent, dag("c", task("t", duration="30m"))).deployment
     assert Context(model).busy_times.spans(model.dags[1]) == ((0, 20), (1420, 1440))
+
+
+@pytest.mark.django_db
+def test_a_stored_plan_remembers_that_it_has_only_some_dags():
+    plan = validate(document(dag("d", task("t", waits_for="elsewhere")), partial=["dags"]))
+    assert verdicts(review(plans.load(plans.import_plan(plan, "colleague").plan))) == {"d/t": "unknown"}
