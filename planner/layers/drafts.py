@@ -8,7 +8,7 @@ from typing import Any
 from planner.layers import typed
 from planner.layers.change_times import Comparison, note_changes
 from planner.layers.kinds import SourceKind
-from planner.layers.layer import ALL_OF, Place, Stack, dag_of
+from planner.layers.layer import ALL_OF, SOME_DAGS, Place, Stack, dag_of
 from planner.layers.relearning import settle_change
 from planner.layers.settle import Settled, settle
 from planner.plan import schema
@@ -126,7 +126,7 @@ def _typed_by_hand(stack: Stack) -> dict[Place, str]:
     places = {}
     for ref, authors in stack.held.authors.items():
         for name, author in authors.items():
-            places[Place(*ref, "partial" if name in ALL_OF.values() else name)] = author
+            places[Place(*ref, "partial" if name in (*ALL_OF.values(), SOME_DAGS) else name)] = author
     return places
 
 

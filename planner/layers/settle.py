@@ -6,7 +6,17 @@ from typing import Any
 
 from planner.layers.change_times import ANYTHING, last_change
 from planner.layers.kinds import SourceKind
-from planner.layers.layer import ALL_OF, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Layer, Place, Stack, Statements, dag_of
+from planner.layers.layer import (
+    ALL_OF,
+    SOME_DAGS,
+    THE_DEFAULT_QUEUE,
+    UNKNOWN_QUEUES,
+    Layer,
+    Place,
+    Stack,
+    Statements,
+    dag_of,
+)
 from planner.layers.overlay import Basis, Level, Resolved, existing, levels_of, resolve
 from planner.layers.unmodelled import Unmodelled
 from planner.limits.routing import class_name, uses_celery
@@ -131,6 +141,8 @@ def _settings(stack: Stack, resolved: Resolved, listed: dict[Ref, Any]) -> Data:
             is_complete = all(lister is guesser for ref, lister in listed.items() if ref[0] == kind)
         if not is_complete:
             partial.append(KINDS[kind].plural)
+    if settings.pop(SOME_DAGS, False):
+        partial.append("dags")
     settings["partial"] = partial
     if unlisted := unlisted_executors(stack, resolved):
         settings["executors"] = [*settings.get("executors", DEFAULTS.executors), *unlisted]

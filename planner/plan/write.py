@@ -14,12 +14,14 @@ def to_document(plan: Plan) -> dict[str, Any]:
     """Defaults are left out, and a list of which nothing is known is absent."""
     stated = PLAN.dump_python(plan, mode="json", exclude_defaults=True)
     stated.pop("partial", None)
-    partial = []
+    partial: list[str] = []
     for key in MAYBE_PARTIAL:
         if key in plan.partial and stated.get(key):
             partial.append(key)
         elif key in plan.partial:
             stated.pop(key, None)
+    if "dags" in plan.partial:
+        partial.append("dags")
     return {"version": 1, "name": plan.name, **({"partial": partial} if partial else {}), **stated}
 
 

@@ -10,6 +10,7 @@ from planner.limits.limit import Limit
 from planner.limits.load import Load, by_dag, grouped, pool_of, pool_slots, route_of, weight_in, worker_slots
 from planner.limits.model import TaskNode
 from planner.limits.order import relatives
+from planner.rules import held_by_waiter
 from planner.rules.context import Context
 from planner.rules.finding import Finding, fix_first, who
 from planner.rules.holders import FOR_EVER, Holder, Why, stuck_holders
@@ -48,6 +49,11 @@ class _StuckLoad(Load):
 
 
 def check(context: Context) -> Iterator[Finding]:
+    yield from _held_by_stuck_tasks(context)
+    yield from held_by_waiter.check(context)
+
+
+def _held_by_stuck_tasks(context: Context) -> Iterator[Finding]:
     holders = stuck_holders(context)
     if not holders:
         return
@@ -142,8 +148,6 @@ def _who_is_stuck(holders: list[Holder]) -> str:
         return f"{who(tasks, 'has', 'have')} no worker"
     if reasons == {Why.NO_TRIGGERER}:
         return f"{who(tasks, 'defers', 'defer')} with no triggerer"
-    if reasons == {Why.ENDLESS_WAIT}:
-        return f"{who(tasks, 'waits', 'wait')} for work that never succeeds"
     return f"{who(tasks, 'is', 'are')} stuck"
 
 

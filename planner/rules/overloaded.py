@@ -52,12 +52,22 @@ def check(context: Context) -> Iterator[Finding]:
     yield from _dag_limits(averages, context)
 
 
+def _runs_per_second(dag: DagNode, context: Context) -> float:
+    started = context.load.started
+    by_others = started.by_others_per_second(dag)
+    if not by_others or not dag.arrivals.assets or not dag.arrivals.batches_asset_events:
+        return started.per_second(dag)
+    # Events that pile up make one run, so they never come faster than the DAG can take them.
+    most = dag.max_active_runs / max(context.load.run_length(dag), 1)
+    return max(min(started.per_second(dag), most), started.per_second(dag) - by_others)
+
+
 def _averages(context: Context) -> Averages:
     averages = Averages()
     for dag, tasks in context.by_dag.items():
-        if not dag.arrivals.cadence or dag.arrivals.has_ended:
+        runs_per_second = _runs_per_second(dag, context)
+        if not runs_per_second:
             continue
-        runs_per_second = 1 / dag.arrivals.cadence.mean_gap
         if dag.branches:
             averages.arms[dag] = Arms(dag)
             averages.shares.update(averages.arms[dag].least_shares(_stated_work))
@@ -155,8 +165,7 @@ def _dag_limits(averages: Averages, context: Context) -> Iterator[Finding]:
         tasks=[],
     )
     for dag, timed in by_dag(averages.instances).items():
-        assert dag.arrivals.cadence
-        gap = dag.arrivals.cadence.mean_gap
+        gap = 1 / _runs_per_second(dag, context)
         if dag.serial_tasks and dag.max_active_runs > 1:
             yield from _slow_turns(mean_load.turns(dag), averages, gap)
         limit = dag.active_tasks
@@ -226,6 +235,12 @@ def _finding(limit: Limit, needed: float, usable: float, tasks: list[TaskNode], 
 
 
 def _runs_finding(dag: DagNode, tasks: list[TaskNode], run_length: float, gap: float) -> Finding:
+    consequence = "Runs pile up in queued, and each starts later than the one before."
+    if dag.arrivals.cadence:
+        consequence = (
+            "With catchup, runs fall further and further behind. Without it, Airflow skips runs and "
+            "keeps no record of them."
+        )
     return Finding(
         rule=RULE,
         severity="warning",
@@ -235,7 +250,6 @@ def _runs_finding(dag: DagNode, tasks: list[TaskNode], run_length: float, gap: f
         tasks=tasks,
         message=f"A run of {shown(dag.dag_id)} takes {span(run_length)} and one is due every {span(gap)}, "
         f"but only {count(dag.max_active_runs, 'run')} may be open.",
-        consequence="With catchup, runs fall further and further behind. Without it, Airflow skips runs and "
-        "keeps no record of them.",
+        consequence=consequence,
         fixes=[_raise_dag_limit(dag.runs, dag)],
     )
