@@ -13,7 +13,7 @@ from planner.limits.workers import Route
 from planner.plan import schema
 from planner.plan.parts import SETTINGS, Data, Parts, Ref, join
 from planner.plan.read import validate
-from planner.rules import exceeds_budget, missing_requirement, no_triggerer
+from planner.rules import exceeds_budget, hopeless_wait, missing_requirement, no_triggerer
 from planner.rules.finding import Finding
 from planner.rules.review import FAULT_RULES, review
 from planner.serializing import adapter, as_json, from_json
@@ -21,7 +21,7 @@ from planner.serializing import adapter, as_json, from_json
 DEFAULT_QUEUE = schema.Airflow().default_queue
 # A task that one of these blocks never starts. One that is blocked in any other way may start, and never succeed.
 KEEP_FROM_STARTING = {rule.RULE for rule in FAULT_RULES} - {
-    rule.RULE for rule in (no_triggerer, missing_requirement, exceeds_budget)
+    rule.RULE for rule in (no_triggerer, missing_requirement, exceeds_budget, hopeless_wait)
 }
 
 

@@ -179,7 +179,7 @@ def _with_unstarted_dags(context: Context, faults: list[Finding]) -> Context:
         starts.stop_blocked(context.stranding)
         if not starts.spread():
             return context
-        context = context.with_faults([*faults, *never_triggered.blocked_dags(starts)])
+        context = context.with_faults([*faults, *drift.believe_what_ran(list(never_triggered.blocked_dags(starts)))])
 
 
 def _with_faults_between_dags(context: Context) -> Context:
@@ -189,7 +189,7 @@ def _with_faults_between_dags(context: Context) -> Context:
     if not context.deployment.awaited:
         return context
     for find in (wait_circles.certain_circles, certain_deadlock.check):
-        deadlocks = list(find(context))
+        deadlocks = drift.believe_what_ran(list(find(context)))
         if deadlocks:
             faults = [*faults, *deadlocks]
             context = _with_unstarted_dags(context.with_faults(faults), faults)

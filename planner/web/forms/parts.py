@@ -72,7 +72,7 @@ FOLDS: dict[str, dict[str, tuple[str, ...]]] = {
     },
 }
 # These come from what Airflow did, so nobody types them.
-OBSERVED = ("ran_in_pool", "ran_on_queue", "seen_running")
+
 # In the forms of tasks and backfills, these suggest the names that the plan has.
 SUGGESTED = ("pool", "queue", "dag_id", "executor")
 
