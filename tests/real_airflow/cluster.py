@@ -2,9 +2,10 @@
 
 import json
 import os
+import signal
 import sqlite3
 import subprocess
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import httpx
 
@@ -99,3 +100,47 @@ class Cluster:
         with running(command, r"\S", patience=180, env=self.env):
             eventually(self._answers, 180)
             yield self
+
+    @contextmanager
+    def scheduling(self):
+        """All of Airflow 3, with LocalExecutor. Its log servers stay off, as they would listen on every interface."""
+        options = {
+            "CORE__EXECUTOR": "LocalExecutor",
+            "CORE__EXECUTION_API_SERVER_URL": f"{self.url}/execution/",
+            "LOGGING__WORKER_LOG_SERVER_PORT": str(free_port()),
+            "LOGGING__TRIGGER_LOG_SERVER_PORT": str(free_port()),
+            # On a busy machine, a slow parse or reply must not fail a task.
+            "CORE__DAGBAG_IMPORT_TIMEOUT": "300",
+            "DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "300",
+            "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "300",
+            "WORKERS__EXECUTION_API_TIMEOUT": "120",
+            "SCHEDULER__SCHEDULER_HEALTH_CHECK_THRESHOLD": "300",
+            "TRIGGERER__TRIGGERER_HEALTH_CHECK_THRESHOLD": "300",
+        }
+        self.env |= {f"AIRFLOW__{name}": value for name, value in options.items()}
+        self.sql("PRAGMA journal_mode = WAL")  # So that readers do not hold up the writers.
+        with self.serving(), ExitStack() as stack:
+            for component in ("dag-processor", "triggerer --skip-serve-logs", "scheduler --skip-serve-logs"):
+                stack.enter_context(self._in_own_session(component.split()))
+            yield self
+
+    @contextmanager
+    def _in_own_session(self, arguments):
+        """A scheduler that is asked to stop waits for its tasks, and a deadlocked one never ends."""
+        command = [self.python, "-m", "airflow", *arguments]
+        with (self.home / f"{arguments[0]}.log").open("w") as log:
+            process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log, start_new_session=True)
+        try:
+            yield
+        finally:
+            _kill_session(process.pid)
+            process.wait()
+
+
+def _kill_session(leader):
+    """Each task has a process group of its own, but stays in the session."""
+    os.killpg(leader, signal.SIGKILL)
+    for pid in map(int, subprocess.check_output(["ps", "-A", "-o", "pid="]).split()):
+        with suppress(ProcessLookupError, PermissionError):
+            if os.getsid(pid) == leader:
+                os.kill(pid, signal.SIGKILL)

@@ -17,11 +17,18 @@ ROOT = Path(__file__).parents[3]
 SETTINGS = {
     "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
     "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "false",
-    "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "false",
     "AIRFLOW__LOGGING__LOGGING_LEVEL": "ERROR",
     "PYTHONHASHSEED": "0",
     "PYTHONWARNINGS": "ignore",
 }
+
+
+class Driver(NamedTuple):
+    module: str
+    scheduler_makes_runs: bool
+
+
+DRIVER = Driver("driver", scheduler_makes_runs=False)
 
 
 class Answer(TypedDict):
@@ -44,14 +51,16 @@ class Disagreement(NamedTuple):
         )
 
 
-def ask_airflow(version: str, plans: list[dict]) -> list[Answer]:
-    """For each plan, the most instances of each task that Airflow admits at once."""
+def ask_airflow(version: str, plans: list[dict], driver: Driver = DRIVER) -> list:
+    """For each plan, what this driver sees Airflow do."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
     with TemporaryDirectory() as home:
         questions, answers = Path(home, "plans.jsonl"), Path(home, "answers.jsonl")
         questions.write_text("\n".join(map(json.dumps, plans)))
-        command = [airflow_python(version), "-m", f"{__package__}.driver", questions, answers]
-        subprocess.run(command, cwd=ROOT, env=inherited | SETTINGS | {"AIRFLOW_HOME": home}, check=True)
+        command = [airflow_python(version), "-m", f"{__package__}.{driver.module}", questions, answers]
+        env = inherited | SETTINGS | {"AIRFLOW_HOME": home}
+        env["AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE"] = str(driver.scheduler_makes_runs)
+        subprocess.run(command, cwd=ROOT, env=env, check=True)
         return [json.loads(line) for line in answers.read_text().splitlines()]
 
 
@@ -61,10 +70,9 @@ def hidden(result: Review) -> set[str]:
     return {task.name for finding in findings for task in finding.tasks}
 
 
-def disagreements(plans: list[dict], answers: list[Answer]) -> list[Disagreement]:
-    """A plan's place in the list is its seed."""
+def disagreements(plans: list[dict], answers: list[Answer], first_seed: int = 0) -> list[Disagreement]:
     found = []
-    for seed, (plan, answer) in enumerate(zip(plans, answers, strict=True)):
+    for seed, (plan, answer) in enumerate(zip(plans, answers, strict=True), first_seed):
         result = review(validate(plan))
         verdicts, unseen = {verdict.task: verdict for verdict in result.verdicts}, hidden(result)
         assert verdicts.keys() == answer["peaks"].keys()

@@ -147,7 +147,7 @@ def _trial(task, bystanders, scheduler, database):
         before = instances
 
 
-def main(plans, answers):
+def answer_all(observe, plans, answers):
     database = Database()
     logging.disable(logging.WARNING)
     # It reports each failed run as an error. Other errors still show.
@@ -160,4 +160,4 @@ def main(plans, answers):
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    answer_all(observe, *map(Path, sys.argv[1:]))

@@ -61,6 +61,8 @@ class Database:
     def _connect(self):
         connection = sqlite3.connect(self.path)
         connection.executescript("PRAGMA synchronous=OFF; PRAGMA journal_mode=MEMORY; PRAGMA foreign_keys=ON")
+        # SQLite's own has whole seconds, so a run that is due now would not start until the next second.
+        connection.create_function("current_timestamp", 0, lambda: f"{datetime.now(UTC):%F %T.%f}")
         return connection
 
     def snapshot(self):
@@ -124,6 +126,11 @@ class Scheduler:
         else:
             self.runner = SchedulerJobRunner(Job(), executors=[self.executor])
 
+    def activate_assets(self):
+        """Airflow 3 does this on a timer, and until then ignores their events."""
+        if not AIRFLOW_2:
+            self.runner._update_asset_orphanage()
+
     def loop(self):
         """Start queued runs, schedule what is ready and run the critical section."""
         with create_session() as session:
@@ -136,9 +143,12 @@ def install(spec, plan):
         for pool in plan["pools"]:
             session.execute(text("DELETE FROM slot_pool WHERE pool = :name"), pool)
             session.add(Pool(pool=pool["name"], slots=pool["slots"], include_deferred=False))
-        dag = _store(_dag(spec), session)
+        if not AIRFLOW_2:
+            session.add(DagBundleModel(name="generated"))
+            session.flush()
+        dag = store(_dag(spec), "generated", session)
         for day in range(spec["max_active_runs"] + 1):
-            _trigger(dag, RUNS_FROM + timedelta(day), session)
+            trigger(dag, RUNS_FROM + timedelta(day), session)
     for backfill in plan["backfills"]:
         if backfill["dag_id"] == spec["dag_id"]:
             _backfill(**backfill)
@@ -155,22 +165,20 @@ def _dag(spec):
     return dag
 
 
-def _store(dag, session):
+def store(dag, bundle_name, session):
     if AIRFLOW_2:
         DAG.bulk_write_to_db([dag], session=session)
         SerializedDagModel.write_dag(dag, session=session)
     else:
         dag.relative_fileloc = "generated.py"
-        session.add(DagBundleModel(name="generated"))
-        session.flush()
         serialized = LazyDeserializedDAG.from_dag(dag)
-        SerializedDAG.bulk_write_to_db("generated", None, [serialized], session=session)
-        SerializedDagModel.write_dag(serialized, bundle_name="generated", session=session)
+        SerializedDAG.bulk_write_to_db(bundle_name, None, [serialized], session=session)
+        SerializedDagModel.write_dag(serialized, bundle_name=bundle_name, session=session)
     session.commit()
     return SerializedDagModel.get(dag.dag_id, session=session).dag
 
 
-def _trigger(dag, date, session):
+def trigger(dag, date, session):
     if AIRFLOW_2:
         details = {"execution_date": date}
     else:
