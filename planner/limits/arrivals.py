@@ -66,6 +66,11 @@ class Arrivals:
         return schedule.crons_of(self.schedule) if self.schedule else ()
 
     @property
+    def has_logical_dates(self) -> bool:
+        """A run without one has no run before it, so depends_on_past does not hold it back."""
+        return self.origin is not Origin.ASSETS or self.triggered_runs_have_dates
+
+    @property
     def cron(self) -> str | None:
         """Its cron expression, if it has just one."""
         return schedule.cron_of(self.schedule) if self.schedule else None

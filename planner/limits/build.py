@@ -107,6 +107,7 @@ class _Builder:
             backfill=self._backfill(spec.dag_id, runs),
             claims=self.claims.of_dag(spec),
             team=spec.team_name if self.has_teams else schema.NO_TEAM,
+            producer_teams=spec.producer_teams,
             not_modelled=spec.not_modelled or [],
         )
         nodes: dict[str, TaskNode] = {}
@@ -139,6 +140,7 @@ class _Builder:
         retries = self.no_retries
         if spec.retries or spec.failures or spec.retry_on or spec.retry_style != "airflow":
             retries = Retries(spec, self.behaviour)
+        awaits_past = (spec.depends_on_past or spec.wait_for_downstream) and dag.arrivals.has_logical_dates
         # By position, because keywords make a large plan's build a fifth slower.
         task = TaskNode(
             name,
@@ -147,7 +149,7 @@ class _Builder:
             parents,
             TRIGGER_RULES[spec.trigger_rule],
             lane,
-            self.claims.of_task(name, spec, lane.pool, dag.team) if lane else (),
+            self.claims.of_task(name, spec, lane.pool, dag.team, awaits_past) if lane else (),
             spec.pool_slots,
             spec.map_count,
             spec.duration,
@@ -163,6 +165,10 @@ class _Builder:
             self.unknown_executors.setdefault(spec.executor, []).append(task)
         if dag.team is None and lane and self.router.depends_on_team(spec.executor):
             self.executor_depends_on_team.add(task)
+        if awaits_past:
+            task.awaits_past = Past.ITS_CHILDREN_TOO if spec.wait_for_downstream else Past.ITSELF
+        if (awaits_past or dag.serial_tasks) and _is_serial(task):
+            dag.serial_tasks.add(task)
         self._add_what_few_have(task, spec)
         return task
 
@@ -175,12 +181,6 @@ class _Builder:
             self.between_dags.note(task, spec)
         if spec.iterations or spec.max_iterations:
             task.duration = _looped(spec.duration, spec)
-        if spec.wait_for_downstream:
-            task.awaits_past = Past.ITS_CHILDREN_TOO
-        elif spec.depends_on_past:
-            task.awaits_past = Past.ITSELF
-        if (spec.depends_on_past or spec.wait_for_downstream or task.dag.serial_tasks) and _is_serial(task):
-            task.dag.serial_tasks.add(task)
         if task.lane and task.mode is Mode.DEFERS:
             task.triggerers = self.claims.triggerers_for(task.lane.route.queue)
             self.deferring.append(task)

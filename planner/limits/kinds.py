@@ -97,14 +97,16 @@ class Claims:
         per_run = self.behaviour.counts_tasks_per_run
         return (Claim(Limit(ACTIVE_TASKS, dag.dag_id, capacity, setting, per_run)),)
 
-    def of_task(self, name: str, task: schema.Task, pool: Pool, team: str | None) -> tuple[Claim, ...]:
+    def of_task(
+        self, name: str, task: schema.Task, pool: Pool, team: str | None, awaits_past: bool
+    ) -> tuple[Claim, ...]:
         """Those that only this task makes."""
         claims: tuple[Claim, ...] = ()
         if task.max_active_tis_per_dagrun is not None:
             claims += (self._task_cap(INSTANCES_PER_RUN, name, task.max_active_tis_per_dagrun, per_run=True),)
         if task.max_active_tis_per_dag is not None:
             claims += (self._task_cap(INSTANCES_PER_DAG, name, task.max_active_tis_per_dag, per_run=False),)
-        if task.depends_on_past or task.wait_for_downstream:
+        if awaits_past:
             # One run has it at a time. The forecast also keeps the runs in their order.
             setting = Setting("task", name, "depends_on_past")
             claims += (Claim(Limit(DEPENDS_ON_PAST, name, task.map_count, setting, held_in=UNTIL_IT_ENDS)),)

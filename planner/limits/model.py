@@ -12,7 +12,7 @@ from planner.limits.limit import Claim, Limit, State
 from planner.limits.retries import Retries
 from planner.limits.scheduler import Scheduler
 from planner.limits.workers import Group, Route
-from planner.plan.schema import BrokenFile, MapWidth
+from planner.plan.schema import NO_TEAM, BrokenFile, MapWidth
 from planner.plan.trigger_rules import TriggerRule
 from planner.plan.values import Duration
 
@@ -113,6 +113,7 @@ class DagNode:
     backfill: Backfill | None
     claims: tuple[Claim, ...]  # Those that each of its tasks makes.
     team: str | None  # schema.NO_TEAM if it has none. None if that is not known.
+    producer_teams: list[str] | None  # The other teams whose asset events reach it. None if they are not known.
     not_modelled: list[str]
     branches: list[Branch] = field(default_factory=list)
     tasks: list["TaskNode"] = field(default_factory=list)  # Upstream tasks come first.
@@ -123,6 +124,18 @@ class DagNode:
     def adds_load(self) -> bool:
         """A DAG that has ended can still be backfilled."""
         return not self.paused and (self.backfill is not None or not self.arrivals.has_ended)
+
+    @property
+    def is_in_a_team(self) -> bool:
+        return self.team not in (None, NO_TEAM)
+
+    def gets_events_from(self, producer: "DagNode") -> bool | None:
+        """Airflow keeps one team's asset events from another, unless that one lists it. None if it is not known."""
+        if not self.is_in_a_team or not producer.is_in_a_team or producer.team == self.team:
+            return True
+        if self.producer_teams is None:
+            return None
+        return producer.team in self.producer_teams
 
     @property
     def active_tasks(self) -> Limit:

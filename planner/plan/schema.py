@@ -394,6 +394,9 @@ class Dag(Part):
     assets: AssetCondition | None = about("The assets that start it, such as orders & (fx | rates).")
     waits_for_assets: bool = about("Its scheduled runs wait for those assets, which start no run themselves.", False)
     batch_asset_events: bool | None = about("Events that pile up make one run. Unstated, that is so before 3.4.")
+    producer_teams: Annotated[list[Name], BeforeValidator(split_and_trim)] | None = about(
+        "Where Airflow has teams: the other teams whose asset events can start it. Unstated, they are not known."
+    )
     team_name: Name | None = about("Where Airflow has teams: that of its bundle, or (none). Unstated, it is not known.")
     not_modelled: Names | None = about("What else about it bears on when it runs. Its tasks are then not judged.")
     tasks: list[Task] = field(default_factory=list)

@@ -64,6 +64,8 @@ def _finding(lack: Lack, tasks: list[TaskNode], starts: Starts) -> Finding:
         resource = lack.asset
         subject = f"asset {shown(resource)}"
         message = f"{_dag_names(tasks, 'needs', 'need')} {subject}, which is produced only by {givers}."
+        if lack.dag:
+            subject += f" in {shown(lack.dag.dag_id)}"
         consequence = "No run starts on that asset unless something else updates it, such as a task with an alias."
     return Finding(
         rule=RULE,

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from planner.limits.arrivals import Origin
 from planner.limits.model import DagNode, Deployment, TaskNode
 from planner.plan.assets import ALIAS, Condition, assets_in, is_met
-from planner.rules.finding import Finding, Fix, fix_first, who
+from planner.rules.finding import Finding, Fix, PlanPart, fix_first, who
 from planner.rules.stranding import Stranding
+from planner.wording import shown
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Lack:
 
     asset: str | None
     tasks: tuple[TaskNode, ...] = field(compare=False)  # Those that should give it.
-    triggered: DagNode | None = None
+    dag: DagNode | None = None  # Set if the lack is this DAG's alone.
 
 
 def _needed_assets(dag: DagNode) -> Condition | None:
@@ -41,6 +43,15 @@ def _first_unmet(condition: Condition, is_updated: Callable[[str], bool]) -> str
     while not isinstance(condition, str):
         condition = next(part for part in condition.parts if not is_met(part, is_updated))
     return condition
+
+
+def _kept_apart(producer: DagNode, consumer: DagNode) -> Cause:
+    assert producer.team
+    assert consumer.team
+    team = shown(producer.team)
+    text = f"Airflow passes team {team}'s events to team {shown(consumer.team)} only if producer_teams lists {team}"
+    fix = f"In the schedule of {shown(consumer.dag_id)}, add {team} to producer_teams in the asset's access_control."
+    return Cause(text, Fix(fix, PlanPart.DAG, consumer.dag_id))
 
 
 class Starts:
@@ -67,7 +78,11 @@ class Starts:
         self._producers_left = {asset: len(tasks) for asset, tasks in deployment.producers.items()}
         self._aliases_left = {asset for asset in deployment.producers if asset.startswith(ALIAS)}
         self._still_trigger: set[TaskNode] = set()
-        self._unvisited: list[DagNode] = []
+        # Not every producer reaches a team's DAG, so these can lack an asset whose producers run.
+        self._consumers_in_teams = {
+            asset: [dag for dag in dags if dag.is_in_a_team] for asset, dags in self.consumers.items()
+        }
+        self._unvisited = [dag for dags in self._consumers_in_teams.values() for dag in dags]
 
     def stop(self, task: TaskNode, cause: Cause) -> None:
         if task in self.causes:
@@ -75,6 +90,7 @@ class Starts:
         self.causes[task] = cause
         for asset in task.outlets:
             self._producers_left[asset] -= 1
+            self._unvisited += self._consumers_in_teams.get(asset, [])
             if not self._producers_left[asset]:
                 self._unvisited += self.consumers[asset]
                 self._forget_alias(asset)
@@ -117,14 +133,23 @@ class Starts:
         return len(self.lacks) > known
 
     def cause_of(self, lack: Lack) -> Cause:
+        for task in lack.tasks:
+            if lack.dag and task not in self.causes:
+                return _kept_apart(task.dag, lack.dag)
         causes = [self.causes[task] for task in lack.tasks]
         return next((cause for cause in causes if cause.warning), causes[0])
 
-    def _may_be_updated(self, asset: str) -> bool:
+    def _may_be_updated(self, dag: DagNode, asset: str) -> bool:
         """One with no producer may come from outside. What an alias stands for is known only at run time."""
         if self.only_certain and (self._aliases_left or asset.startswith(ALIAS)):
             return True
-        return self._producers_left.get(asset, 1) > 0
+        if not dag.is_in_a_team or asset not in self._producers_left:
+            return self._producers_left.get(asset, 1) > 0
+        for producer in self.deployment.producers[asset]:
+            is_heard = dag.gets_events_from(producer.dag)
+            if producer not in self.causes and (is_heard or (is_heard is None and self.only_certain)):
+                return True
+        return False
 
     def _lack_of(self, dag: DagNode) -> Lack | None:
         triggers = self.triggers.get(dag, [])
@@ -134,9 +159,11 @@ class Starts:
         if self.only_certain and (has_other_runs or not self.deployment.lists_every_dag):
             return None
         condition = _needed_assets(dag)
-        if condition and not is_met(condition, self._may_be_updated):
-            asset = _first_unmet(condition, self._may_be_updated)
-            return Lack(asset, tuple(self.deployment.producers[asset]))
+        may_be_updated = partial(self._may_be_updated, dag)
+        if condition and not is_met(condition, may_be_updated):
+            asset = _first_unmet(condition, may_be_updated)
+            is_kept_apart = self._producers_left[asset] > 0
+            return Lack(asset, tuple(self.deployment.producers[asset]), dag if is_kept_apart else None)
         if self.only_certain or has_other_runs or dag.arrivals.origin is not Origin.ANOTHER_TASK:
             return None
         if all(task.dag.paused for task in triggers):

@@ -49,7 +49,8 @@ def task_fields(task: dict[str, Any]) -> Data:
         "trigger_rule": rule if rule in get_args(schema.TriggerRule) else None,
         "weight_rule": _weight_rule(task.get("weight_rule")),
         "depends_on_past": bool(task.get("depends_on_past")),
-        "wait_for_downstream": bool(task.get("wait_for_downstream")),
+        # It has no effect without depends_on_past, which Airflow 3's `partial()` does not set for it.
+        "wait_for_downstream": bool(task.get("wait_for_downstream") and task.get("depends_on_past")),
         "retry_delay": None if as_number(delay) == DEFAULT_RETRY_DELAY else delay,
         "retry_backoff": _backoff(task.get("retry_exponential_backoff")),
     }

@@ -52,6 +52,14 @@ class Rows:
         return sorted(members)
 
 
+def _producer_teams(condition: Any) -> list[str]:
+    """Each asset has its own list. A plan has one for the DAG, so a team that any asset accepts counts for all."""
+    teams: set[str] = set()
+    for asset in assets_in_row(condition):
+        teams.update(map(str, sequence(mapping(asset, "access_control").get("producer_teams"))))
+    return sorted(teams)
+
+
 class DagTies:
     def __init__(self, dag_id: str, data: Data, rows: Rows) -> None:
         self.dag = data["dag"]
@@ -82,6 +90,7 @@ class DagTies:
             fields["waits_for_assets"] = class_name == "AssetAndTimeSchedule"
             fields["batch_asset_events"] = mapping(timetable, "__var").get("batch_asset_events")
         if condition:
+            fields["producer_teams"] = _producer_teams(condition)
             try:
                 fields["assets"] = written(self.rows.assets.condition_in_row(condition, self._aliases_awaited()))
             except Unreadable:

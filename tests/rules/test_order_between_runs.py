@@ -29,3 +29,12 @@ def test_a_task_that_awaits_input_frees_its_pool_and_keeps_its_cap():
 
     assert overloaded() == []
     assert overloaded(max_active_tis_per_dag=2) == ["d/t"]
+
+
+def test_airflow_3_does_not_order_the_runs_that_assets_start():
+    def most_at_once(version):
+        consumer = dag("d", task("t", depends_on_past=True), schedule="Asset", assets="orders", max_active_runs=4)
+        return ceiling(reviewed(consumer, version=version), "d/t")
+
+    assert most_at_once("2.11") == (1, "depends_on_past")
+    assert most_at_once("3.4") == (4, "max_active_runs")

@@ -108,6 +108,12 @@ def test_an_asset_has_one_spelling(source, version):
     assert fields(merged, "assets") == conditions
 
 
+def test_rows_say_which_teams_may_start_a_dag():
+    """Stating none is a statement, and a DAG without assets makes none."""
+    accepted = {dag.dag_id: dag.producer_teams for dag in from_one("rows", NEWEST).plan.dags}
+    assert (accepted["on_all"], accepted["child"]) == ([], None)
+
+
 def test_rows_say_whether_events_are_batched():
     batches = {dag.dag_id: dag.batch_asset_events for dag in from_one("rows", NEWEST).plan.dags}
     assert (batches["on_batches"], batches["on_references"], batches["child"]) == (True, False, None)

@@ -37,7 +37,7 @@ FOLDS: dict[str, dict[str, tuple[str, ...]]] = {
     "pool": {"Resizing on a schedule": ("policies",)},
     "dag": {
         "Dates": ("start_date", "end_date", "timezone", "catchup", "phase", "data_intervals", "triggered_at"),
-        "Assets": ("assets", "waits_for_assets", "batch_asset_events"),
+        "Assets": ("assets", "waits_for_assets", "batch_asset_events", "producer_teams"),
     },
     "task": {
         "Mapping and loops": (
