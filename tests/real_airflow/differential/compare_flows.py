@@ -3,7 +3,8 @@
 from typing import NamedTuple, TypedDict
 
 from planner.plan.read import validate
-from planner.rules.review import TaskVerdict, review
+from planner.rules import blocked_arm
+from planner.rules.review import Review, TaskVerdict, review
 from tests.real_airflow.differential.compare import Driver
 from tests.real_airflow.environments import NEWEST
 
@@ -33,19 +34,34 @@ class Disagreement(NamedTuple):
 def disagreements(plans: list[dict], answers: list[Answer], first_seed: int = 0) -> list[Disagreement]:
     found = []
     for seed, (plan, answer) in enumerate(zip(plans, answers, strict=True), first_seed):
-        for said in review(validate(plan)).verdicts:
-            objection = _objection(said, answer)
+        result = review(validate(plan))
+        warned = _warned_of_waiting(result)
+        for said in result.verdicts:
+            objection = _objection(said, said.task in warned, answer)
             if objection:
                 found.append(Disagreement(seed, objection, said))
     return found
 
 
-def _objection(said: TaskVerdict, answer: Answer) -> str | None:
+def _warned_of_waiting(result: Review) -> set[str]:
+    """Any stuck task puts its whole DAG at risk, so a task's verdict alone would prove little.
+
+    Without order between runs, only a branch can make a task both run and wait for ever, and its rule must say so.
+    """
+    warned = set()
+    for finding in result.findings:
+        for task in finding.tasks:
+            if finding.verdict == "at-risk" and (finding.rule == blocked_arm.RULE or task.dag.serial_tasks):
+                warned.add(task.name)
+    return warned
+
+
+def _objection(said: TaskVerdict, is_warned: bool, answer: Answer) -> str | None:
     if said.task not in answer["admitted"]:
         return None if said.verdict == "blocked" else "never admits it"
     if said.verdict == "blocked":
         return "admits it"
-    if said.task in answer["left_waiting"] and said.verdict != "at-risk":
+    if said.task in answer["left_waiting"] and not is_warned:
         return "can leave it waiting for ever"
     peak = answer["peaks"].get(said.task)
     if peak is not None and peak != said.max_concurrent:

@@ -125,6 +125,8 @@ class Deployment:
                 if _name(instance) == held:
                     continue
                 task = self.dags[instance.dag_id].get_task(instance.task_id)
+                if _name(instance) in choices:
+                    task = task.prepare_for_execution()  # A copy, as an operator keeps its last arguments.
                 instance.state = "success"
                 session.commit()
                 end = _end_in_airflow_2 if AIRFLOW_2 else _end_in_airflow_3
