@@ -1,8 +1,9 @@
 """Whether branches and short circuits can take a run round the tasks that are blocked.
 
-Trying every combination of choices would take exponential time. So each task gets the set of outcomes that it can have
-with every choice left open, and then each choice in turn is fixed both ways. An outcome that neither way allows is
-impossible. What is left may hold an outcome too many, but never one too few, so no task that can run is called blocked.
+Where there are few choices, every combination is tried. With more that would take too long. So each task gets the set
+of outcomes that it can have with every choice left open, and then each choice in turn is fixed both ways. An outcome
+that neither way allows is impossible. What is left may hold an outcome too many, but never one too few, so no task that
+can run is called blocked.
 """
 
 from collections import defaultdict
@@ -12,24 +13,18 @@ from functools import cache
 
 from planner.limits.model import DagNode, TaskNode
 from planner.plan.trigger_rules import TriggerRule
+from planner.rules.branch_choices import Case, Switch, every_mix, switches_of
 from planner.rules.fates import fate_after, obstacles_to
 from planner.rules.finding import Fate
 
 # Choices are fixed until this many tasks and edges have been looked at.
 MOST_STEPS = 500_000
+MOST_SWITCHES_TRIED_TOGETHER = 8
 
 Outcomes = frozenset[Fate | None]  # None: the task runs.
 RUNS: Outcomes = frozenset([None])
 SKIPPED: Outcomes = frozenset([Fate.SKIPPED])
 NOTHING: Outcomes = frozenset()
-
-
-@dataclass(eq=False)
-class Switch:
-    """Tasks that a branch skips together, or not at all."""
-
-    branch: TaskNode
-    tasks: list[TaskNode]
 
 
 @dataclass
@@ -51,13 +46,10 @@ class Possible:
         self.run_can_succeed &= other.run_can_succeed
 
 
-Case = tuple[Switch, bool]  # A switch, and whether its tasks are taken.
-
-
 def possible_in(dag: DagNode, own_fates: Mapping[TaskNode, Fate]) -> Possible:
     """`own_fates` says what becomes of each faulty task, if a run reaches it."""
     run = _Run(dag, own_fates)
-    possible = run.given(None)
+    possible = run.given({})
     steps_for_case = sum(1 + len(task.parents) for task in dag.tasks)
     steps = 0
     for cases in run.alternatives():
@@ -75,17 +67,8 @@ class _Run:
     def __init__(self, dag: DagNode, own_fates: Mapping[TaskNode, Fate]) -> None:
         self.dag = dag
         self.own_fates = own_fates
-        self.switches: list[Switch] = []
-        self.one_is_taken: list[list[Switch]] = []
-        for branch in dag.branches:
-            if not branch.chooses:
-                self.switches.append(Switch(branch.task, [arm.task for arm in branch.arms]))
-                continue
-            arms = [Switch(branch.task, [arm.task]) for arm in branch.arms]
-            self.switches += arms
-            self.switches += [Switch(branch.task, [join]) for join in branch.skippable_joins]
-            if not branch.may_take_no_arm:
-                self.one_is_taken.append(arms)
+        self.by_branch = {branch: switches_of(branch) for branch in dag.branches}
+        self.switches = [switch for switches in self.by_branch.values() for switch in switches]
         self.switches_of: dict[TaskNode, list[Switch]] = defaultdict(list)
         for switch in self.switches:
             for task in switch.tasks:
@@ -94,12 +77,15 @@ class _Run:
 
     def alternatives(self) -> Iterator[list[Case]]:
         """Lists of cases, of which at least one holds in any run."""
-        for arms in self.one_is_taken:
-            yield [(arm, True) for arm in arms]
+        for branch, switches in self.by_branch.items():
+            if branch.chooses and not branch.may_take_no_arm:
+                yield [{arm: True} for arm in switches[: len(branch.arms)]]
         for switch in self.switches:
-            yield [(switch, True), (switch, False)]
+            yield [{switch: True}, {switch: False}]
+        if 1 < len(self.switches) <= MOST_SWITCHES_TRIED_TOGETHER:
+            yield every_mix(self.by_branch)
 
-    def given(self, case: Case | None) -> Possible:
+    def given(self, case: Case) -> Possible:
         possible = Possible({}, set(), run_can_succeed=True)
         for task in self.dag.tasks:
             outcomes = self._outcomes(task, case, possible)
@@ -108,15 +94,15 @@ class _Run:
                 possible.run_can_succeed = False
         return possible
 
-    def _outcomes(self, task: TaskNode, case: Case | None, possible: Possible) -> Outcomes:
+    def _outcomes(self, task: TaskNode, case: Case, possible: Possible) -> Outcomes:
         skipped = NOTHING
         skipped_by = None  # A branch that is sure to skip it, if that branch runs.
         for switch in self.switches_of.get(task, ()):
             branch_outcomes = possible.outcomes[switch.branch]
-            if None not in branch_outcomes or case == (switch, True):
+            if None not in branch_outcomes or case.get(switch):
                 continue
             skipped = SKIPPED
-            if case == (switch, False):
+            if switch in case:
                 if branch_outcomes == RUNS:
                     return SKIPPED
                 skipped_by = switch.branch

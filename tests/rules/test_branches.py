@@ -180,3 +180,13 @@ def test_the_peak_is_never_below_that_of_any_one_way_through():
             names = tasks_that_run(plain, dict(zip(options, skips, strict=True)))
             widths = {node: node.width for node in load.tasks if node.task_id in names}
             assert load.demand(load.tasks) >= sum(node.width for node in order.heaviest_overlap(widths)), tasks
+
+
+def test_a_join_that_every_choice_leads_to_is_blocked_although_a_short_circuit_could_skip_it():
+    """The short circuit skips `last` too, and when it is itself skipped it skips nothing."""
+    assert blocked(
+        task("choose", branch="choose"),
+        task("check", "choose", branch="short_circuit"),
+        task("join", "choose", "check", trigger_rule="all_done", **DEAD),
+        task("last", "join", trigger_rule="none_failed"),
+    ) == {"join", "last"}
