@@ -139,6 +139,6 @@ def test_history_was_read(seen):
 @pytest.mark.parametrize("task", DEADLOCKED)
 def test_triage_does_not_say_to_let_a_deadlock_wait(seen, task):
     diagnosis = seen.diagnoses[task]
-    assert diagnosis["boundary"] == ("ran" if STUCK[task].state == "running" else "never-fits"), diagnosis
+    assert diagnosis["boundary"] == "never-fits", diagnosis
     assert STUCK[task].cause in " ".join([diagnosis["summary"], *diagnosis["because"]])
     assert "let it wait" not in diagnosis["next_step"].lower()
