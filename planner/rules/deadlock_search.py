@@ -254,9 +254,18 @@ class DeadlockSearch:
         # A holder that waits for its own pool is passed over, whatever its priority.
         pool = lane_of(deadlock.holders[0]).pool
         if pool is not deadlock.limit and pool is not lane_of(task).pool:
-            if not set(deadlock.holders).issuperset(self.context.by_pool[pool]):
+            if not set(deadlock.holders).issuperset(self._pool_users(pool)):
                 return False
         return all(priorities[holder] > priorities[task] for holder in deadlock.holders)
+
+    def _pool_users(self, pool: Limit) -> list[TaskNode]:
+        """A blocked task counts if it takes its slots before it is stuck."""
+        stranding = self.context.stranding
+        users = []
+        for lane in self.context.lanes_of[pool]:
+            if lane.weight <= pool.capacity:
+                users += [task for task in lane.tasks if stranding.is_reached(task) or task in stranding.waiting]
+        return [task for task in users if not task.dag.paused]
 
     def _can_be_held_back(self, dag: DagNode, holders: list[TaskNode], deadlock: Deadlock) -> bool:
         """By other tasks of the same run, which can take up max_active_tasks first."""
@@ -278,7 +287,7 @@ class DeadlockSearch:
             dag = wait_of(holder).work[0].dag
             if self._awaits_every_run([other for other in deadlock.holders if wait_of(other).dag is dag], dag):
                 leads[dag] = min(leads.get(dag, inf), self._lead(holder) or 0)
-        for task in self.context.by_pool[limit]:
+        for task in self._pool_users(limit):
             is_awaited_later = task.dag in leads and leads[task.dag] + self.earliest_starts(task.dag)[task] > 0
             if task not in later and not is_awaited_later:
                 return False

@@ -85,8 +85,9 @@ def test_on_waits_triggers_and_assets(seed):
         attempts, node = trace.of(verdict.task), trace.tasks[verdict.task]
         succeeded = [attempt for attempt in attempts if attempt["state"] == "success"]
         if verdict.verdict == "blocked":
-            # The rules take a hopeless wait to start. If it fails in `queued` instead, one that proceeds goes on.
-            assert not succeeded or _a_stuck_waiter_failed_in_queued(trace), verdict
+            # The rules take a stuck waiter to start. If it fails in `queued` instead, what follows it may go on.
+            follows_it = trace.review.deciding[node].rule == "blocked-upstream"
+            assert not succeeded or (follows_it and _a_stuck_waiter_failed_in_queued(trace)), verdict
             if not node.dag.paused:
                 _check_triage_of_blocked_task(trace, node, attempts)
         elif verdict.verdict == "ok" and not _has_no_run_while_paused(node.dag, trace.review.deployment):
@@ -94,9 +95,7 @@ def test_on_waits_triggers_and_assets(seed):
 
 
 def _a_stuck_waiter_failed_in_queued(trace):
-    waits = {task.name: task.wait for task in trace.review.load.absent if task.wait}
-    if not any(wait.if_it_fails == "proceed" for wait in waits.values()):
-        return False
+    waits = {task.name for task in trace.review.load.absent if task.wait}
     failed = [attempt for attempt in trace.attempts if attempt["state"] == "failed" and attempt["task"] in waits]
     return any(
         attempt["started_at"] is None and not trace.tasks[attempt["task"]].lane.route.is_unserved for attempt in failed
