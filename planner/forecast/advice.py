@@ -47,7 +47,8 @@ class Adviser:
         suggestions.sort(key=lambda suggestion: (not suggestion.meets_goal, -suggestion.gain_for_size))
         peaks = [result.peaks for result in results if result.peaks]
 
-        unchecked = [entry for entry in self._deadlines_without_runs(forecast.result) if not entry.paused]
+        without_runs = self._deadlines_without_runs(forecast.result)
+        unchecked = [entry for entry in without_runs if not (entry.paused or entry.ended)]
         return Advice(
             summary=_headline(forecast.result, before, suggestions, unchecked),
             now=before.distance.description,

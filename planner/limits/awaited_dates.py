@@ -53,8 +53,7 @@ def is_in_same_run(task: TaskNode, wait: Wait) -> bool:
 
 def has_known_ticks(arrivals: Arrivals) -> bool:
     """An interval's ticks can fall anywhere until its phase is known."""
-    is_cron = arrivals.schedule is not None and (" " in arrivals.schedule or arrivals.cron is not None)
-    return arrivals.origin is Origin.TIMETABLE and (is_cron or arrivals.phase is not None)
+    return arrivals.origin is Origin.TIMETABLE and (bool(arrivals.crons) or arrivals.phase is not None)
 
 
 class AwaitedDates:

@@ -7,12 +7,11 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import accumulate
 from math import ceil
-from zoneinfo import ZoneInfo
 
-from planner.limits.arrivals import Origin
+from planner.limits.arrivals import Origin, TimesOfDay
 from planner.limits.load import Load
 from planner.limits.model import DagNode
-from planner.plan.schedule import cadence
+from planner.plan.zones import zone_named
 
 MINUTES = 1440
 HALF_A_DAY = MINUTES // 2
@@ -44,12 +43,12 @@ class BusyTimes:
         started = self.load.started
         if dag.backfill or dag.arrivals.extra_runs or started.has_outside_causes(dag):
             return ALL_DAY
-        cron = dag.arrivals.cron
+        times = dag.arrivals.times_of_day
         has_only_causes = dag in started.causes and dag.arrivals.origin in (Origin.ASSETS, Origin.ANOTHER_TASK)
-        if cron is None and not has_only_causes:
+        if times is None and not has_only_causes:
             return ALL_DAY
         length = min(self._run_minutes(dag) + extra_minutes, MINUTES)
-        own = _spans_of_cron(cron, dag.arrivals.timezone, length) if cron else ()
+        own = _spans_from(times, length) if times else ()
         if dag not in started.causes:
             return own
         # A run can start while its cause is open. Those beyond max_active_runs wait their turn.
@@ -125,12 +124,10 @@ def _longest_wait(waiting: Spans, awaited: Spans) -> int:
 
 
 @lru_cache(maxsize=65536)
-def _spans_of_cron(cron: str, timezone: str, length: int) -> Spans:
-    ticks = cadence(cron)
-    assert ticks
+def _spans_from(times: TimesOfDay, length: int) -> Spans:
     starts = set()
-    for offset in {_utc_offset(timezone, JANUARY), _utc_offset(timezone, JULY)}:
-        for seconds in ticks.times:
+    for offset in {_utc_offset(times.timezone, JANUARY), _utc_offset(times.timezone, JULY)}:
+        for seconds in times.seconds:
             minute = int(seconds // 60 - offset) % MINUTES
             starts.add(minute)
             starts.add(minute - MINUTES)  # Yesterday's run may still be open.
@@ -148,7 +145,7 @@ def _spans_of_cron(cron: str, timezone: str, length: int) -> Spans:
 @lru_cache
 def _utc_offset(timezone: str, month: int) -> float:
     """In minutes."""
-    offset = datetime(2027, month, 15, tzinfo=UTC).astimezone(ZoneInfo(timezone)).utcoffset()
+    offset = datetime(2027, month, 15, tzinfo=UTC).astimezone(zone_named(timezone)).utcoffset()
     if offset is None:
         return 0
     return offset.total_seconds() / 60

@@ -82,7 +82,7 @@ def _repeats_weekly(arrivals: Arrivals, start: float) -> bool:
     if arrivals.start_date and arrivals.start_date.timestamp() > start:
         return False
     if arrivals.cron is None:
-        return " " not in (arrivals.schedule or "") and DAY % _gap(arrivals) == 0
+        return not arrivals.crons and DAY % _gap(arrivals) == 0
     day, month, weekday = arrivals.cron.split()[2:5]
     return day == month == "*" and "#" not in weekday and "l" not in weekday.lower()
 
@@ -92,6 +92,8 @@ def _runs_around(arrivals: Arrivals, dates: Times) -> ScheduledRuns:
     assert arrivals.cadence
     reach = 2 * float(np.diff(arrivals.cadence.periods).max()) + DAY
     start = (dates[0] - reach) // DAY * DAY
+    if arrivals.logical_date_lag:
+        reach += 1.1 * arrivals.logical_date_lag.mean_seconds  # Months differ in length.
     end = (dates[-1] + reach) // DAY * DAY + DAY
     return runs_between(arrivals, start, end)
 

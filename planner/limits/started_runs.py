@@ -104,11 +104,11 @@ class StartedRuns:
         return flow
 
     def _add_task(self, flow: Flow, task: TaskNode, times: int, flows: dict[DagNode, Flow]) -> None:
-        if task in self.absent or task.dag.paused:
+        if task in self.absent or not task.dag.adds_load:
             return
         runs = Flow()
         cadence = task.dag.arrivals.cadence
-        if cadence:
+        if cadence and not task.dag.arrivals.has_ended:
             runs = Flow(1 / cadence.mean_gap, Counter([task.dag.arrivals.schedule]))
         elif task.dag not in flows:
             runs = Flow(0, Counter([None]))
@@ -139,7 +139,7 @@ class StartedRuns:
     def per_second(self, dag: DagNode) -> float:
         """With those of its own timetable."""
         cadence = dag.arrivals.cadence
-        by_the_clock = 1 / cadence.mean_gap if cadence else 0
+        by_the_clock = 1 / cadence.mean_gap if cadence and not dag.arrivals.has_ended else 0
         return by_the_clock + self.by_others_per_second(dag)
 
     def most_within(self, dag: DagNode, seconds: float) -> int:

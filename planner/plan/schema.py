@@ -27,8 +27,10 @@ from planner.plan.values import (
     NAME_PATTERN,
     TEXT_PATTERN,
     Count,
+    DayOrMoment,
     Delays,
     Id,
+    IntervalText,
     Moment,
     Name,
     Names,
@@ -51,6 +53,8 @@ DEFAULT_POOL_SLOTS = 128
 UNLIMITED = -1
 NO_TEAM = "(none)"
 MOST_RETRIES = 10_000
+# These fields of a task say what attempts showed. History replaces them, and forms do not offer them.
+OBSERVED_FIELDS = ("ran_in_pool", "ran_on_queue", "seen_running", "changed_at")
 
 Positive = Annotated[Seconds, Field(gt=0)]
 Reason = Annotated[str, Field(max_length=1000, pattern=NAME_PATTERN)]
@@ -312,6 +316,7 @@ class Task(Part):
     ran_in_pool: Name | None = about("Where its latest attempt was, if not in its pool. It is judged by this.")
     ran_on_queue: Name | None = about("The same, for its queue.")
     seen_running: bool = about("It has run, although the plan says that it cannot.", False)
+    changed_at: Moment | None = about("Attempts from before this time do not show where or whether it runs now.")
     requires: Names | None = about("What it needs on the worker, such as packages. See a worker group's provides.")
     uses: Annotated[list[Use], BeforeValidator(_named_uses, list[Use | Name])] | None = about(
         "The shared databases and APIs that it uses."
@@ -366,24 +371,26 @@ class Dag(Part):
     dag_id: Id
     owner: Name | None = about("Findings can be filtered by owner.")
     schedule: Schedule | None = about(
-        "Cron, a preset such as @daily, an interval such as 30m, Asset or unknown. Blank is manual."
+        "Cron (several with ; between), @daily, an interval such as 30m or 1mo, Asset or unknown. Blank is manual."
     )
     max_active_runs: Count | None = about("The most runs that can be active at once.")
     max_active_tasks: Count | None = about("The most tasks at once: per DAG in Airflow 2, per run in Airflow 3.")
     paused: bool = about("A paused DAG adds no load, and its findings are only information.", False)
     dagrun_timeout: Positive | None = about("A run that lasts longer is failed.")
-    timezone: Timezone = about("The time zone of the cron expression.", "UTC")
+    timezone: Timezone = about("The time zone of cron expressions and bare dates: a name, or an offset.", "UTC")
     catchup: bool | None = about("Whether Airflow creates a run for every missed interval.")
     deadline: Positive | None = about("How soon after its scheduled time a run should finish.")
     triggered_at: Annotated[list[Moment], BeforeValidator(split_and_trim)] | None = about(
         "The times of extra runs, such as manual ones."
     )
-    start_date: Moment | None = about("No run has an earlier logical date.")
-    end_date: Moment | None = about("No run has a later one.")
+    start_date: DayOrMoment | None = about("No run has an earlier logical date.")
+    end_date: DayOrMoment | None = about("No run has a later one. A bare date includes its whole day.")
     phase: Moment | None = about("For an interval: any one time at which a run is due.")
     data_intervals: bool | None = about(
         "A run is due one tick after its logical date. Unstated, that is so in Airflow 2 and not in 3."
     )
+    logical_date_lag: IntervalText | None = about("A run's logical date is this long before it is due, not a tick.")
+    has_run: bool = about("For @once: Airflow has already made its run.", False)
     assets: AssetCondition | None = about("The assets that start it, such as orders & (fx | rates).")
     waits_for_assets: bool = about("Its scheduled runs wait for those assets, which start no run themselves.", False)
     batch_asset_events: bool | None = about("Events that pile up make one run. Unstated, that is so before 3.4.")

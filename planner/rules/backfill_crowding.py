@@ -32,7 +32,7 @@ def _check_backfill(dag: DagNode, backfill: Backfill, context: Context) -> Itera
         shut_out[dag.runs] = tasks
 
     for limit, waiting in shut_out.items():
-        scheduled = [task for task in waiting if task.dag.arrivals.is_by_the_clock]
+        scheduled = [task for task in waiting if task.dag.arrivals.is_by_the_clock and not task.dag.arrivals.has_ended]
         if not scheduled:
             continue
         priority = max(context.priorities[task] for task in tasks)
@@ -66,7 +66,8 @@ def _takes_every_run(dag: DagNode, backfill: Backfill, load: Load) -> bool:
     if not 0 < dag.max_active_runs <= backfill.runs:
         return False
     waves = ceil(backfill.runs / dag.max_active_runs)
-    return waves * load.run_length(dag) > cadence.mean_gap
+    one_at_a_time = backfill.runs * max(load.turns(dag).values(), default=0)
+    return max(waves * load.run_length(dag), one_at_a_time) > cadence.mean_gap
 
 
 def _finding(dag: DagNode, backfill: Backfill, limit: Limit, delayed: list[TaskNode], priority: int) -> Finding:

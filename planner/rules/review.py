@@ -14,10 +14,12 @@ from planner.limits.model import Deployment, TaskNode
 from planner.plan.schema import Plan
 from planner.rules import (
     backfill_crowding,
+    blocked_arm,
     blocked_upstream,
     certain_deadlock,
     closed_limit,
     dependency_overload,
+    drift,
     exceeds_budget,
     exceeds_pool,
     exceeds_worker,
@@ -26,6 +28,7 @@ from planner.rules import (
     held_by_stuck_task,
     hidden_by_stuck_task,
     hopeless_wait,
+    import_error,
     logs_lost,
     missing_pool,
     missing_requirement,
@@ -39,11 +42,13 @@ from planner.rules import (
     run_slots_exhausted,
     scheduler_crowding,
     stranded_capacity,
+    triggerer_overload,
     unknown_executor,
     unknown_input,
     visibility_timeout,
     wait_circles,
     wait_deadlock,
+    wrong_team,
 )
 from planner.rules.assumed_durations import drop_assumed_verdicts
 from planner.rules.context import Context
@@ -54,6 +59,7 @@ from planner.rules.waivers import apply_waivers
 FAULT_RULES = (
     unknown_executor,
     missing_pool,
+    wrong_team,
     exceeds_pool,
     no_worker,
     exceeds_worker,
@@ -64,8 +70,10 @@ FAULT_RULES = (
     hopeless_wait,
 )
 FOLLOWING_RULES = (
+    import_error,
     never_triggered,
     blocked_upstream,
+    blocked_arm,
     run_slots_exhausted,
     held_by_stuck_task,
     hidden_by_stuck_task,
@@ -74,6 +82,7 @@ FOLLOWING_RULES = (
     queued_timeout,
     visibility_timeout,
     overloaded,
+    triggerer_overload,
     dependency_overload,
     rate_limit_overload,
     backfill_crowding,
@@ -82,6 +91,7 @@ FOLLOWING_RULES = (
     retry_mismatch,
     logs_lost,
     stranded_capacity,
+    drift,
     unknown_input,
 )
 RULES = {module.RULE: module for module in FAULT_RULES + FOLLOWING_RULES}
@@ -159,7 +169,7 @@ def find_faults(context: Context) -> list[Finding]:
     faults: list[Finding] = []
     for rule in FAULT_RULES:
         faults += rule.check(context)
-    return faults
+    return drift.believe_what_ran(faults)
 
 
 def _with_unstarted_dags(context: Context, faults: list[Finding]) -> Context:
@@ -179,7 +189,7 @@ def _with_faults_between_dags(context: Context) -> Context:
     if not context.deployment.awaited:
         return context
     for find in (wait_circles.certain_circles, certain_deadlock.check):
-        deadlocks = list(find(context))
+        deadlocks = drift.believe_what_ran(list(find(context)))
         if deadlocks:
             faults = [*faults, *deadlocks]
             context = _with_unstarted_dags(context.with_faults(faults), faults)

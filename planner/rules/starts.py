@@ -131,7 +131,8 @@ class Starts:
         if any(task not in self.causes or task in self._still_trigger for task in triggers):
             return None
         has_other_runs = bool(dag.arrivals.extra_runs or dag.backfill)
-        if self.only_certain and (has_other_runs or not self.deployment.lists_every_dag):
+        has_run = any(task.ran_although_blocked for task in dag.tasks)
+        if self.only_certain and (has_other_runs or has_run or not self.deployment.lists_every_dag):
             return None
         condition = _needed_assets(dag)
         if condition and not is_met(condition, self._may_be_updated):

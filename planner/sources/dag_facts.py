@@ -1,17 +1,16 @@
 """DAG and task fields as the REST API and serialized DAGs both give them."""
 
-import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, get_args
 
-from planner.layers.layer import Layer, Place, Question
+from planner.layers.layer import Layer
+from planner.layers.unmodelled import Unmodelled
 from planner.plan import schema
 from planner.plan.parts import Data, Parts, Ref, checked, describe
 from planner.plan.problems import BadInput
-from planner.plan.schedule import ASSETS, UNKNOWN
-from planner.sources.loose import mapping, sequence
+from planner.sources.loose import sequence
 
 RENAMED_RULES = {"dummy": "always", "none_failed_or_skipped": "none_failed_min_one_success"}
 WEIGHT_RULES = ("downstream", "upstream", "absolute")
@@ -20,19 +19,13 @@ DEFAULT_RETRY_DELAY = 300
 UNITS = (("days", 86400), ("seconds", 1), ("microseconds", 1e-6))
 # Airflow loads any number here, and starts nothing while a cap is below one.
 CAPS = ("max_active_runs", "max_active_tasks", "max_active_tis_per_dag", "max_active_tis_per_dagrun")
-# The summaries of Airflow's own timetables that are not schedules as people write them.
-OTHER_SUMMARIES = {
-    "Partitioned Asset": ASSETS,
-    "DatasetAlias": ASSETS,
-    "Unresolved DatasetAlias": ASSETS,
-    "PartitionedAtRuntime": None,
-}
 
 
 @dataclass
 class TaskFacts:
     fields: Data
     downstream: Any  # The ids of the tasks that follow it.
+    guesses: Data = field(default_factory=dict)  # Used only where no source or person knows better.
 
 
 def seconds(value: Any) -> Any:
@@ -41,7 +34,7 @@ def seconds(value: Any) -> Any:
         return value
     if "__var" in value:
         return seconds(value["__var"])
-    amounts = [(_number(value.get(unit) or 0), size) for unit, size in UNITS]
+    amounts = [(as_number(value.get(unit) or 0), size) for unit, size in UNITS]
     if any(amount is None for amount, _ in amounts):
         return value  # Validation then names the field.
     return sum((amount or 0) * size for amount, size in amounts)
@@ -49,18 +42,40 @@ def seconds(value: Any) -> Any:
 
 def task_fields(task: dict[str, Any]) -> Data:
     rule = RENAMED_RULES.get(str(task.get("trigger_rule")), task.get("trigger_rule"))
-    delay, weight_rule = seconds(task.get("retry_delay")), str(task.get("weight_rule")).lower()
+    delay = seconds(task.get("retry_delay"))
     return {
         "task_id": task.get("task_id"),
-        **{field: task.get(field) for field in COPIED},
+        **{name: task.get(name) for name in COPIED},
         "trigger_rule": rule if rule in get_args(schema.TriggerRule) else None,
-        "weight_rule": next((name for name in WEIGHT_RULES if name in weight_rule), None),
-        "retry_delay": None if _number(delay) == DEFAULT_RETRY_DELAY else delay,
+        "weight_rule": _weight_rule(task.get("weight_rule")),
+        "depends_on_past": bool(task.get("depends_on_past")),
+        "wait_for_downstream": bool(task.get("wait_for_downstream")),
+        "retry_delay": None if as_number(delay) == DEFAULT_RETRY_DELAY else delay,
         "retry_backoff": _backoff(task.get("retry_exponential_backoff")),
     }
 
 
-def _number(value: Any) -> float | None:
+def _weight_rule(stated: Any) -> str | None:
+    """Airflow gives its own rules by name, or by the class that carries each out."""
+    text = str(stated).lower()
+    for name in WEIGHT_RULES:
+        if text in (name, f"weightrule.{name}") or f"_{name}priorityweightstrategy" in text:
+            return name
+    return None
+
+
+def unmodelled_rules(task: dict[str, Any]) -> list[Unmodelled]:
+    reasons = []
+    rule = task.get("trigger_rule")
+    if rule and str(rule) not in RENAMED_RULES and rule not in get_args(schema.TriggerRule):
+        reasons.append(Unmodelled.TRIGGER_RULE)
+    if task.get("weight_rule") and _weight_rule(task["weight_rule"]) is None:
+        reasons.append(Unmodelled.WEIGHT_RULE)
+    return reasons
+
+
+def as_number(value: Any) -> float | None:
+    """In a file, a number with a decimal point is read as text."""
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
@@ -70,7 +85,7 @@ def _number(value: Any) -> float | None:
 def _backoff(stated: Any) -> float | None:
     if stated is True:
         return 2
-    factor = _number(stated)
+    factor = as_number(stated)
     return factor if factor and factor > 1 else None
 
 
@@ -86,10 +101,15 @@ def add_dag(fields: Data, tasks: list[TaskFacts], layer: Layer) -> None:
             upstream[str(child)].append(str(task.fields["task_id"]))
     _refuse_cycles(upstream)
     parts: Parts = {("dag", dag_id): _what_fits(("dag", dag_id), fields, notes)}
+    guesses: Parts = {}
     for task in tasks:
         ref = "task", f"{dag_id}/{task.fields['task_id']}"
+        if task.guesses:
+            guesses[ref] = _what_fits(ref, {"task_id": task.fields["task_id"]} | task.guesses, notes)
+            del guesses[ref]["task_id"]
         parts[ref] = _what_fits(ref, task.fields | {"upstream": sorted(upstream[str(task.fields["task_id"])])}, notes)
     layer.parts.update(parts)
+    layer.guesses.update(guesses)
     layer.complete_dags.add(dag_id)
     layer.notes += notes
 
@@ -112,60 +132,15 @@ def _what_fits(ref: Ref, fields: Data, notes: list[str]) -> Data:
     if name in problems or "upstream" in problems:
         raise BadInput.because(f"An id in it is not valid. {problems.get(name) or problems['upstream']}")
     fitting = dict(fields)
-    for field, message in problems.items():
-        number = _number(fields[field])
-        if field in CAPS and number is not None and number < 0:
-            fitting[field] = 0
-            notes.append(f"The {describe(ref)} has a {field} of {number:.0f}, which lets nothing start, as 0 does.")
-        elif field == "retries" and number is not None and number > schema.MOST_RETRIES:
-            fitting[field] = schema.MOST_RETRIES
+    for key, message in problems.items():
+        number = as_number(fields[key])
+        if key in CAPS and number is not None and number < 0:
+            fitting[key] = 0
+            notes.append(f"The {describe(ref)} has a {key} of {number:.0f}, which lets nothing start, as 0 does.")
+        elif key == "retries" and number is not None and number > schema.MOST_RETRIES:
+            fitting[key] = schema.MOST_RETRIES
             notes.append(f"The {describe(ref)} has more retries than a plan holds, so {schema.MOST_RETRIES:,} is used.")
         else:
-            del fitting[field]
-            notes.append(f"The {field} of the {describe(ref)} was left out. {message}")
+            del fitting[key]
+            notes.append(f"The {key} of the {describe(ref)} was left out. {message}")
     return checked(ref[0], fitting)
-
-
-def schedule_of(stated: Any) -> str | None:
-    """The schedule for a timetable's summary, or for Airflow 2's schedule_interval. None is a manual DAG."""
-    encoding = str(mapping(stated).get("__type")).lower()
-    if encoding == "relativedelta":
-        return UNKNOWN
-    if encoding == "cronexpression":
-        stated = stated.get("value")
-    stated = seconds(stated)
-    if not stated:
-        return None
-    summary = re.sub(r"^(Asset|Dataset) or ", "", str(stated))
-    if summary in OTHER_SUMMARIES:
-        return OTHER_SUMMARIES[summary]
-    try:
-        return checked("dag", {"schedule": summary})["schedule"]
-    except BadInput:
-        return UNKNOWN
-
-
-def ask_about_unknown_schedules(layer: Layer) -> None:
-    places = []
-    for ref, data in layer.parts.items():
-        if data.get("schedule") == UNKNOWN:
-            places.append(Place(*ref, "schedule"))
-    if places:
-        how = "A plan cannot express its timetable. The forecast learns it from history, or type in a schedule."
-        layer.questions.append(Question("When {} runs", how, places, names_its_parts=True))
-
-
-def zone_of(stated: Any) -> str | None:
-    """Airflow gives a name, a name inside `Timezone('...')`, or a fixed offset in seconds."""
-    if type(stated) is int:
-        hours, rest = divmod(stated, 3600)
-        if rest:
-            return None
-        name = f"Etc/GMT{-hours:+}" if hours else "UTC"  # These names have the opposite sign.
-    else:
-        quoted = re.search(r"'([^']*)'", str(stated))
-        name = quoted[1] if quoted else str(stated)
-    try:
-        return checked("dag", {"timezone": name})["timezone"]
-    except BadInput:
-        return None

@@ -103,6 +103,7 @@ class DeadlineWithoutRun:
     reason: str
     next_run: IsoTime | None = None  # A forecast that covers this moment can check the deadline.
     paused: bool = False
+    ended: bool = False  # Its DAG has no runs left.
 
 
 @dataclass(kw_only=True)
