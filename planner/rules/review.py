@@ -188,7 +188,8 @@ def _with_faults_between_dags(context: Context) -> Context:
     context = _with_unstarted_dags(context, faults)
     if not context.deployment.awaited:
         return context
-    for find in (wait_circles.certain_circles, certain_deadlock.check):
+    # Circles come last, since a task that fails in another deadlock can break one.
+    for find in (certain_deadlock.check, wait_circles.certain_circles):
         deadlocks = drift.believe_what_ran(list(find(context)))
         if deadlocks:
             faults = [*faults, *deadlocks]
