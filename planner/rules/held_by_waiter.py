@@ -1,4 +1,4 @@
-"""Tasks that wait in vain keep their slots, and so hold up healthy tasks. Part of held-by-stuck-task."""
+"""Tasks that may wait in vain keep their slots, and so hold up healthy tasks. Part of held-by-stuck-task."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -39,7 +39,7 @@ def check(context: Context) -> Iterator[Finding]:
         apart = all_after(tasks)
         crowded_out = [task for task in _users(limit, tasks[0].dag, context) if task not in apart]
         if all(
-            cause.limit is limit and not cause.fate for cause in causes.values()
+            cause.limit is limit for cause in causes.values()
         ):  # That finding has told of the work that they wait for.
             told = set(causes[tasks[0]].tasks)
             crowded_out = [task for task in crowded_out if task not in told]
@@ -77,16 +77,12 @@ def _holders_in_possible_deadlocks(context: Context) -> Holders:
 
 
 def _waiting_in_vain(context: Context) -> dict[TaskNode, Finding]:
-    """In the deployment's order, with the finding that says why."""
-    stranding = context.stranding
-    causes = {task: faults[0] for task, faults in stranding.waiting.items()}
+    """Those that hopeless-wait only warns of. Blocked ones are in holders.py."""
+    causes = {}
     for fault in context.faults:
-        if fault.waits_in_vain:
-            causes.update(dict.fromkeys(fault.tasks, fault))
-    if not causes:
-        return {}
-    waiters = [task for task in context.deployment.tasks if task in causes and task.wait and not task.dag.paused]
-    return {task: causes[task] for task in waiters if stranding.gets_to_wait(task)}
+        if fault.waits_in_vain and not fault.fate and not fault.paused:
+            causes.update({task: fault for task in fault.tasks if task not in context.load.absent})
+    return causes
 
 
 def _open_runs(dag: DagNode, seconds: float, context: Context) -> int:

@@ -1,4 +1,4 @@
-"""Blocked tasks that get far enough to take slots, and then keep them. held_by_waiter.py has those that wait."""
+"""Blocked tasks that get far enough to take slots, and then keep them."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -19,6 +19,7 @@ FAILS_AT_ONCE = (missing_requirement.RULE, exceeds_budget.RULE)
 class Why(Enum):
     NO_WORKER = 1
     NO_TRIGGERER = 2
+    ENDLESS_WAIT = 3
 
 
 class Holder(NamedTuple):
@@ -43,8 +44,8 @@ def stuck_holders(context: Context) -> dict[TaskNode, Holder]:
             if fate is Fate.FAILED and stranding.is_reached(task):
                 seconds = context.deployment.scheduler.queued_timeout.fails_after
                 holders[task] = Holder(task, Why.NO_WORKER, seconds, stranding.faults[task][0])
-        elif task.defers and _starts(task, stranding):
-            holder = _with_no_triggerer(task, stranding)
+        elif (task.defers or task.wait) and _starts(task, stranding):
+            holder = _while_waiting(task, fate, context)
             if holder:
                 holders[task] = holder
     return holders
@@ -53,17 +54,24 @@ def stuck_holders(context: Context) -> dict[TaskNode, Holder]:
 def _starts(task: TaskNode, stranding: Stranding) -> bool:
     if task in stranding.bypassed or not all(claim.fits for claim in task.admission_claims):
         return False
+    if any(task in fault.shut_out for fault in stranding.faults.get(task, ())):
+        return False
     if task not in stranding.waiting:
         return task not in stranding.inherited
     blocked = [stranding.fates[parent] for parent in task.parents if parent in stranding.fates]
     return not blocked or not obstacles_to(task.trigger_rule, frozenset(blocked), len(blocked) < len(task.parents))
 
 
-def _with_no_triggerer(task: TaskNode, stranding: Stranding) -> Holder | None:
+def _while_waiting(task: TaskNode, fate: Fate, context: Context) -> Holder | None:
+    stranding = context.stranding
     causes = stranding.faults.get(task) or stranding.inherited[task]
     if any(fault.rule in FAILS_AT_ONCE for fault in stranding.faults.get(task, ())):
         return None
     timeout = task.wait.timeout if task.wait else None
     if task.triggerers and not task.triggerers.capacity:
         return Holder(task, Why.NO_TRIGGERER, timeout or FOR_EVER, causes[0])
+    if task.wait and (fate is Fate.NEVER_ENDS or timeout):
+        return Holder(task, Why.ENDLESS_WAIT, timeout or FOR_EVER, causes[0])
+    if task.wait and task.wait.work:  # It fails with that work, which mostly takes until Airflow gives up on `queued`.
+        return Holder(task, Why.ENDLESS_WAIT, context.deployment.scheduler.queued_timeout.fails_after, causes[0])
     return None
