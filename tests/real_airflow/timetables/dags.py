@@ -78,7 +78,8 @@ add("month_data_interval", DeltaDataIntervalTimetable(relativedelta(months=2)), 
 add("month_and_days", relativedelta(months=1, days=10), catchup=True)
 add("year", relativedelta(years=1), catchup=True)
 add("relative_hour", relativedelta(hours=1))
-add("fridays", relativedelta(days=1, weekday=FR), catchup=True)
+# As after its first run. From a Thursday, the API of Airflow 2 would show just what it shows of a daily DAG.
+add("fridays", relativedelta(days=1, weekday=FR), start_date=START.next(pendulum.FRIDAY), catchup=True)
 add("manual", None)
 add("once", "@once", start_date=LATER)
 add("continuous", "@continuous", max_active_runs=1)
