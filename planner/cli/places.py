@@ -22,6 +22,7 @@ FIELDS = {
     "exceeds-budget": "uses",
     "retry-mismatch": "retry_on",
     "futile-retry": "failures",
+    "wrong-team": "pool",
 }
 
 

@@ -1,12 +1,24 @@
 """From a stack of layers to a plan. Defaults come last, and values from different layers are made to agree."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from planner.layers.change_times import ANYTHING, last_change
 from planner.layers.kinds import SourceKind
-from planner.layers.layer import ALL_OF, THE_DEFAULT_QUEUE, UNKNOWN_QUEUES, Layer, Stack, Statements, dag_of
+from planner.layers.layer import (
+    ALL_OF,
+    SOME_DAGS,
+    THE_DEFAULT_QUEUE,
+    UNKNOWN_QUEUES,
+    Layer,
+    Place,
+    Stack,
+    Statements,
+    dag_of,
+)
 from planner.layers.overlay import Basis, Level, Resolved, existing, levels_of, resolve
+from planner.layers.unmodelled import Unmodelled
 from planner.limits.routing import class_name, uses_celery
 from planner.plan import schema
 from planner.plan.parts import KINDS, SETTINGS, Data, Parts, Ref, describe, join
@@ -17,9 +29,16 @@ DEFAULTS = schema.Airflow()
 
 
 @dataclass
+class Stated:
+    parts: Parts
+    only_in_history: set[Ref]  # The DAGs and tasks that no other layer lists.
+
+
+@dataclass
 class Settled:
     stated: Parts  # With the values that equal their default, if somebody stated them.
     learnt: Parts  # What history adds to those.
+    only_in_history: set[Ref] = field(default_factory=set)
 
     def parts(self) -> Parts:
         return self.stated | {ref: self.stated[ref] | values for ref, values in self.learnt.items()}
@@ -35,9 +54,32 @@ class Settled:
 
 
 def settle(stack: Stack) -> Settled:
-    parts = _resolved_parts(stack, existing(stack))
+    return with_learnt(stack, stated_parts(stack))
+
+
+def stated_parts(stack: Stack) -> Stated:
+    listed, history = existing(stack), stack.latest(SourceKind.HISTORY)
+    parts = _resolved_parts(stack, listed)
     _drop_lost_upstream(parts)
-    return Settled(parts, _learnt(stack, parts))
+    return Stated(parts, {ref for ref, lister in listed.items() if lister is history})
+
+
+def with_learnt(stack: Stack, stated: Stated) -> Settled:
+    parts = dict(stated.parts)
+    for ref, data in stated.parts.items():
+        if not data.keys().isdisjoint(schema.OBSERVED_FIELDS):
+            outdated = _outdated_observations(stack, ref)
+            parts[ref] = {name: value for name, value in data.items() if name not in outdated}
+    return Settled(parts, _learnt(stack, parts), stated.only_in_history)
+
+
+def _outdated_observations(stack: Stack, ref: Ref) -> Iterable[str]:
+    """What a plan file says was observed holds only until there is history, or until what it was about changes."""
+    history = stack.latest(SourceKind.HISTORY)
+    if history and ref in history.evidence:
+        return schema.OBSERVED_FIELDS
+    about = {"ran_in_pool": Place(*ref, "pool"), "ran_on_queue": Place(*ref, "queue"), "seen_running": ANYTHING}
+    return [name for name, place in about.items() if last_change(stack, [place])]
 
 
 def settle_deployment(stack: Stack) -> Parts:
@@ -52,7 +94,7 @@ def _resolved_parts(stack: Stack, listed: dict[Ref, Statements]) -> Parts:
     for ref, lister in listed.items():
         if ref[0] == "worker":
             is_guess = isinstance(lister, Layer) and (ref not in lister.parts or ref in lister.unlisted)
-            if not is_guess or uses_celery(settings.get("executors", DEFAULTS.executors)):
+            if not is_guess or uses_celery(every_executor(settings) or DEFAULTS.executors):
                 parts[ref] = _worker(ref[1], resolve(ref, levels), levels, settings, stack)
         elif ref != SETTINGS:
             parts[ref] = _part(ref, levels)
@@ -62,8 +104,30 @@ def _resolved_parts(stack: Stack, listed: dict[Ref, Statements]) -> Parts:
 
 
 def _part(ref: Ref, levels: list[Level]) -> Data:
-    values = levels[0].parts[ref] if len(levels) == 1 else resolve(ref, levels).values
+    if len(levels) == 1:
+        values = levels[0].parts[ref]
+    else:
+        resolved = resolve(ref, levels)
+        _drop_answered_doubts(resolved)
+        values = resolved.values
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _drop_answered_doubts(task: Resolved) -> None:
+    """A source that could not read a wait gives way to whoever could."""
+    values = task.values
+    if values.get("execution_date_fn") and values.get("execution_delta") is not None:
+        if task.origins["execution_date_fn"].basis is Basis.GUESSED:
+            del values["execution_date_fn"]
+    if values.get("not_modelled") and (values.get("waits_for") or values.get("triggers")):
+        others = [reason for reason in values["not_modelled"] if reason != Unmodelled.HIDDEN_TARGET]
+        values["not_modelled"] = others or None
+
+
+def every_executor(settings: Data) -> list[str]:
+    """Those that teams have too. It is empty if the settings name none."""
+    of_teams = [executor for team in settings.get("teams") or () for executor in team.get("executors", ())]
+    return [*(settings.get("executors") or ()), *of_teams]
 
 
 def _settings(stack: Stack, resolved: Resolved, listed: dict[Ref, Any]) -> Data:
@@ -77,6 +141,8 @@ def _settings(stack: Stack, resolved: Resolved, listed: dict[Ref, Any]) -> Data:
             is_complete = all(lister is guesser for ref, lister in listed.items() if ref[0] == kind)
         if not is_complete:
             partial.append(KINDS[kind].plural)
+    if settings.pop(SOME_DAGS, False):
+        partial.append("dags")
     settings["partial"] = partial
     if unlisted := unlisted_executors(stack, resolved):
         settings["executors"] = [*settings.get("executors", DEFAULTS.executors), *unlisted]
@@ -92,13 +158,13 @@ def unlisted_executors(stack: Stack, settings: Resolved) -> list[str]:
     if origin and (origin.basis is Basis.STATED or origin.layer is stack.held):
         return []
     known = set()
-    for entry in settings.values.get("executors") or DEFAULTS.executors:
+    for entry in every_executor(settings.values) or DEFAULTS.executors:
         known.update([*entry.split(":"), class_name(entry)])
     return sorted({name for layer in stack.sources for name in layer.executors_in_use} - known)
 
 
 def _worker(name: str, resolved: Resolved, levels: list[Level], settings: Data, stack: Stack) -> Data:
-    worker = {field: value for field, value in resolved.values.items() if value is not None} | {"name": name}
+    worker = {key: value for key, value in resolved.values.items() if value is not None} | {"name": name}
     if worker.get("queues") == UNKNOWN_QUEUES:
         worker["queues"] = None
     elif worker.get("queues") == THE_DEFAULT_QUEUE:
@@ -137,6 +203,8 @@ def _learnt(stack: Stack, parts: Parts) -> Parts:
                 in_use[ref].pop("map_spread", None)
             if "map_spread" in parts[ref]:  # It has a widest of its own.
                 in_use[ref].pop("map_count", None)
+            if values.get("iterations") == 1 and "max_iterations" not in parts[ref]:  # It may be in no loop.
+                in_use[ref].pop("iterations", None)
     return in_use
 
 

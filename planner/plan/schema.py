@@ -53,6 +53,8 @@ DEFAULT_POOL_SLOTS = 128
 UNLIMITED = -1
 NO_TEAM = "(none)"
 MOST_RETRIES = 10_000
+# These fields of a task say what attempts showed. History replaces them, and forms do not offer them.
+OBSERVED_FIELDS = ("ran_in_pool", "ran_on_queue", "seen_running", "changed_at")
 
 Positive = Annotated[Seconds, Field(gt=0)]
 Reason = Annotated[str, Field(max_length=1000, pattern=NAME_PATTERN)]
@@ -314,6 +316,7 @@ class Task(Part):
     ran_in_pool: Name | None = about("Where its latest attempt was, if not in its pool. It is judged by this.")
     ran_on_queue: Name | None = about("The same, for its queue.")
     seen_running: bool = about("It has run, although the plan says that it cannot.", False)
+    changed_at: Moment | None = about("Attempts from before this time do not show where or whether it runs now.")
     requires: Names | None = about("What it needs on the worker, such as packages. See a worker group's provides.")
     uses: Annotated[list[Use], BeforeValidator(_named_uses, list[Use | Name])] | None = about(
         "The shared databases and APIs that it uses."
@@ -453,8 +456,8 @@ class Incident(Part):
 class Plan(Part):
     version: Annotated[int, Field(ge=1, le=1)] = about("The version of this file format.", 1)
     name: Name = about("Importing a plan updates the stored plan of the same name.", "unnamed")
-    partial: Annotated[list[Literal["pools", "workers"]], BeforeValidator(split_and_trim)] = about(
-        "Lists that may be incomplete. A pool or worker that is not listed is reported as unknown, not as missing.", []
+    partial: Annotated[list[Literal["pools", "workers", "dags"]], BeforeValidator(split_and_trim)] = about(
+        "Lists that may be incomplete. What is not in them is reported as unknown, not as missing.", []
     )
     false_pages_per_week: Annotated[float, Field(ge=0.001, le=1000)] = about(
         "How many false pages a week you accept from all the queue-age alerts together.", 1

@@ -14,9 +14,12 @@ from planner.limits.model import Deployment, TaskNode
 from planner.plan.schema import Plan
 from planner.rules import (
     backfill_crowding,
+    blocked_arm,
     blocked_upstream,
+    certain_deadlock,
     closed_limit,
     dependency_overload,
+    drift,
     exceeds_budget,
     exceeds_pool,
     exceeds_worker,
@@ -24,9 +27,12 @@ from planner.rules import (
     heavy_task_starvation,
     held_by_stuck_task,
     hidden_by_stuck_task,
+    hopeless_wait,
+    import_error,
     logs_lost,
     missing_pool,
     missing_requirement,
+    never_triggered,
     no_triggerer,
     no_worker,
     overloaded,
@@ -36,10 +42,13 @@ from planner.rules import (
     run_slots_exhausted,
     scheduler_crowding,
     stranded_capacity,
+    triggerer_overload,
     unknown_executor,
     unknown_input,
     visibility_timeout,
+    wait_circles,
     wait_deadlock,
+    wrong_team,
 )
 from planner.rules.assumed_durations import drop_assumed_verdicts
 from planner.rules.context import Context
@@ -50,6 +59,7 @@ from planner.rules.waivers import apply_waivers
 FAULT_RULES = (
     unknown_executor,
     missing_pool,
+    wrong_team,
     exceeds_pool,
     no_worker,
     exceeds_worker,
@@ -57,9 +67,13 @@ FAULT_RULES = (
     missing_requirement,
     exceeds_budget,
     closed_limit,
+    hopeless_wait,
 )
 FOLLOWING_RULES = (
+    import_error,
+    never_triggered,
     blocked_upstream,
+    blocked_arm,
     run_slots_exhausted,
     held_by_stuck_task,
     hidden_by_stuck_task,
@@ -68,6 +82,7 @@ FOLLOWING_RULES = (
     queued_timeout,
     visibility_timeout,
     overloaded,
+    triggerer_overload,
     dependency_overload,
     rate_limit_overload,
     backfill_crowding,
@@ -76,6 +91,7 @@ FOLLOWING_RULES = (
     retry_mismatch,
     logs_lost,
     stranded_capacity,
+    drift,
     unknown_input,
 )
 RULES = {module.RULE: module for module in FAULT_RULES + FOLLOWING_RULES}
@@ -153,16 +169,42 @@ def find_faults(context: Context) -> list[Finding]:
     faults: list[Finding] = []
     for rule in FAULT_RULES:
         faults += rule.check(context)
-    return faults
+    return drift.believe_what_ran(faults)
+
+
+def _with_unstarted_dags(context: Context, faults: list[Finding]) -> Context:
+    """A DAG that never starts strands what waits for it, which may be the only producer of another asset."""
+    starts = never_triggered.Starts(context.deployment, only_certain=True)
+    while True:
+        starts.stop_blocked(context.stranding)
+        if not starts.spread():
+            return context
+        context = context.with_faults([*faults, *drift.believe_what_ran(list(never_triggered.blocked_dags(starts)))])
+
+
+def _with_faults_between_dags(context: Context) -> Context:
+    """These faults depend on which tasks the others leave able to run."""
+    faults = context.faults
+    context = _with_unstarted_dags(context, faults)
+    if not context.deployment.awaited:
+        return context
+    for find in (wait_circles.certain_circles, certain_deadlock.check):
+        deadlocks = drift.believe_what_ran(list(find(context)))
+        if deadlocks:
+            faults = [*faults, *deadlocks]
+            context = _with_unstarted_dags(context.with_faults(faults), faults)
+    return context
 
 
 def review(plan: Plan) -> Review:
     context = Context(build(plan))
     context.faults = find_faults(context)
+    context = _with_faults_between_dags(context)
     findings = list(context.faults)
     for rule in FOLLOWING_RULES:
         findings += rule.check(context)
     drop_assumed_verdicts(findings, context)
+    context.add_stranded_tasks([fault for fault in context.faults if fault.waits_in_vain and not fault.fate])
     context.deployment.notes += apply_waivers(findings, plan.waivers, RULES, datetime.now(UTC).date())
     for finding in findings:
         if finding.is_set_aside:

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from planner.limits.arrivals import Origin
+from planner.limits.awaited_dates import Found
 from planner.limits.limit import Limit
 from planner.limits.load import route_of
-from planner.limits.model import Lane, TaskNode
+from planner.limits.model import Deployment, Lane, TaskNode
 from planner.rules.context import Context
 from planner.rules.finding import Finding, Fix, PlanPart, split_paused, who
 from planner.wording import count, listing, shown
@@ -52,7 +54,28 @@ DEPENDENCIES = Gap(
     "The plan has no dependency named {}.",
     [Fix("Add the dependency.", PlanPart.DEPENDENCY, new={})],
 )
-WAITS_FOR = Gap("waits_for", "The plan has no task or DAG named {}.", [Fix("Add it, or correct waits_for.", new={})])
+WAITS_FOR = Gap(
+    "waits_for",
+    "The plan does not have {}, but it may not have every DAG and task.",
+    [Fix("Add it, fix any DAG file that does not load, or correct the name.", new={})],
+)
+DATE_GAPS = {
+    Found.BY_A_FUNCTION: Gap(
+        "execution_date_fn",
+        "A function picks the run of {} to wait for, and Slotwise cannot tell whether that run exists.",
+        [Fix("If the function takes a fixed time off the date, use execution_delta in its place.", PlanPart.TASK)],
+    ),
+    Found.NO_TIMETABLE: Gap(
+        "logical dates",
+        "A wait for {} needs a run with a certain logical date, but no known schedule sets the dates on both sides.",
+        [Fix("Check that both runs get matching logical dates, or have one DAG trigger the other.", PlanPart.TASK)],
+    ),
+    Found.NO_PHASE: Gap(
+        "phase",
+        "A wait for {} needs a run with a certain logical date, but the plan does not say when an interval fires.",
+        [Fix("Set phase on the DAG whose schedule is an interval.", PlanPart.DAG)],
+    ),
+}
 VERSION = Gap(
     "version",
     "The plan has no Airflow version. A {} of 0 means unlimited in Airflow 2, but Airflow 3 does not start with it.",
@@ -63,6 +86,25 @@ EXECUTORS = Gap(
     "Slotwise does not know how {} finds a worker.",
     [Fix("If it extends one of Airflow's executors, list that one in its place.", PlanPart.SETTINGS)],
 )
+TEAMS = Gap(
+    "teams",
+    "The plan does not say which team owns {}, and that decides which pools and executors it gets.",
+    [Fix("Set team_name on the DAG: the team of its bundle, or (none).", new={})],
+)
+TIMETABLES = Gap(
+    "timetables",
+    "Slotwise does not understand the timetable of {}, so it cannot tell when runs start or how many overlap.",
+    [Fix("Set the DAG's schedule to the nearest cron expression or interval.", new={})],
+)
+
+
+def _not_modelled(feature: str) -> Gap:
+    in_message = shown(feature).replace("{", "{{").replace("}", "}}")
+    return Gap(
+        f"not modelled: {feature}",
+        f"Slotwise does not model {in_message}, which is used in {{}}.",
+        [Fix("Check for yourself that it lets the tasks start, and then waive this finding.")],
+    )
 
 
 def check(context: Context) -> Iterator[Finding]:
@@ -80,10 +122,35 @@ def _tasks_in_doubt(context: Context) -> dict[Gap, dict[TaskNode, str]]:
         for gap, name in _gaps_of_lane(lane, context.deployment.parallelism):
             in_doubt[gap].update({task: name for task in lane.tasks if task not in blocked})
     for task in context.deployment.tasks:
-        if (task.requires or task.uses or task.wait) and task.lane and task not in blocked:
+        if (task.requires or task.uses or task.wait or task.triggers) and task.lane and task not in blocked:
             for gap, name in _gaps_of_task(task, context):
                 in_doubt[gap][task] = name
+    for gap, tasks in _gaps_of_dags(context.deployment):
+        in_doubt[gap].update({task: task.dag.dag_id for task in tasks if task not in blocked})
     return in_doubt
+
+
+def _gaps_of_dags(deployment: Deployment) -> Iterator[tuple[Gap, list[TaskNode]]]:
+    """Gaps whose findings name DAGs."""
+    users_of_feature: dict[str, list[TaskNode]] = defaultdict(list)
+    for dag in deployment.dags:
+        if dag.arrivals.origin is Origin.UNKNOWN:
+            yield TIMETABLES, dag.tasks
+        if dag.team is None:
+            yield TEAMS, [task for task in dag.tasks if _depends_on_team(task, deployment)]
+        for feature in dag.not_modelled:
+            users_of_feature[feature] += dag.tasks
+    for task in deployment.not_modelled:
+        for feature in task.not_modelled:
+            users_of_feature[feature].append(task)
+    for feature, tasks in users_of_feature.items():
+        yield _not_modelled(feature), tasks
+
+
+def _depends_on_team(task: TaskNode, deployment: Deployment) -> bool:
+    if task.lane is None:
+        return False
+    return task.lane.pool.team is not None or task in deployment.executor_depends_on_team
 
 
 def _gaps_of_lane(lane: Lane, parallelism: Limit) -> Iterator[tuple[Gap, str]]:
@@ -108,6 +175,10 @@ def _gaps_of_task(task: TaskNode, context: Context) -> Iterator[tuple[Gap, str]]
             yield DEPENDENCIES, use.budget.resource
     if task.wait and task.wait.missing:
         yield WAITS_FOR, task.wait.missing[0]
+    elif task.triggers and context.deployment.triggered[task] is None:
+        yield WAITS_FOR, task.triggers
+    elif task.wait and context.awaited_dates.of(task).found in DATE_GAPS:
+        yield DATE_GAPS[context.awaited_dates.of(task).found], task.wait.dag_id
 
 
 def _finding(gap: Gap, tasks: list[TaskNode], names: list[str], context: Context) -> Finding:
