@@ -9,7 +9,7 @@ from planner.limits.routing import class_name
 from planner.limits.versions import airflow_2_executor, differences
 from planner.plan import schema
 
-SUB_DAG = "sub-DAG"  # As readers put it in a task's not_modelled.
+SUB_DAG = "a sub-DAG"  # As readers put it in a task's not_modelled.
 
 
 @dataclass(frozen=True)

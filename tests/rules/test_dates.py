@@ -2,6 +2,7 @@
 
 import pytest
 
+from planner.layers.unmodelled import Unmodelled
 from planner.limits.busy_times import ALL_DAY, BusyTimes
 from planner.limits.version_changes import IS_HIT
 from planner.limits.versions import DIFFERENCES, differences
@@ -52,7 +53,7 @@ def test_an_upgrade_names_the_dags_that_each_change_hits():
         dag("default_catchup", task("t"), schedule="@daily", data_intervals=True),
         dag("plain_cron", task("t"), schedule="@daily", catchup=True),
         dag("late", task("t", sla="1h")),
-        dag("nested", task("t", not_modelled=["sub-DAG"])),
+        dag("nested", task("t", not_modelled=[Unmodelled.SUB_DAG.value])),
         dag("consumer", task("t"), assets="a | b"),
         dag("needs_both", task("t"), assets="a & b"),
         dag("wide", task("t", map_count=40)),
