@@ -159,10 +159,10 @@ def _scheduled_runs(dag: DagNode, load: Load, window: Window) -> ScheduledRuns:
         # From the present, a run that is due at this very moment is among the open ones.
         start = window.start + 0.001 if window.present else window.start
         return runs_between(arrivals, start, window.end)
+    if arrivals.origin is Origin.ONCE and window.present is None:
+        return runs_between(arrivals, window.start, window.end)
     first = max(arrivals.start_date.timestamp(), window.start) if arrivals.start_date else window.start
     seconds = _seconds_in_dates(dag, window)
-    if arrivals.origin is Origin.ONCE and window.present is None and seconds:
-        due = np.array([first])
     if arrivals.origin is Origin.CONTINUOUS:
         # These only keep a run ready to start.
         due = np.arange(first, first + seconds, max(load.run_length(dag) / 2, 10))

@@ -71,7 +71,6 @@ FOLDS: dict[str, dict[str, tuple[str, ...]]] = {
         ),
     },
 }
-# These come from what Airflow did, so nobody types them.
 
 # In the forms of tasks and backfills, these suggest the names that the plan has.
 SUGGESTED = ("pool", "queue", "dag_id", "executor")
