@@ -104,7 +104,7 @@ class StartedRuns:
         return flow
 
     def _add_task(self, flow: Flow, task: TaskNode, times: int, flows: dict[DagNode, Flow]) -> None:
-        if task in self.absent or task.dag.paused:
+        if task in self.absent or not task.dag.adds_load:
             return
         runs = Flow()
         cadence = task.dag.arrivals.cadence

@@ -49,20 +49,28 @@ class _StuckLoad(Load):
 
 
 def check(context: Context) -> Iterator[Finding]:
-    yield from _held_by_stuck_tasks(context)
+    yield from _held_by_blocked_tasks(context)
     yield from held_by_waiter.check(context)
 
 
-def _held_by_stuck_tasks(context: Context) -> Iterator[Finding]:
+def _held_by_blocked_tasks(context: Context) -> Iterator[Finding]:
     holders = stuck_holders(context)
     if not holders:
         return
     load = _StuckLoad(context, holders)
     stuck = [task for task in load.tasks if task in holders]
+    behind_waits = []
     for held in _limits_held(stuck, load, context):
         crowded_out = _crowded_out(held, load)
-        if crowded_out:
-            yield _finding(held, crowded_out, [holders[task] for task in held.stuck])
+        if not crowded_out:
+            continue
+        finding = _finding(held, crowded_out, [holders[task] for task in held.stuck])
+        if any(holders[task].why is Why.ENDLESS_WAIT for task in held.stuck):
+            behind_waits.append(finding)
+        else:
+            yield finding
+    context.add_stranded_tasks(behind_waits)  # Such a wait can outlast the work that it keeps out.
+    yield from behind_waits
 
 
 def _limits_held(stuck: list[TaskNode], load: _StuckLoad, context: Context) -> Iterator[Held]:
@@ -148,6 +156,8 @@ def _who_is_stuck(holders: list[Holder]) -> str:
         return f"{who(tasks, 'has', 'have')} no worker"
     if reasons == {Why.NO_TRIGGERER}:
         return f"{who(tasks, 'defers', 'defer')} with no triggerer"
+    if reasons == {Why.ENDLESS_WAIT}:
+        return f"{who(tasks, 'waits', 'wait')} for work that never succeeds"
     return f"{who(tasks, 'is', 'are')} stuck"
 
 

@@ -85,22 +85,19 @@ def test_on_waits_triggers_and_assets(seed):
         attempts, node = trace.of(verdict.task), trace.tasks[verdict.task]
         succeeded = [attempt for attempt in attempts if attempt["state"] == "success"]
         if verdict.verdict == "blocked":
-            # The rules take a hopeless wait to start. If it fails in `queued` instead, one that proceeds goes on.
-            assert not succeeded or _a_stuck_waiter_failed_in_queued(trace), verdict
+            # The rules take a task with workers to start. If it fails in `queued`, what is behind it may go on.
+            follows_it = trace.review.deciding[node].rule == "blocked-upstream"
+            assert not succeeded or (follows_it and _a_task_with_workers_failed_in_queued(trace)), verdict
             if not node.dag.paused:
                 _check_triage_of_blocked_task(trace, node, attempts)
         elif verdict.verdict == "ok" and not _has_no_run_while_paused(node.dag, trace.review.deployment):
             assert succeeded, verdict
 
 
-def _a_stuck_waiter_failed_in_queued(trace):
-    waits = {task.name: task.wait for task in trace.review.load.absent if task.wait}
-    if not any(wait.if_it_fails == "proceed" for wait in waits.values()):
-        return False
-    failed = [attempt for attempt in trace.attempts if attempt["state"] == "failed" and attempt["task"] in waits]
-    return any(
-        attempt["started_at"] is None and not trace.tasks[attempt["task"]].lane.route.is_unserved for attempt in failed
-    )
+def _a_task_with_workers_failed_in_queued(trace):
+    never_started = [attempt for attempt in trace.attempts if attempt["started_at"] is None]
+    failed = [trace.tasks[attempt["task"]] for attempt in never_started if attempt["state"] == "failed"]
+    return any(task.lane and not task.lane.route.is_unserved for task in failed)
 
 
 def _has_no_run_while_paused(dag, model):

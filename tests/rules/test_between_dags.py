@@ -9,6 +9,7 @@ from planner.plan.write import to_document
 from planner.rules.context import Context
 from planner.rules.review import review
 from planner.store import plans
+from planner.store.edits import import_plan
 from tests.helpers import dag, document, flagged, only, reviewed, task, verdicts
 
 SIX = {"schedule": "0 6 * * *"}
@@ -45,6 +46,11 @@ def waiting(theirs, ours=SIX, version="3.1", **wait):
         (SIX | {"start_date": in_days(900)}, SIX, 0, "at-risk"),
         (SIX | {"start_date": in_days(-900)}, SIX | {"start_date": in_days(-9)}, "1d", "ok"),
         (SIX | {"paused": True}, SIX, 0, "at-risk"),
+        ({"schedule": "1d", "phase": "2026-01-01T06:00:00Z"}, SIX, 0, "ok"),
+        ({"schedule": "1d", "phase": "2026-01-01T05:00:00Z"}, SIX, 0, "blocked"),
+        ({"schedule": "7h", "phase": "2026-01-01T06:00:00Z"}, SIX, 0, "at-risk"),
+        ({"schedule": "0 6 * * 1-5; 0 6 * * 0,6"}, SIX, 0, "ok"),
+        (SIX | {"logical_date_lag": "3d"}, SIX, "3d", "ok"),
         ({"schedule": "1d"}, SIX, 0, "unknown"),
         ({"schedule": "unknown"}, SIX, 0, "unknown"),
         ({}, SIX, 0, "unknown"),
@@ -249,4 +255,4 @@ def test_a_started_dag_is_busy_when_its_cause_is():
 @pytest.mark.django_db
 def test_a_stored_plan_remembers_that_it_has_only_some_dags():
     plan = validate(document(dag("d", task("t", waits_for="elsewhere")), partial=["dags"]))
-    assert verdicts(review(plans.load(plans.import_plan(plan, "colleague").plan))) == {"d/t": "unknown"}
+    assert verdicts(review(plans.load(import_plan(plan, "colleague").plan))) == {"d/t": "unknown"}
