@@ -31,8 +31,8 @@ def _finding(cause: Finding, tasks: list[TaskNode]) -> Finding:
         subject=f"branch, {cause.subject}",
         cause=cause,
         tasks=tasks,
-        message=f"{who(tasks)} can run only when a branch skips {who(culprits)}, which cannot run "
+        message=f"When a branch goes one way, {who(tasks, 'depends', 'depend')} on {who(culprits)}, which cannot run "
         f"({cause.rule}: {cause.subject}).",
-        consequence="Runs that go another way are fine. In a run that takes the blocked arm, these tasks do not start.",
+        consequence="Runs that go another way are fine. In a run that goes that way, these tasks do not start.",
         fixes=[fix_first(culprits, cause)],
     )

@@ -8,7 +8,7 @@ from itertools import chain
 from planner.limits.model import DagNode, TaskNode
 from planner.rules.fates import fate_after, obstacles_to
 from planner.rules.finding import SEVERITIES, Fate, Finding
-from planner.rules.ways_round import possible_in
+from planner.rules.ways_round import Possible, possible_in
 
 # Without a bound, many faults joining ahead of many tasks would list every task under every fault.
 MOST_CAUSES = 5
@@ -183,9 +183,26 @@ def _free_by_branches(dag: DagNode, stranding: Stranding) -> None:
             if task in own_fates:
                 stranding.fates[task] = own_fates[task]
                 _bypass(task, stranding)
+    _note_left_waiting(dag, possible, stranding)
     stranding.avoidable.difference_update(dag.tasks)
     if possible.run_can_succeed:
         stranding.avoidable.update(task for task in dag.tasks if task in stranding.fates)
+
+
+def _note_left_waiting(dag: DagNode, possible: Possible, stranding: Stranding) -> None:
+    """A task that runs when every arm is taken can still be left with a stuck parent, if the others are skipped."""
+    for task in dag.tasks:
+        stranding.unless_skipped.pop(task, None)
+        if task in stranding.fates or Fate.NEVER_ENDS not in possible.outcomes[task]:
+            continue
+        causes: dict[Finding, None] = {}
+        for parent in task.parents:
+            if parent in stranding.fates:
+                causes.update(dict.fromkeys(_causes([parent], stranding)))
+            else:
+                causes.update(dict.fromkeys(stranding.unless_skipped.get(parent, ())))
+        if causes:
+            stranding.unless_skipped[task] = list(causes)[:MOST_CAUSES]
 
 
 def _bypass(task: TaskNode, stranding: Stranding) -> None:

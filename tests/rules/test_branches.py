@@ -190,3 +190,14 @@ def test_a_join_that_every_choice_leads_to_is_blocked_although_a_short_circuit_c
         task("join", "choose", "check", trigger_rule="all_done", **DEAD),
         task("last", "join", trigger_rule="none_failed"),
     ) == {"join", "last"}
+
+
+def test_skipping_the_healthy_parent_leaves_a_task_waiting_for_the_stuck_one():
+    tasks = [
+        task("choose", branch="choose"),
+        task("quick", "choose"),
+        task("stuck", **DEAD),
+        task("first", "quick", "stuck", trigger_rule="one_success"),
+        task("report", "first"),
+    ]
+    assert flagged(reviewed(dag("d", *tasks)), "blocked-arm") == ["d/first", "d/report"]
