@@ -31,7 +31,7 @@ def test_a_scenario_is_compared_on_the_same_draws_with_its_findings():
     plan = plan_of(BURST, apart, pools={"p": 2}, dependencies=[{"name": "db", "max_concurrency": 3}])
     result = compare(plan, [PlanChange(kind="pool", name="p", field="slots", value="6")], SIMULATOR, silent)
     assert result.summary == "The p95 wait for pool p goes from 25m to 5m"
-    assert [finding["rule"] for finding in result.findings_added] == ["dependency-overload"]
+    assert [finding.rule for finding in result.findings_added] == ["dependency-overload"]
     assert next(row.difference_s for row in result.dags if row.dag_id == "e") == pytest.approx(0, abs=0.02)
 
 

@@ -7,7 +7,7 @@ from drf_spectacular.generators import SchemaGenerator
 from jsonschema import Draft202012Validator
 
 from planner.plan.read import validate
-from planner.store import plans
+from planner.store import edits
 from planner.web import links
 from tests.forecast.released import released, released_job
 
@@ -30,7 +30,7 @@ def job_schema():
 
 
 def stored_by_the_release(kind):
-    plan = plans.import_plan(validate(released()["plan"]), "owner").plan
+    plan = edits.import_plan(validate(released()["plan"]), "owner").plan
     old = released_job(kind)
     job = plan.jobs.create(kind=kind, arguments=old["arguments"], result=old["result"], revision=1, status="done")
     for row in old["dag_forecasts"]:

@@ -205,7 +205,7 @@ def test_a_sync_that_fails_on_a_locked_database_is_recorded_when_the_lock_is_gon
 
     job = sync_that(save)
     assert was_refused.is_set()
-    assert (job.status, job.message) == ("failed", "The database is locked, or was at the time. Run it again.")
+    assert (job.status, job.message) == ("failed", "The database is locked, or was when this ran. Run it again.")
 
 
 @only_sqlite

@@ -60,7 +60,7 @@ def test_a_task_behind_an_unroutable_one_is_pointed_to_its_holder(major):
         (diagnosis,) = diagnosed(airflow, major, ["shared_pool/ping"])
     assert (diagnosis["boundary"], diagnosis["more_workers_help"]) == ("limit-full", False)
     assert "held by shared_pool/export (queued)" in " ".join(diagnosis["because"])
-    assert "leave the limit alone" in diagnosis["next_step"]
+    assert "Leave the limit alone" in diagnosis["next_step"]
 
 
 @pytest.mark.parametrize(

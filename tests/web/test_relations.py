@@ -1,14 +1,14 @@
 """Waits, triggers, assets and branches, in pages and forms."""
 
 from planner.plan.read import validate
-from planner.store import plans
+from planner.store import edits, plans
 from planner.web import links
 from tests.helpers import dag, document, task
 from tests.web.forms import submit
 
 
 def stored(*dags, **fields):
-    return plans.import_plan(validate(document(*dags, **fields)), "colleague").plan
+    return edits.import_plan(validate(document(*dags, **fields)), "colleague").plan
 
 
 def test_pages_link_both_ends_and_keep_names_as_text(web):
