@@ -165,7 +165,7 @@ def instance(airflow, name, run, ago, state, **fields):
 
 
 def test_a_sync_learns_branch_rates_and_queues(site, airflow):
-    site.type("tasks/oversized_slots/extract", branch="choose")
+    task_in(airflow, "oversized_slots", "extract")["class_ref"]["class_name"] = "BranchPythonOperator"
     airflow.instances[:] = [
         instance(airflow, "oversized_slots/extract", "r", 0, "success"),
         instance(airflow, "oversized_slots/exact_fit", "r", 0, "queued", queue="big"),
