@@ -105,6 +105,9 @@ def _of_waits_and_failures(tables: Tables) -> Iterator[str]:
         yield "Sensors check every minute, and time out only if their timeout is stated."
     if any(wait.date_is_unknown or (wait.delta is None and not wait.starts_the_run) for wait in waits):
         yield "A wait with no execution_delta is for the run that is due nearest to its own."
+    idle = set(tables.arrivals.idle) - set(deployment.triggered.values())
+    if unchecked := [task.name for task in tasks if task.wait and task.wait.dag in idle]:
+        yield f"These wait for a DAG that has no run here, so how long they wait is not known: {listing(unchecked)}."
     if waits or any(task.awaits_past is not Past.NOTHING for task in tasks):
         yield "A failure is dealt with at once: a task that waits for it fails too, and the next run goes on."
     if len(tables.initial.failures):

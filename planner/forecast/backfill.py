@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from math import ceil, log2
 
-from planner.forecast.backfill_dates import Dates, command, dates_to_run
+from planner.forecast.backfill_dates import Dates, command, dates_to_run, wait_in_vain
 from planner.forecast.backfill_harm import TOLERANCE, Harm, Losses, backfill_losses, harm
 from planner.forecast.budgets import broken_budget
 from planner.forecast.observed import Observed
@@ -26,7 +26,6 @@ MOST_DAYS = 92
 EVERY_CAP_UP_TO = 16
 ASSUMPTIONS = [
     "A run that is late anyway may end later by a minute, or by 5% of its deadline if that is more.",
-    "Every date is run, whatever the DAG's start_date and end_date are.",
 ]
 
 
@@ -220,7 +219,7 @@ class Search:
         blocked = [task.name for task in self.dag.tasks if task in self.review.load.absent]
         if blocked:
             return f"{listing(blocked)} can never run"
-        return broken_budget(self.review, review(plan))
+        return wait_in_vain(self.dag, self.dates) or broken_budget(self.review, review(plan))
 
     def _forecast(self, plan: schema.Plan, days: int, progress: Progress) -> Forecast:
         return replace(self.simulator, days=days).forecast(plan, progress)

@@ -10,7 +10,9 @@ from planner.limits.arrivals import Arrivals
 from planner.limits.model import DagNode
 from planner.limits.timetable import backfill_ticks
 from planner.plan.problems import BadInput
+from planner.plan.schedule import DAY
 from planner.plan.zones import zone_named
+from planner.wording import shown
 
 # What Airflow 2 has in place of --reprocess-behavior.
 AIRFLOW_2_REPROCESSING = {"completed": ["--reset-dagruns", "--yes"], "failed": ["--rerun-failed-tasks"], "none": []}
@@ -56,6 +58,24 @@ def dates_to_run(dag: DagNode, options: BackfillOptions, start: datetime) -> Dat
     if len(due) < len(asked) or (arrivals.end_date and last > arrivals.end_date):
         last = datetime.fromtimestamp(due[-1], zone)
     return Dates(first, last, len(due), len(asked) - len(due))
+
+
+def wait_in_vain(dag: DagNode, dates: Dates) -> str:
+    """Says so if a run of these dates waits for one that lies outside the other DAG's start and end dates."""
+    ticks, _ = backfill_ticks(dag.arrivals, dates.first.timestamp(), dates.last.timestamp())
+    for task in dag.tasks:
+        wait = task.wait
+        if wait is None or wait.dag is None or wait.starts_the_run or wait.date_is_unknown:
+            continue
+        wanted = ticks - (wait.delta or 0)
+        start_date, end_date = wait.dag.arrivals.start_date, wait.dag.arrivals.end_date
+        leeway = DAY if wait.delta is None else 0  # It waits for the nearest run.
+        waits = f"{shown(task.name)} waits for runs of {shown(wait.dag_id)}"
+        if start_date and wanted[0] + leeway < start_date.timestamp():
+            return f"{waits} from before its start date, {start_date:%Y-%m-%d %H:%M} UTC"
+        if end_date and wanted[-1] - leeway > end_date.timestamp():
+            return f"{waits} from after its end date, {end_date:%Y-%m-%d %H:%M} UTC"
+    return ""
 
 
 def _why_no_runs(arrivals: Arrivals, first: datetime, last: datetime) -> str:

@@ -35,7 +35,14 @@ class BusyWorkers:
         return f"workers on queue {shown(self.queue)}"
 
 
-Cause = Limit | BusyWorkers | Overhead
+class PodCreation:
+    """KubernetesExecutor has no workers to wait for, but makes only so many pods in each loop."""
+
+    title = "the rate at which pods are made"
+
+
+POD_CREATION = PodCreation()
+Cause = Limit | BusyWorkers | PodCreation | Overhead
 Causes = dict[str, dict[Cause, float]]  # By wait key: the share of each cause, the largest first.
 
 
@@ -71,7 +78,10 @@ def _seconds_in_queued(totals: Totals, index: int, queue: str) -> dict[Cause, fl
     start_delay = routes["start_delay"][routes["tally"] == index].max()
     total = totals.waits.seconds[index]
     starting = min(start_delay * totals.waits.attempts[index], total)
-    return {BusyWorkers(queue): total - starting, Overhead.START_UP: starting}
+    of_queue = [route for route in totals.tables.deployment.routes if route.queue == queue]
+    is_for_pods = bool(of_queue) and all(route.makes_pods for route in of_queue)
+    cause = POD_CREATION if is_for_pods else BusyWorkers(queue)
+    return {cause: total - starting, Overhead.START_UP: starting}
 
 
 def _largest_shares(seconds_by_cause: dict[Cause, float]) -> dict[Cause, float]:

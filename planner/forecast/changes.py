@@ -6,6 +6,7 @@ from typing import Any
 from planner.forecast.options import PlanChange
 from planner.forecast.results.advice import FieldChange
 from planner.forecast.widths import scaled_spread
+from planner.limits.kinds import pool_size
 from planner.limits.model import ASSUMED_DURATION
 from planner.plan import edit, schema
 from planner.plan.parts import KINDS, SETTINGS, Data, Parts, describe, join, split, with_defaults
@@ -77,9 +78,18 @@ def _apply(parts: Parts, change: PlanChange | FieldChange) -> Parts:
     data = edit.with_one_width(data, data | {field: change.value})
     if field == "map_count":  # Even the width that it had, once stated, holds for every run.
         data.pop("map_spread", None)
-    with_defaults(kind, data)  # Validating here lets the error name this change.
+    parsed = with_defaults(kind, data)  # Validating here lets the error name this change.
+    if (kind, field) == ("pool", "slots") and parsed.get("policies"):
+        data["policies"] = _with_largest_size(parsed["policies"], parsed["slots"])
     parts[ref] = data
     return parts
+
+
+def _with_largest_size(policies: list[Data], slots: int) -> list[Data]:
+    """Policies override a pool's slots, so a new size means something only as the most that they give."""
+    largest = max(pool_size(policy["slots"]) for policy in policies)
+    resized_from = min(largest, pool_size(slots))
+    return [policy | {"slots": slots} if pool_size(policy["slots"]) >= resized_from else policy for policy in policies]
 
 
 def _can_be_set(kind: str, field: str) -> bool:

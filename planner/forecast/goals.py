@@ -199,4 +199,6 @@ def _why_late_without_waiting(forecast: Forecast, dag_ids: list[str]) -> str:
         return "failing tasks"
     if any(dag.timed_out for dag in dags):
         return "dagrun_timeout"
+    if any(dag.incomplete_runs for dag in dags):
+        return "runs that never end"
     return "the run time of the tasks themselves"

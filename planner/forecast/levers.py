@@ -17,6 +17,7 @@ from planner.plan.schema import LARGEST_COUNT
 from planner.wording import count, shown, span
 
 GROWTH = (1.25, 1.5, 2, 3, 5)
+POD_GROWTH = (2, 4, 8, 16, 32)  # The default of one pod a loop is far below what a cluster can take.
 MOST_OF_A_KIND = 3
 MOST_CAPS_OF_A_KIND = 2
 MOST_POOLS_TO_SPLIT = 2
@@ -79,6 +80,7 @@ def levers(forecast: Forecast, focus: list[TaskNode]) -> Iterator[Lever]:
     for group in _slowest_groups(focus, seconds_waited):
         yield _more_replicas(group)
     yield from _larger_caps(forecast, focus)
+    yield from _more_pods_and_triggerers(forecast, focus)
     if forecast.result.expired_tokens:
         yield _longer_tokens(deployment)
     yield from _rearranging(forecast, pools)
@@ -108,6 +110,20 @@ def _more_replicas(group: Group) -> Lever:
         for step in lever.steps:  # A max_replicas that equals the old number would now be too low.
             step.changes.insert(0, FieldChange("worker", group.name, "max_replicas", None))
     return lever
+
+
+def _more_pods_and_triggerers(forecast: Forecast, focus: list[TaskNode]) -> Iterator[Lever]:
+    deployment, load = forecast.review.deployment, forecast.review.load
+    scheduler = deployment.scheduler
+    in_pods = [task for task in focus if lane_of(task).route.makes_pods]
+    if in_pods:
+        field = "worker_pods_creation_batch_size"
+        setting = Setting("settings", "", field)
+        now = scheduler.pods_per_loop // max(scheduler.count, 1)
+        yield Lever(f"Raising {field}", [raising_step(field, setting, now, now * factor) for factor in POD_GROWTH])
+    deferring = [task for task in load.tasks if task.defers]
+    if any(task.defers for task in focus) and 0 < deployment.triggerers.capacity < load.peak(deferring):
+        yield raising("triggerers", deployment.triggerers.setting, forecast.review.plan.airflow.triggerers)
 
 
 def _longer_tokens(deployment: Deployment) -> Lever:

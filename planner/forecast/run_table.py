@@ -1,6 +1,7 @@
 """The runs of a forecast. In the table, times are seconds from its start."""
 
 import zlib
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +12,7 @@ from planner.forecast.kernel.states import RunKind
 from planner.forecast.kernel.world import Run
 from planner.forecast.window import OpenRun, Window
 from planner.limits.arrivals import Origin
+from planner.limits.awaited_dates import IN_STEP, AwaitedDates, Found
 from planner.limits.load import Load
 from planner.limits.model import DagNode, Deployment
 from planner.limits.scheduler import NO_LOGICAL_DATE
@@ -22,6 +24,7 @@ from planner.plan.schedule import DAY
 from planner.wording import shown
 
 MOST_RUNS = 3_000_000
+FARTHEST_AWAITED = 400 * DAY
 NO_TIMES: Times = np.empty(0)
 
 
@@ -58,6 +61,7 @@ def run_table(load: Load, window: Window) -> RunTable:
     already_open = sorted(window.present.runs, key=lambda run: run.logical_date) if window.present else []
     found = RunTable(table(Run, 0), already_open)
     dag_ids = {dag.dag_id: index for index, dag in enumerate(dags)}
+    awaited_later = _dates_awaited_past_the_end(load, window)
     every_series = _open_series(already_open, dag_ids, window)
     counts = dict.fromkeys(dags, 0)
     made = 0
@@ -70,7 +74,10 @@ def run_table(load: Load, window: Window) -> RunTable:
             found.learnt.append(dag)
         elif condition:
             found.conditions[dag] = condition
-        own = [series for series in _series_of(index, dag, load, window, follows_history) if len(series.due)]
+        scheduled = _scheduled_runs(dag, load, window)
+        if dag in awaited_later:
+            scheduled = _with_later_runs(scheduled, dag, awaited_later[dag], window)
+        own = [series for series in _series_of(index, dag, scheduled, window, follows_history) if len(series.due)]
         every_series += own
         counts[dag] = sum(len(series.due) for series in own)
         # A continuous DAG, or a schedule that comes in bursts, makes more runs than its mean gap says.
@@ -138,8 +145,40 @@ def _seconds_in_dates(dag: DagNode, window: Window) -> float:
     return max(end - start, 0)
 
 
-def _series_of(index: int, dag: DagNode, load: Load, window: Window, follows_history: bool) -> list[Series]:
-    scheduled = _scheduled_runs(dag, load, window)
+def _dates_awaited_past_the_end(load: Load, window: Window) -> dict[DagNode, list[Times]]:
+    """For each DAG, logical dates that a run in the window waits for, where they may be due only after it."""
+    dates: dict[DagNode, list[Times]] = defaultdict(list)
+    awaited_dates = AwaitedDates(load.deployment)
+    for task in load.deployment.awaited:
+        wait = task.wait
+        assert wait
+        if task.dag.paused or wait.delta is None or wait.dag is None:
+            continue
+        match = awaited_dates.of(task)
+        if match is not IN_STEP and match.found in (Found.ALWAYS, Found.SOMETIMES):
+            dates[wait.dag].append(_scheduled_runs(task.dag, load, window).logical_dates - wait.delta)
+    return dates
+
+
+def _with_later_runs(scheduled: ScheduledRuns, dag: DagNode, awaited: list[Times], window: Window) -> ScheduledRuns:
+    wanted = np.concatenate(awaited)
+    if not len(wanted) or not dag.arrivals.cadence:
+        return scheduled
+    # With a data interval, a run is due a tick after its date.
+    until = wanted.max() + 1 + (4 * dag.arrivals.cadence.mean_gap + 4 * DAY) * dag.arrivals.has_data_intervals
+    if until <= window.end:
+        return scheduled
+    later = runs_between(dag.arrivals, window.end, min(until, window.end + FARTHEST_AWAITED))
+    is_wanted = np.isin(later.logical_dates.round(), wanted.round())
+    return ScheduledRuns(
+        np.concatenate([scheduled.due, later.due[is_wanted]]),
+        np.concatenate([scheduled.logical_dates, later.logical_dates[is_wanted]]),
+    )
+
+
+def _series_of(
+    index: int, dag: DagNode, scheduled: ScheduledRuns, window: Window, follows_history: bool
+) -> list[Series]:
     extra = _extra_runs(dag, window, follows_history) - window.start
     extra_dates = extra if dag.arrivals.triggered_runs_have_dates else np.full(len(extra), NO_LOGICAL_DATE)
     found = [

@@ -110,7 +110,7 @@ class WaitTable:
         if target is None or target.paused or not target.tasks:
             return []  # A wait for it is settled by `_fill_waits`.
         if not may_trigger:
-            own["is_over"] = True
+            own["is_over"] = not self._waits_round_a_circle(task)
             return []
         own["run"] = self._run_count + np.arange(len(rows))
         self._run_count += len(rows)
@@ -118,6 +118,19 @@ class WaitTable:
         parents = self.runs[rows]
         seeds = (parents["seed"].astype(np.int64) + seed_of(name)) % 2**31
         return [table(Run, len(rows), dag=self.dag_ids[target], kind=RunKind.TRIGGERED, seed=seeds, due=parents["due"])]
+
+    def _waits_round_a_circle(self, task: TaskNode) -> bool:
+        """It triggers a run and waits, and so in the end does a task of that run for this DAG. No branch stops that."""
+        unvisited, seen = [task], {task}
+        while unvisited:
+            waiter = unvisited.pop()
+            if not waiter.wait or not waiter.wait.starts_the_run or waiter.wait.dag is None or waiter.dag.branches:
+                continue
+            if waiter.wait.dag is task.dag:
+                return True
+            unvisited += [other for other in waiter.wait.dag.tasks if other not in seen]
+            seen.update(waiter.wait.dag.tasks)
+        return False
 
     def _fill_waits(self, own: Table[world.Wait], task: TaskNode, wait: Wait, rows: Column) -> None:
         own["tasks_from"], own["tasks_to"] = self._awaited_tasks.get(task, (0, 0))
@@ -138,7 +151,10 @@ class WaitTable:
         theirs = self._by_the_clock.get(self.dag_ids[target], np.empty(0, int))
         own["run"] = _nearest(self.runs, theirs, rows)
         own["is_for_nearest_run"] = True
-        own["is_over"] = own["run"] == NONE
+        end_date = target.arrivals.end_date
+        has_ended = end_date is not None and end_date.timestamp() < self.window.start - DAY
+        is_backfill = self.runs["kind"][rows] == RunKind.BACKFILL
+        own["is_over"] = (own["run"] == NONE) & (is_backfill | (not has_ended))
         has_dates = self.runs["kind"][rows] == RunKind.SCHEDULED
         if wait.delta is None or wait.date_is_unknown or target.arrivals.origin is not Origin.TIMETABLE:
             return
@@ -150,7 +166,7 @@ class WaitTable:
         runs = np.append(theirs, NONE)[found]
         own["run"][has_dates] = runs
         own["is_for_nearest_run"][has_dates] = False
-        # A run that the timetable has before or after the forecast counts as done. Any other never comes.
+        # A run that the timetable has before the forecast counts as done. Any other never comes.
         own["is_over"][has_dates] = (runs == NONE) & self._timetable_has(target, wanted)
 
     def _timetable_has(self, dag: DagNode, logical_dates: Column) -> Column:

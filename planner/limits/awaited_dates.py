@@ -92,6 +92,16 @@ class AwaitedDates:
             return DateMatch(Found.NO_DATE)
         return self._for_delta(task.dag, wait.dag, wait.delta)
 
+    def has_outlived(self, task: TaskNode) -> bool:
+        """The DAG that it waits for has ended, and its own has not."""
+        wait = task.wait
+        if wait is None or wait.dag is None or wait.starts_the_run:
+            return False
+        return self._has_ended(wait.dag) and not self._has_ended(task.dag)
+
+    def _has_ended(self, dag: DagNode) -> bool:
+        return dag.arrivals.end_date is not None and dag.arrivals.end_date < self._today
+
     def _are_in_step(self, waiting: DagNode, awaited: DagNode) -> bool:
         return has_known_ticks(waiting.arrivals) and self.timetable(waiting) == self.timetable(awaited)
 

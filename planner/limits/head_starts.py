@@ -21,6 +21,10 @@ def earliest_starts(dag: DagNode) -> dict[TaskNode, float]:
     return starts
 
 
+def earliest_ends(dag: DagNode) -> dict[TaskNode, float]:
+    return {task: start + _shortest(task) for task, start in earliest_starts(dag).items()}
+
+
 def _shortest(task: TaskNode) -> float:
     if task.lane is None:
         return 0

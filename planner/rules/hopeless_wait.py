@@ -17,6 +17,7 @@ RULE = "hopeless-wait"
 def check(context: Context) -> Iterator[Finding]:
     yield from _missing_targets(context)
     waiting_for_paused: dict[DagNode, list[TaskNode]] = defaultdict(list)
+    waiting_for_ended: dict[DagNode, list[TaskNode]] = defaultdict(list)
     by_dates: dict[tuple[DagNode, DagNode, float], list[TaskNode]] = defaultdict(list)
     for task in context.deployment.awaited:
         wait = task.wait
@@ -29,11 +30,16 @@ def check(context: Context) -> Iterator[Finding]:
             waiting_for_paused[wait.dag].append(task)
         elif found in (Found.NEVER, Found.SOMETIMES):
             by_dates[task.dag, wait.dag, wait.delta or 0].append(task)
+        elif found is Found.NO_DATE and context.awaited_dates.has_outlived(task):
+            waiting_for_ended[wait.dag].append(task)
     for (_, awaited, delta), tasks in by_dates.items():
         yield _dates_finding(tasks, awaited, delta, context.awaited_dates.of(tasks[0]))
     for dag, waiters in waiting_for_paused.items():
         for tasks in split_paused(waiters):
             yield _paused_finding(tasks, dag)
+    for dag, waiters in waiting_for_ended.items():
+        for tasks in split_paused(waiters):
+            yield _ended_finding(tasks, dag)
 
 
 def _missing_targets(context: Context) -> Iterator[Finding]:
@@ -183,4 +189,20 @@ def _paused_finding(tasks: list[TaskNode], dag: DagNode) -> Finding:
         message=f"{who(tasks, 'waits', 'wait')} for {name}, which is paused.",
         consequence="No run of a paused DAG starts, so the wait lasts until it is unpaused or the task times out.",
         fixes=[Fix(f"Unpause {name}.", PlanPart.DAG, dag.dag_id)],
+    )
+
+
+def _ended_finding(tasks: list[TaskNode], dag: DagNode) -> Finding:
+    name = shown(dag.dag_id)
+    return Finding(
+        rule=RULE,
+        waits_in_vain=True,
+        severity="warning",
+        verdict="at-risk",
+        resource=dag.dag_id,
+        subject=f"ended DAG {name}",
+        tasks=tasks,
+        message=f"{who(tasks, 'waits', 'wait')} for {name}, whose end date was {dag.arrivals.end_date:%Y-%m-%d}.",
+        consequence=f"It has no run to come. {_how_it_ends(tasks)}",
+        fixes=[fix_tasks(f"Remove the wait, or move the end date of {name}.", tasks)],
     )

@@ -31,6 +31,7 @@ def warehouse(api, url):
     return api.get(f"{url}/alerts/?resource=warehouse").json()["results"][0]
 
 
+@pytest.mark.slow
 def test_history_teaches_an_override_lasts_and_every_page_shows(api, web, stored, jobs_at_once):
     learnt = warehouse(api, stored)
     assert (learnt["basis"], len(learnt["windows"])) == ("history", 1)
@@ -48,6 +49,7 @@ def test_history_teaches_an_override_lasts_and_every_page_shows(api, web, stored
     assert links.page("job", page.context["plan"], job["id"]) in crawl(web, "/")
 
 
+@pytest.mark.slow
 def test_the_command_fits_replays_and_exports(tmp_path):
     start = MIDNIGHT - 20 * DAY
     outage = ("workers", "etl", start + 14.5 * DAY)

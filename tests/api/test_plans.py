@@ -135,6 +135,7 @@ def test_findings_from_another_version_of_slotwise_are_redone(api, plan):
     assert api.get(f"/api/v1/plans/{plan.pk}/findings/").json()["count"] == 4
 
 
+@pytest.mark.slow
 def test_the_schema_is_valid_and_its_docs_are_local(web, tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
     assert "/api/v1/plans/import/" in web.get("/api/v1/schema/?format=json").json()["paths"]

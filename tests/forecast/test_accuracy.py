@@ -52,6 +52,7 @@ def test_against_an_m_m_c_queue():
     assert result.waits[0].mean_s == pytest.approx(erlang_c * service / (servers - load), rel=0.06)
 
 
+@pytest.mark.slow
 def test_against_an_independent_simpy_model():
     stated = simpy_model.workload(dags=60, tasks=10, pools=3, slots=3, workers=2)
     stated["airflow"] |= {"scheduler_delay": 0.01, "start_delay": 0}

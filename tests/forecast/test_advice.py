@@ -3,9 +3,11 @@
 import pytest
 
 from planner.forecast.changes import changed
+from planner.forecast.results.forecast import wait_key
+from planner.plan.read import validate
 from tests.forecast.test_questions import SIMULATOR, advice
 from tests.forecast.test_simulation import ONCE, minutes, plan_of
-from tests.helpers import dag
+from tests.helpers import dag, document
 
 EDGE = {"executors": ["EdgeExecutor"], "workers": [{"name": "edge", "concurrency": 2}]}
 STOPPED = {"workers": [{"name": "w", "replicas": 0}]}
@@ -89,3 +91,28 @@ def test_advice_offers_a_token_that_outlasts_the_queue():
     plan = plan_of(pair, workers=[{"name": "w", "concurrency": 1}], version="3.1", task_token_lifetime="5m")
     meeting = [step.change for step in advice(plan).suggestions if step.meets_goal]
     assert "Raise task_token_lifetime from 5m to 10m" in meeting
+
+
+def test_a_pool_with_policies_is_raised_where_they_give_it_most():
+    policies = [{"recurrence": "0 20 * * *", "slots": 2}, {"recurrence": "0 8 * * *", "slots": 1}]
+    heavy = dag("d", minutes("t", 5, pool="p", pool_slots=4), deadline="1h", **ONCE)
+    plan = validate(document(heavy) | {"pools": [{"name": "p", "slots": 2, "policies": policies}]})
+    best = advice(plan).suggestions[0]
+    assert (best.change, best.meets_goal) == ("Raise pool p from 2 to 4", True)
+    assert [policy.slots for policy in changed(plan, best.changes).pools[0].policies] == [4, 1]
+
+
+def test_the_rate_of_pods_is_blamed_and_raised():
+    wide = dag("d", minutes("t", 1, map_count=100), deadline="5m", max_active_tasks=100, **ONCE)
+    plan = plan_of(wide, executors=["KubernetesExecutor"], parallelism=100, scheduler_delay=5, workers=[])
+    best = advice(plan).suggestions[0]
+    assert (best.changes[0].field, best.meets_goal) == ("worker_pods_creation_batch_size", True)
+    causes = SIMULATOR.forecast(plan).causes[wait_key("queued", "default")]
+    assert next(iter(causes)).title == "the rate at which pods are made"
+
+
+def test_more_triggerers_are_offered_when_they_are_full():
+    sensors = dag("d", minutes("t", 1, sensor="deferred", waits_for="up", map_count=2), deadline="1h", **ONCE)
+    up = dag("up", minutes("first", 1), minutes("then", 1, upstream=["first"], sensor="deferred"), **ONCE)
+    best = advice(plan_of(sensors, up, triggerer_capacity=2)).suggestions[0]
+    assert (best.change, best.meets_goal) == ("Raise triggerers from 1 to 2", True)

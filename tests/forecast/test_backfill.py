@@ -170,3 +170,14 @@ def test_depends_on_past_gets_a_cap_of_one_and_a_command_that_airflow_accepts():
     assert result.max_active_runs == 1
     assert "one at a time" in result.summary
     assert "--reprocess-behavior failed" in result.command
+
+
+@pytest.mark.parametrize(
+    ("dates", "problem"),
+    [({"start_date": "2026-11-01"}, "before its start date"), ({"start_date": "2026-09-01"}, None)],
+)
+def test_runs_that_wait_for_dates_that_the_other_dag_lacks(dates, problem):
+    up = dag("up", task("t", duration="1m"), schedule="0 2 * * *", **dates)
+    result = planned(sales(load={"waits_for": "up", "sensor": "reschedule", "execution_delta": 0}), up)
+    assert (result.max_active_runs is None) == bool(problem)
+    assert (problem or "Backfill 90 runs") in result.summary

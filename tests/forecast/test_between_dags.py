@@ -142,3 +142,18 @@ def test_triggers_past_the_capacity_wait_and_input_needs_no_triggerer():
     people = dag("d", asking, task("other", pool="one", priority_weight=-5), schedule="@daily")
     starts, _ = timeline(people, triggerers=0, pools={"one": 1}, version="3.4")
     assert starts == {"d/ask": [0, 60], "d/other": [0]}
+
+
+def test_a_wait_for_a_run_that_is_due_after_the_last_day():
+    up = dag("up", task("t", duration="10m"), schedule="0 6 * * *")
+    sensor = task("wait", waits_for="up", sensor="deferred", execution_delta="-8h")
+    down = dag("down", sensor, task("use", "wait", duration=60), schedule="0 22 * * *")
+    assert timeline(up, down)[0]["down/use"] == [30 * 60 + 10]
+
+
+def test_waits_for_an_ended_dag_and_round_a_circle_of_triggers_never_end():
+    ended = dag("up", task("t"), schedule="@daily", end_date="2026-01-01")
+    down = dag("down", task("wait", waits_for="up", sensor="deferred"), task("use", "wait"), schedule="@daily")
+    assert "down/use" not in timeline(ended, down)[0]
+    again = task("again", triggers="d", waits_for="d", sensor="deferred", duration=1)
+    assert "d/after" not in timeline(dag("d", again, task("after", "again"), schedule="@daily"))[0]

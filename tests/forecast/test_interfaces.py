@@ -77,6 +77,7 @@ def test_the_form_starts_a_job_or_says_what_is_wrong(web, url, jobs_at_once):
     assert "warehouse" in submit(web, form, **SHORT).text
 
 
+@pytest.mark.slow
 def test_the_commands(tmp_path):
     (tmp_path / "plan").write_text(json.dumps(PLAN))
 

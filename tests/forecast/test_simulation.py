@@ -228,6 +228,7 @@ def test_a_forecast_that_is_too_large_is_refused_at_once():
         forecast(dag("d", task("t"), schedule="1s"), days=90)
 
 
+@pytest.mark.slow
 def test_the_kernel_gives_the_same_result_as_plain_python():
     command = [
         sys.executable,

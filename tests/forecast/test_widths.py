@@ -60,6 +60,7 @@ def test_the_spread_is_learnt_and_survives_an_export(site):
 
 @pytest.mark.parametrize("typed", [1, 8])
 @pytest.mark.parametrize("entrance", ["api", "form"])
+@pytest.mark.slow
 def test_a_typed_width_holds_for_every_run_until_it_is_cleared(site, web, entrance, typed):
     if entrance == "api":
         site.type("tasks/d/t", map_count=typed)

@@ -124,6 +124,7 @@ def small_airflow():
 
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("seed", [0, 5, *(pytest.param(n, marks=pytest.mark.processes) for n in range(6, 36))])
+@pytest.mark.slow
 def test_no_order_of_imports_syncs_and_edits_loses_a_typed_value(api, seed):
     site = Site(api)
     with serving(small_airflow()) as airflow:

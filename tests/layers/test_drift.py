@@ -59,6 +59,7 @@ def test_history_that_came_first_is_compared_with_the_plan(site):
 
 @pytest.mark.parametrize("history_first", [True, False])
 @pytest.mark.parametrize("by", ["edit", "plan file", "table"])
+@pytest.mark.slow
 def test_attempts_from_before_a_queue_changed_do_not_hide_its_fault(site, by, history_first):
     yesterday = history(attempt("d/t", "r", DAY))
     site.replace_with(plan_with())

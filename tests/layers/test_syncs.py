@@ -85,6 +85,7 @@ def test_a_schedule_that_airflow_drops_does_not_live_on_in_older_layers(site, ai
 @pytest.mark.parametrize(
     ("stated", "zone"), [("Europe/Berlin", "Europe/Berlin"), ("CET", "CET"), (-18000, "Etc/GMT+5")]
 )
+@pytest.mark.slow
 def test_a_sync_keeps_the_zone_and_the_empty_tasks_of_serialized_rows(site, airflow, stated, zone):
     task_in(airflow, "healthy", "train")["class_ref"] = {"module_path": "company.markers", "class_name": "Milestone"}
     airflow.instances[:] = []
@@ -172,6 +173,7 @@ def test_odd_values_cost_only_themselves(site, airflow):
 
 
 @pytest.mark.parametrize("path", ["/dags/healthy/tasks", "/dags/healthy/details", "/pools", "/config", "/backfills"])
+@pytest.mark.slow
 def test_what_cannot_be_read_stays_as_it_was_and_the_overview_says_so(site, airflow, web, monkeypatch, path):
     monkeypatch.setattr(client, "LONGEST_DELAY", 0)
     before = site.export()
@@ -189,6 +191,7 @@ def test_what_cannot_be_read_stays_as_it_was_and_the_overview_says_so(site, airf
 
 
 @pytest.mark.parametrize("cause", ["refused", "crash", "silence"])
+@pytest.mark.slow
 def test_every_failed_sync_shows_on_the_overview(site, airflow, web, monkeypatch, cause):
     if cause == "refused":
         airflow.faults["/dags"] = [400]

@@ -27,6 +27,7 @@ print(json.dumps([pages, history["attempts"], secret, client.get("/api/v1/plans/
 
 
 @pytest.mark.parametrize("release", sorted((DATA / "formats").iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.slow
 def test_the_database_and_the_plan_file_open_whole(release, tmp_path):
     (tmp_path / "slotwise.sqlite3").write_bytes(gzip.decompress((release / "slotwise.sqlite3.gz").read_bytes()))
     env = environment(tmp_path, SLOTWISE_CREDENTIALS_KEY="for the tests")

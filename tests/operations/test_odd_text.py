@@ -84,6 +84,7 @@ def test_odd_text_in_any_body_is_never_a_server_error(api, plan, odd, cause):
 
 
 @ODD
+@pytest.mark.slow
 def test_odd_text_in_any_field_of_any_form_is_never_a_server_error(web, plan, urls, odd, cause):
     pages = [url for url in urls if not url.startswith("/api/")] + [f"/plans/{plan.pk}/start/scenario/"]
     tried = 0

@@ -256,3 +256,34 @@ def test_a_started_dag_is_busy_when_its_cause_is():
 def test_a_stored_plan_remembers_that_it_has_only_some_dags():
     plan = validate(document(dag("d", task("t", waits_for="elsewhere")), partial=["dags"]))
     assert verdicts(review(plans.load(import_plan(plan, "colleague").plan))) == {"d/t": "unknown"}
+
+
+@pytest.mark.parametrize(
+    ("wait", "ours", "verdict"),
+    [
+        ({"timeout": "1h"}, {}, "at-risk"),
+        ({"timeout": "5h"}, {}, "ok"),
+        ({}, {"dagrun_timeout": "3h"}, "at-risk"),
+        ({}, {}, "ok"),
+    ],
+)
+def test_a_wait_for_a_run_that_is_due_only_after_its_timeout(wait, ours, verdict):
+    result = waiting(SIX, {"schedule": "0 2 * * *"} | ours, execution_delta="-4h", **wait)
+    assert verdicts(result)["down/wait"] == verdict
+
+
+def test_a_timeout_counts_from_when_the_sensor_starts():
+    sensor = task("wait", "first", waits_for="up", sensor="reschedule", execution_delta="-4h", timeout="1h")
+    down = dag("down", task("first", duration="3h30m"), sensor, schedule="0 2 * * *")
+    assert verdicts(reviewed(dag("up", task("t"), **SIX), down, version="3.1"))["down/wait"] == "ok"
+
+
+def test_a_slow_arm_does_not_time_out_what_follows_the_branch():
+    arms = task("slow", "pick", duration="2h"), task("quick", "pick", duration="1m")
+    join = task("join", "slow", "quick", trigger_rule="none_failed")
+    assert not flagged(reviewed(dag("d", task("pick", branch="choose"), *arms, join, dagrun_timeout="1h")), "times-out")
+
+
+@pytest.mark.parametrize(("days", "verdict"), [(-30, "at-risk"), (30, "ok")])
+def test_a_wait_for_the_nearest_run_of_a_dag_that_has_ended(days, verdict):
+    assert verdicts(waiting(SIX | {"end_date": in_days(days)}, execution_delta=None))["down/wait"] == verdict

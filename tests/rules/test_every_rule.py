@@ -66,6 +66,7 @@ CASES = [
         (*FIRST, "branch"),
         None,
     ),
+    ("times-out", document(dag("d", task("t", duration="2h"), dagrun_timeout="1h")), (*FIRST, "duration"), "50m"),
     ("no-worker", document(alone(queue="Default")), (*FIRST, "empty"), True),
     (
         "exceeds-worker",

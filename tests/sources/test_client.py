@@ -56,6 +56,7 @@ def outcomes(client, paths):
 
 
 @pytest.mark.parametrize("outage", [502, 503, 504, 500, 429, "drop"])
+@pytest.mark.slow
 def test_a_sync_rides_out_45_seconds_of_outage(airflow, clock, outage):
     airflow.outage = lambda: outage if len(airflow.requests) > 20 and clock.latest < 45 else None
     with connect(airflow.url, LOGIN) as client:

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from planner.web import links
 from tests.cli.test_files import slotwise
 from tests.helpers import DATA
@@ -27,6 +29,7 @@ def test_the_form_needs_an_attempt_and_says_what_became_of_the_lines(web, plan):
     assert "hunter2" not in page
 
 
+@pytest.mark.slow
 def test_the_command():
     plan = DATA / "cases" / "five-slots-and-reports.yaml"
     found = json.loads(slotwise("triage", plan, URL, "--state", "scheduled", "--format", "json").stdout)

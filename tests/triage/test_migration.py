@@ -69,6 +69,7 @@ def released_database_with_secrets(path):
     return diagnosis
 
 
+@pytest.mark.slow
 def test_old_text_is_kept_whole_for_admins_only_until_the_case_is_deleted(tmp_path):
     diagnosis = released_database_with_secrets(tmp_path / "slotwise.sqlite3")
     command = [*SLOTWISE, "manage", "shell", "--no-imports", "-c", READING]

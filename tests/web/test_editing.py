@@ -37,6 +37,7 @@ def test_errors_stand_beside_their_fields_and_keep_what_was_typed(web, plan):
     assert models.Revision.objects.count() == 1
 
 
+@pytest.mark.slow
 def test_saving_any_form_untouched_changes_nothing(web):
     demo = read_plan((Path(planner.__file__).parent / "demo.yaml").read_bytes())
     odd = document(

@@ -2,6 +2,8 @@ import csv
 import html
 import re
 
+import pytest
+
 from planner.plan.read import validate
 from planner.store import edits
 from planner.web import links
@@ -23,6 +25,7 @@ def crawl(client, start):
     return pages
 
 
+@pytest.mark.slow
 def test_every_link_works_and_names_stay_text(web):
     tasks = task(NASTY, pool=NASTY, pool_slots=3), task("b", NASTY, queue=NASTY + "?"), task("c", pool=NASTY + "?")
     nasty = document(

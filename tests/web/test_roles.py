@@ -38,6 +38,7 @@ def person(role):
 
 
 @pytest.mark.parametrize("who", ["nobody", "viewer", "read-only token", "editor", "admin"])
+@pytest.mark.slow
 def test_every_url_with_every_role(who, owner, plan):
     values = {
         "plan_id": plan.pk,
