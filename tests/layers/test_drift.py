@@ -59,6 +59,7 @@ def test_history_that_came_first_is_compared_with_the_plan(site):
 
 @pytest.mark.parametrize("history_first", [True, False])
 @pytest.mark.parametrize("by", ["edit", "plan file", "table"])
+@pytest.mark.slow
 def test_attempts_from_before_a_queue_changed_do_not_hide_its_fault(site, by, history_first):
     yesterday = history(attempt("d/t", "r", DAY))
     site.replace_with(plan_with())
@@ -165,7 +166,7 @@ def instance(airflow, name, run, ago, state, **fields):
 
 
 def test_a_sync_learns_branch_rates_and_queues(site, airflow):
-    site.type("tasks/oversized_slots/extract", branch="choose")
+    task_in(airflow, "oversized_slots", "extract")["class_ref"]["class_name"] = "BranchPythonOperator"
     airflow.instances[:] = [
         instance(airflow, "oversized_slots/extract", "r", 0, "success"),
         instance(airflow, "oversized_slots/exact_fit", "r", 0, "queued", queue="big"),
