@@ -6,7 +6,7 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 from planner.forecast.kernel.records import NONE
-from planner.limits.model import DagNode, Deployment
+from planner.limits.model import DagNode, Deployment, TaskNode
 from planner.plan.assets import Condition, assets_in, joined
 
 ROUNDS_OF_A_CYCLE = 10  # DAGs that start each other in a circle are followed this many times round.
@@ -26,22 +26,27 @@ class Conditions:
     def __init__(self, conditions: Mapping[DagNode, Condition], dag_ids: Mapping[DagNode, int]) -> None:
         self.rows: list[dict[str, int]] = []
         self.slices: dict[DagNode, tuple[int, int]] = {}
-        self.rows_naming: dict[str, list[int]] = defaultdict(list)
+        self._rows_naming: dict[str, list[tuple[int, DagNode]]] = defaultdict(list)
         for dag, condition in conditions.items():
             first = len(self.rows)
-            self._add(condition, dag_ids[dag], NONE)
+            self._add(condition, dag, dag_ids[dag], NONE)
             self.slices[dag] = first, len(self.rows)
 
-    def _add(self, condition: Condition, dag_id: int, parent: int) -> None:
+    def rows_reached_by(self, producer: TaskNode) -> list[int]:
+        """Where it is not known whether one team's events reach another, they are taken to."""
+        named = [entry for asset in producer.outlets for entry in self._rows_naming[asset]]
+        return [row for row, consumer in named if consumer.gets_events_from(producer.dag) is not False]
+
+    def _add(self, condition: Condition, dag: DagNode, dag_id: int, parent: int) -> None:
         row = len(self.rows)
         if isinstance(condition, str):
             self.rows.append({"dag": dag_id, "parent": parent, "needed": 1})
-            self.rows_naming[condition].append(row)
+            self._rows_naming[condition].append((row, dag))
             return
         needed = len(condition.parts) if condition.needs_all else 1
         self.rows.append({"dag": dag_id, "parent": parent, "needed": needed})
         for part in condition.parts:
-            self._add(part, dag_id, row)
+            self._add(part, dag, dag_id, row)
 
 
 def most_asset_runs(

@@ -202,7 +202,7 @@ class Tables:
             if task.wait or task.triggers:
                 self._waits.fill_in(task, rows[index])
             if task.outlets:
-                named = [row for asset in task.outlets for row in self._conditions.rows_naming[asset]]
+                named = self._conditions.rows_reached_by(task)
                 rows[index].outlets_from, rows[index].outlets_to = self._indexes.add(named)
         return rows
 

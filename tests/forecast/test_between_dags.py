@@ -157,3 +157,11 @@ def test_waits_for_an_ended_dag_and_round_a_circle_of_triggers_never_end():
     assert "down/use" not in timeline(ended, down)[0]
     again = task("again", triggers="d", waits_for="d", sensor="deferred", duration=1)
     assert "d/after" not in timeline(dag("d", again, task("after", "again"), schedule="@daily"))[0]
+
+
+@pytest.mark.parametrize(("producer_teams", "starts"), [(["sales"], [70]), ([], None)])
+def test_events_reach_another_team_only_if_it_lists_the_producers(producer_teams, starts):
+    consumer = dag("c", task("use", duration=60), assets="a", team_name="ml", producer_teams=producer_teams)
+    sales = producer("a", "0 1 * * *") | {"team_name": "sales"}
+    teams = [{"name": "sales"}, {"name": "ml"}]
+    assert timeline(sales, consumer, version="3.4", teams=teams)[0].get("c/use") == starts
