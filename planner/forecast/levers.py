@@ -123,7 +123,7 @@ def _more_pods_and_triggerers(forecast: Forecast, focus: list[TaskNode]) -> Iter
         yield Lever(f"Raising {field}", [raising_step(field, setting, now, now * factor) for factor in POD_GROWTH])
     deferring = [task for task in load.tasks if task.defers]
     if any(task.defers for task in focus) and 0 < deployment.triggerers.capacity < load.peak(deferring):
-        yield raising("triggerers", deployment.triggerers.setting, forecast.review.plan.airflow.triggerers)
+        yield raising("triggerers", deployment.triggerers.setting, deployment.triggerer_count)
 
 
 def _longer_tokens(deployment: Deployment) -> Lever:

@@ -62,6 +62,7 @@ class _Builder:
             scheduler=scheduler_of(airflow, self.behaviour, claims.parallelism.capacity, pool_slots),
             parallelism=claims.parallelism,
             triggerers=claims.triggerers,
+            triggerer_count=claims.airflow.triggerers,
             pools=claims.pools,
             budgets=listed_budgets,
             groups=self.router.groups,

@@ -257,6 +257,7 @@ class Deployment:
     scheduler: Scheduler
     parallelism: GlobalLimit
     triggerers: GlobalLimit
+    triggerer_count: int
     pools: dict[str, Pool]  # Those that exist, and those that tasks name.
     budgets: list[Budget]  # Those that the plan lists.
     groups: list[Group]
