@@ -39,7 +39,7 @@ def test_airflow_runs_the_dates_that_were_counted(version, tmp_path):
         airflow.sql("UPDATE task_instance SET state = 'success', end_date = '2001-01-01 00:00:00.000000'")
         if airflow.is_3:
             airflow.sql("UPDATE backfill SET completed_at = created_at")
-        program, *arguments = shlex.split(plan["command"])
+        program, *arguments = shlex.split(plan.command)
         assert program == "airflow"
         airflow.run(*arguments)
         if airflow.is_3:  # The scheduler runs them, so the command leaves them queued.
@@ -47,7 +47,7 @@ def test_airflow_runs_the_dates_that_were_counted(version, tmp_path):
         else:
             ran_now = "state = 'success' AND end_date NOT LIKE '2001-%'"
             made = airflow.sql(f"SELECT count(*) FROM task_instance WHERE {ran_now}")
-        return plan["runs"], made[0][0]
+        return plan.runs, made[0][0]
 
     # The clocks go back on 2 November, and each evening's run falls on the next day in UTC.
     assert backfill("2025-11-02", "2025-11-02") == (1, 1)
