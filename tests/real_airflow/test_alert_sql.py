@@ -65,7 +65,8 @@ def test_the_query_gives_the_gauges_and_pages(version, postgres_url, tmp_path):
     manual = re.search(
         r"```sh\n(psql.*?)```", (Path(__file__).parents[2] / "docs" / "importing.md").read_text(), re.DOTALL
     )
-    subprocess.run(["bash", "-ec", manual[1]], env=env | {"AIRFLOW_DATABASE": postgres_url}, cwd=tmp_path, check=True)
+    command = manual[1].replace("dag_version_id", "fileloc_hash") if version < "3" else manual[1]  # As it says to.
+    subprocess.run(["bash", "-ec", command], env=env | {"AIRFLOW_DATABASE": postgres_url}, cwd=tmp_path, check=True)
     assert "task_id: stuck" in slotwise("import", "dags.json", cwd=tmp_path).stdout
     shown = "resource", "waiting", "oldest_seconds", "severity", "task_id", "run_id", "map_index"
     assert [tuple(row[column] for column in shown) for row in rows] == [
